@@ -1,0 +1,49 @@
+# Helpers for the set-up scripts. Source it from the project's root.
+# shellcheck shell=bash
+
+say() { printf 'sandpool: %s\n' "$*" >&2; }
+
+die() {
+    say "$*"
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+# sudo drops the environment, and with it the way to a site's package mirrors.
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    else
+        have sudo || die "this step needs root, and sudo is not installed: $*"
+        sudo --preserve-env=http_proxy,https_proxy,no_proxy,PIP_INDEX_URL,DEBIAN_MIRROR,BASE,DOCKER_HOST,CI "$@"
+    fi
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    if ! have apt-get || ! have dpkg-query; then
+        say "this is not Debian or Ubuntu; going on as if your system's equivalents of these are installed:"
+        say "  $*"
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "about to install with apt-get: ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Prints the program of the engine that this user can reach, or fails.
+usable_engine() {
+    if docker version >/dev/null 2>&1; then
+        echo docker
+    elif podman version >/dev/null 2>&1; then
+        echo podman
+    else
+        return 1
+    fi
+}
