@@ -1,0 +1,134 @@
+# make         builds build/sandpool and libsandpool
+# make demo    sets up what is missing, and runs a sample reply
+# make test    sets up what is missing, and runs every test
+# make lint    runs the formatters' checks, the linters and the type checker
+# make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
+# make bench   measures a cold run against docker run
+
+BUILD ?= build
+VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
+PACKAGES := libcurl json-c yaml-0.1 libcmark libsodium libarchive
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wundef -Wwrite-strings
+LANGUAGE = -std=c17 -D_GNU_SOURCE -Iinclude -Isrc -I$(BUILD)/generated $(shell pkg-config --silence-errors --cflags $(PACKAGES))
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -fstack-clash-protection -fPIC -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
+SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks backend backend/* pool run,src/$(part)/*.c))
+CLI_SOURCES := $(wildcard src/cli/*.c)
+WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+KIT := $(BUILD)/warden $(wildcard src/warden/python/*.py)
+C_FILES = $(shell find include src examples tests -name '*.[ch]')
+SHELL_FILES = .ci/run $(wildcard scripts/* images/make-*)
+
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
+JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all demo test lint format image bench clean test-programs have-libraries
+.DELETE_ON_ERROR:
+MAKEFLAGS += --no-print-directory
+
+all: $(BUILD)/sandpool $(BUILD)/libsandpool.so $(BUILD)/sandpool.pc $(BUILD)/run_reply
+
+have-libraries:
+	@pkg-config --exists $(PACKAGES) libseccomp || { echo "sandpool needs the development files of $(PACKAGES), \
+	libseccomp and libunistring, and a static libc. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
+
+$(BUILD)/plain/%.o: %.c | have-libraries
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) -c $< -o $@
+
+$(BUILD)/sanitized/%.o: %.c | have-libraries
+	@mkdir -p $(@D)
+	@echo "cc $< (sanitized)"
+	@$(COMPILE) $(SANITIZE) -c $< -o $@
+
+$(BUILD)/generate-filter: $(call objects,plain,src/warden/filter/generate.c)
+	@$(LINK) $^ $(shell pkg-config --libs libseccomp) -o $@
+
+$(BUILD)/generated/filter.inc: $(BUILD)/generate-filter
+	@mkdir -p $(@D)
+	@$< >$@
+
+# No build id, which would hash the checkout's path into the name of the warden's volume.
+$(BUILD)/warden: $(call objects,plain,$(WARDEN_SOURCES))
+	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none $^ -o $@
+
+$(BUILD)/generated/kit.inc: $(KIT)
+	@printf '#define KIT_WARDEN "%s"\n#define KIT_HASH "%.16s"\n' $< "$$(cat $^ | sha256sum)" >$@
+
+$(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
+$(foreach kind,plain sanitized,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
+$(foreach kind,plain sanitized,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
+
+$(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
+	@$(LINK) -pie $^ $(LIBRARIES) -o $@
+
+$(BUILD)/libsandpool.so.0: $(call objects,plain,$(LIBRARY_SOURCES)) src/libsandpool.map
+	@$(LINK) -shared -Wl,-soname,$(@F),--version-script,src/libsandpool.map,-z,defs $(filter %.o,$^) $(LIBRARIES) -o $@
+
+$(BUILD)/libsandpool.so: $(BUILD)/libsandpool.so.0
+	@ln -sf $(<F) $@
+
+$(BUILD)/sandpool.pc: src/sandpool.pc.in include/sandpool/sandpool.h
+	@mkdir -p $(@D)
+	@sed 's|@LIBDIR@|$(abspath $(BUILD))|; s|@INCLUDEDIR@|$(abspath include)|; s|@VERSION@|$(VERSION)|' $< >$@
+
+$(BUILD)/run_reply: examples/run_reply.c $(BUILD)/libsandpool.so
+	@$(LINK) -std=c17 $(WARNINGS) -Iinclude $< -L$(BUILD) -lsandpool -Wl,-rpath,'$$ORIGIN' -o $@
+
+$(BUILD)/sandpool-sanitized: $(call objects,sanitized,$(CLI_SOURCES) $(LIBRARY_SOURCES))
+	@$(LINK) $(SANITIZE) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES) $(LIBRARY_SOURCES))
+	@$(LINK) $(SANITIZE) $^ $(LIBRARIES) $(shell pkg-config --libs check) -o $@
+
+$(BUILD)/probe: $(call objects,plain,tests/e2e/probe.c)
+	@$(LINK) -static $^ -o $@
+
+test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/unit-tests $(BUILD)/probe
+
+demo:
+	@scripts/setup demo
+	@$(MAKE) -s $(JOBS) all
+	@scripts/demo
+
+test:
+	@scripts/setup test
+	@$(MAKE) -s $(JOBS) test-programs
+	$(BUILD)/unit-tests
+	@scripts/with-engines .venv/bin/pytest $(PYTEST_ARGS)
+
+bench:
+	@scripts/setup test
+	@$(MAKE) -s $(JOBS) all
+	@scripts/with-engines .venv/bin/python tests/bench/cold.py
+
+image:
+	@images/make-executor $(ENGINE)
+
+lint:
+	@scripts/setup lint
+	@$(MAKE) -s $(JOBS) $(BUILD)/generated/filter.inc $(BUILD)/generated/kit.inc
+	@echo clang-format; clang-format --dry-run -Werror $(C_FILES)
+	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) sh -c \
+		'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics' clang-tidy
+	shellcheck -x $(SHELL_FILES)
+	.venv/bin/ruff format --check .
+	.venv/bin/ruff check .
+	.venv/bin/mypy
+
+format:
+	clang-format -i $(C_FILES)
+	.venv/bin/ruff format .
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

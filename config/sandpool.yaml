@@ -1,0 +1,78 @@
+# sandpool's built-in defaults: the program carries this very file, and reads yours on top of it.
+# Yours needs only the keys that you change, and may be empty. docs/config.md is the reference.
+#
+# Sizes: 512m, 512MiB, 1.5g. Times: 30, 30s, 500ms, 2m, 1h30m.
+
+engine:
+  # unix:///PATH, tcp://HOST:PORT or https://HOST:PORT. DOCKER_HOST and CONTAINER_HOST beat this.
+  host:
+  # With no host: the sockets to try, in order. Left out, they are Docker's and Podman's usual ones.
+  # If none answers and the podman program is installed, sandpool starts a private service.
+  sockets:
+  # A folder with ca.pem, cert.pem and key.pem, which turns on TLS for a tcp:// host.
+  certificates:
+  # When to pull an image: missing, never or always.
+  pull: missing
+
+# A fence's tag is matched against these names and aliases, in any letter case. Other tags are data, and are skipped.
+# A block is saved with the extension, and its path is added to the command.
+languages:
+  python: {command: [python3, -u], extension: py, aliases: [py, py3, python3]}
+  bash: {command: [bash], extension: sh, aliases: [shell]}
+  sh: {command: [sh], extension: sh}
+  javascript: {command: [node], extension: js, aliases: [js, node, nodejs], comment: "//"}
+  # ruby: {command: [ruby], extension: rb, aliases: [rb]}
+
+profiles:
+  default:
+    # Left out: sandpool-executor:latest if the engine has it, else python:3.13-slim.
+    image:
+    # UID:GID, never 0. Left out: the image's, if it is a number other than 0, else 65534:65534.
+    user:
+    # An OCI runtime that the engine knows, by name. Left out: the engine's default.
+    runtime:
+    # The languages that may run. Left out: all of the above.
+    languages:
+    # Where blocks start, and where the files that they make are collected from.
+    workspace: /workspace
+    # Whether files in the workspace and /tmp may be executed.
+    exec: true
+    limits:
+      timeout: 30s # for each block
+      max_timeout: 10m # the most that a request may ask for
+      memory: 512m # files in the three folders below count towards it
+      cpus: 1
+      pids: 64 # processes and threads
+      workspace: 128m
+      tmp: 64m # holds HOME
+      shm: 32m
+      output: 1m # kept of each stream of each block: its head and its tail
+      # For each process. `none` sets no limit.
+      open_files: 1024
+      cpu_time: none
+      address_space: none # Node does not start under one
+      file_size: none
+      processes: none # counted over every container of the same user; prefer pids
+    # env: {TZ: Europe/Paris}
+    # tmpfs: [{path: /scratch, size: 64m, exec: false}]
+    # Host paths, always read-only:
+    # mounts: [{source: /srv/datasets, path: /data}]
+    # Limits to run without if this host cannot enforce them: memory, swap, cpus, pids.
+    # waive: [cpus]
+
+  strict:
+    extends: default
+    languages: [python]
+    exec: false
+    limits:
+      max_timeout: 30s
+      memory: 256m
+      cpus: 0.5
+      pids: 50
+      workspace: 100m
+      shm: 8m
+      output: 100k
+      open_files: 32
+      cpu_time: 10s
+      address_space: 200m
+      file_size: 10m

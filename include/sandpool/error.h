@@ -1,0 +1,32 @@
+/* Why a call failed. */
+#ifndef SANDPOOL_ERROR_H
+#define SANDPOOL_ERROR_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum sandpool_code {
+    SANDPOOL_E_SYSTEM = -1,    /* the host ran out of something, or a file could not be used */
+    SANDPOOL_E_INVALID = -2,   /* a bad config, request or argument */
+    SANDPOOL_E_LIMIT = -3,     /* input past a stated limit */
+    SANDPOOL_E_ENGINE = -4,    /* the engine is missing, refused, or lacks the image */
+    SANDPOOL_E_WALL = -5,      /* a sandbox lacked a wall, so nothing ran in it */
+    SANDPOOL_E_SANDBOX = -6,   /* a sandbox died, hung or broke the protocol */
+    SANDPOOL_E_CANCELLED = -7, /* the request was cancelled */
+} sandpool_code;
+
+typedef struct sandpool_error sandpool_error;
+
+sandpool_code sandpool_error_code(const sandpool_error *error);
+
+/* The cause and its remedy: one line of UTF-8 with no control characters. */
+const char *sandpool_error_message(const sandpool_error *error);
+
+void sandpool_error_free(sandpool_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,80 @@
+/* What came of a run. docs/results.md explains each field. */
+#ifndef SANDPOOL_RESULT_H
+#define SANDPOOL_RESULT_H
+
+#include <sandpool/error.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sandpool_result sandpool_result;
+typedef struct sandpool_block sandpool_block; /* belongs to its result */
+typedef struct sandpool_file sandpool_file;   /* belongs to its result */
+
+typedef enum sandpool_status {
+    SANDPOOL_OK,
+    SANDPOOL_FAILED,
+    SANDPOOL_TIMEOUT,
+    SANDPOOL_ERROR,
+    SANDPOOL_REJECTED,
+    SANDPOOL_NO_CODE,
+    SANDPOOL_CANCELLED,
+    SANDPOOL_OUT_OF_MEMORY,
+    SANDPOOL_SKIPPED, /* blocks only */
+    SANDPOOL_NOT_RUN, /* blocks only */
+} sandpool_status;
+
+/* As JSON spells it: "ok", "out_of_memory" and so on. */
+const char *sandpool_status_name(sandpool_status status);
+
+/* A result with no blocks that reports `cause`, for callers that answer every request in one form. */
+int sandpool_result_from_error(const sandpool_error *cause, sandpool_result **result, sandpool_error **error);
+
+void sandpool_result_free(sandpool_result *result);
+
+const char *sandpool_result_id(const sandpool_result *result);
+sandpool_status sandpool_result_status(const sandpool_result *result);
+int sandpool_result_exit_code(const sandpool_result *result);
+double sandpool_result_duration_ms(const sandpool_result *result);
+
+/* One sentence that a model can act on, or NULL. */
+const char *sandpool_result_hint(const sandpool_result *result);
+
+/* What went wrong when the status is SANDPOOL_ERROR, else NULL. */
+const char *sandpool_result_error(const sandpool_result *result);
+
+/* Output is valid UTF-8 and ends in a NUL, but may hold others. `size` may be NULL. */
+const char *sandpool_result_output(const sandpool_result *result, size_t *size);
+
+/* Writes one JSON object and a newline. */
+int sandpool_result_write_json(const sandpool_result *result, FILE *stream, sandpool_error **error);
+
+/* Give NULL past the last one. */
+const sandpool_block *sandpool_result_block(const sandpool_result *result, size_t index);
+const sandpool_file *sandpool_result_file(const sandpool_result *result, size_t index);
+
+const char *sandpool_block_language(const sandpool_block *block);
+sandpool_status sandpool_block_status(const sandpool_block *block);
+int sandpool_block_exit_code(const sandpool_block *block); /* -1 for a block that did not run */
+const char *sandpool_block_stdout(const sandpool_block *block, size_t *size);
+const char *sandpool_block_stderr(const sandpool_block *block, size_t *size);
+bool sandpool_block_truncated(const sandpool_block *block);
+
+/* Relative, with no "..", but otherwise whatever bytes the code chose. */
+const char *sandpool_file_path(const sandpool_file *file);
+uint64_t sandpool_file_size(const sandpool_file *file);
+const char *sandpool_file_sha256(const sandpool_file *file);
+
+/* NULL unless the request kept files and this one fitted. */
+const void *sandpool_file_bytes(const sandpool_file *file);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

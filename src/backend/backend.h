@@ -1,0 +1,59 @@
+/* A back end starts wardens and hands over their byte streams. Nothing outside one knows its engine.
+ * Every operation may be called from several threads, though a link serves one at a time. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/watch.h"
+#include "config/config.h"
+
+#include <sys/types.h>
+
+/* What a profile's sandboxes start from. Start with a zeroed one. */
+struct image {
+    struct buffer name;    /* for messages */
+    struct buffer id;      /* differs whenever the contents do */
+    struct buffer path;    /* its PATH; may be empty */
+    struct buffer volumes; /* folders that it asks to have writable, each ended by a NUL */
+    struct user user;      /* zero unless it names one by number */
+};
+
+void image_free(struct image *image);
+
+/* One warden's stdin and stdout. Back ends embed this as their first member. */
+struct link {
+    const struct link_ops *ops;
+    int fd;        /* to poll, once receive or send has given 0 */
+    char name[64]; /* the sandbox's, as its engine shows it */
+};
+
+struct link_ops {
+    /* Neither blocks. They give a count, 0 for "not now", or -1 once the stream has ended. */
+    ssize_t (*receive)(struct link *link, char *bytes, size_t size);
+    ssize_t (*send)(struct link *link, const char *bytes, size_t size);
+
+    /* What the warden or the engine said beside the stream, or "". It is untrusted. */
+    const char *(*last_words)(const struct link *link);
+
+    /* Returns once the sandbox is gone, or the engine cannot be reached. Frees the link. */
+    void (*destroy)(struct link *link);
+};
+
+struct backend {
+    const struct backend_ops *ops;
+};
+
+struct backend_ops {
+    /* Finds the profile's image, and fetches it where the config allows. */
+    int (*find_image)(struct backend *backend, const struct profile *profile, const struct watch *watch,
+                      struct image *image, sandpool_error **error);
+
+    /* Starts a warden inside the profile's walls, and proves those that cannot be seen from inside. */
+    int (*start)(struct backend *backend, const struct profile *profile, const struct image *image, struct link **link,
+                 sandpool_error **error);
+
+    /* Every link must have been destroyed. */
+    void (*close)(struct backend *backend);
+};
+
+/* Connects to the back end that the config names. Its sandboxes are labelled with `instance`. */
+int backend_open(const sandpool_config *config, const char *instance, struct backend **backend, sandpool_error **error);

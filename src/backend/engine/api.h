@@ -1,0 +1,62 @@
+/* Calls to an engine's REST API. Each uses a connection of its own, so an engine may be shared between threads. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/watch.h"
+
+#include <curl/curl.h>
+#include <limits.h>
+
+DEFINE_RELEASE(CURL, curl_easy_cleanup)
+
+struct engine {
+    char address[512];           /* as the user would write it */
+    char socket[108];            /* empty for TCP */
+    char origin[512];            /* scheme and authority */
+    char certificates[PATH_MAX]; /* the folder; empty for none */
+    int minor_version;           /* of API 1.x; 0 until negotiated */
+    bool is_podman;
+};
+
+struct api_request {
+    const char *method;
+    const struct buffer *body;
+    const char *content_type; /* NULL for JSON */
+    long timeout_s;           /* 0 for the usual */
+
+    /* For a long reply: takes a successful body piece by piece, with no time limit but `watch`'s cancel. */
+    void (*receive)(void *context, const char *bytes, size_t size);
+    void *context;
+    const struct watch *watch;
+};
+
+/* Start with a zeroed one. */
+struct api_reply {
+    long status;
+    struct buffer body;
+    json_object *json; /* NULL unless the body is JSON */
+    char api_version[16];
+    bool from_podman;
+};
+
+void api_reply_free(struct api_reply *reply);
+
+/* Fails only when there is no reply: the caller judges the status. The path comes without the version. */
+__attribute__((format(printf, 5, 6))) int api_call(const struct engine *engine, struct api_request request,
+                                                   struct api_reply *reply, sandpool_error **error, const char *path,
+                                                   ...);
+
+/* Gives 0 for a 2xx status. Otherwise fails with "Docker could not ACTION: " and the engine's own words. */
+int api_check(const struct engine *engine, const struct api_reply *reply, const char *action, sandpool_error **error);
+
+/* Checks that an engine answers, and agrees on the API version. */
+int api_negotiate(struct engine *engine, sandpool_error **error);
+
+/* A connection on which the caller speaks HTTP itself. */
+int api_connect(const struct engine *engine, CURL **connection, sandpool_error **error);
+
+/* "Docker" or "Podman", and the program's name. */
+const char *engine_name(const struct engine *engine);
+const char *engine_program(const struct engine *engine);

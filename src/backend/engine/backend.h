@@ -1,0 +1,8 @@
+/* The back end for Docker and Podman, through the REST API that they share. */
+#pragma once
+
+#include "backend/backend.h"
+
+/* `settings` must outlive the back end. */
+int engine_backend_open(const struct engine_settings *settings, const char *instance, struct backend **backend,
+                        sandpool_error **error);

@@ -1,0 +1,66 @@
+#include "backend/engine/container.h"
+
+#include "base/files.h"
+#include "base/id.h"
+#include "base/text.h"
+
+#include <poll.h>
+
+enum { REMOVE_TIMEOUT_S = 20, REMOVE_TRIES = 500, REMOVE_PAUSE_MS = 10 };
+
+int container_create(struct container *container, const struct buffer *spec, sandpool_error **error)
+{
+    snprintf(container->name, sizeof container->name, "sandpool-%.16s", id_random().text);
+    AUTO(api_reply_free) struct api_reply reply = {0};
+    TRY(api_call(container->engine, (struct api_request){"POST", .body = spec}, &reply, error,
+                 "/containers/create?name=%s", container->name));
+    return api_check(container->engine, &reply, "create a container", error);
+}
+
+int container_check(const struct container *container, const char *runtime, sandpool_error **error)
+{
+    const struct engine *engine = container->engine;
+    AUTO(api_reply_free) struct api_reply reply = {0};
+    /* Only Podman's own route names the runtime. */
+    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error, "%s/containers/%s/json",
+                 engine->is_podman ? "/libpod" : "", container->name));
+    TRY(api_check(engine, &reply, "describe the container", error));
+    json_object *host = json_member(reply.json, "HostConfig", json_type_object);
+    const char *driver = json_member_text(json_member(host, "LogConfig", json_type_object), "Type");
+    if (!text_equal(driver, "none"))
+        return fail(
+            error, SANDPOOL_E_WALL,
+            "the log driver wall is missing, so nothing ran: %s would store the code's output with the driver '%s'; "
+            "let containers use the driver 'none'",
+            engine_name(engine), driver);
+    const char *actual =
+        engine->is_podman ? path_leaf(json_member_text(reply.json, "OCIRuntime")) : json_member_text(host, "Runtime");
+    if (runtime && !text_equal(actual, runtime))
+        return fail(error, SANDPOOL_E_WALL,
+                    "the runtime wall is missing, so nothing ran: %s chose '%s', not '%s'; make that the engine's "
+                    "default runtime, as with 'podman --runtime %s system service'",
+                    engine_name(engine), actual, runtime, runtime);
+    return 0;
+}
+
+int container_start(const struct container *container, sandpool_error **error)
+{
+    AUTO(api_reply_free) struct api_reply reply = {0};
+    TRY(api_call(container->engine, (struct api_request){.method = "POST"}, &reply, error, "/containers/%s/start",
+                 container->name));
+    return api_check(container->engine, &reply, "start the container", error);
+}
+
+void container_remove(struct container *container)
+{
+    /* The engine's own removal may be under way, and then ours is refused until it has finished. */
+    for (int tries = 0; *container->name && tries < REMOVE_TRIES; tries++) {
+        AUTO(api_reply_free) struct api_reply reply = {0};
+        if (api_call(container->engine, (struct api_request){"DELETE", .timeout_s = REMOVE_TIMEOUT_S}, &reply, NULL,
+                     "/containers/%s?force=1&v=1", container->name) < 0 ||
+            (reply.status != 409 && reply.status != 500))
+            break;
+        poll(NULL, 0, REMOVE_PAUSE_MS);
+    }
+    *container->name = '\0';
+}

@@ -1,0 +1,20 @@
+/* Creating and removing containers. We choose the names, so one can be removed even if its create got no reply. */
+#pragma once
+
+#include "backend/engine/api.h"
+
+struct container {
+    const struct engine *engine;
+    char name[48]; /* empty when there is nothing to remove */
+};
+
+/* Call container_remove afterwards, whatever the result. */
+int container_create(struct container *container, const struct buffer *spec, sandpool_error **error);
+
+/* Checks the walls that only the engine can show: the log driver, and `runtime` unless that is NULL. */
+int container_check(const struct container *container, const char *runtime, sandpool_error **error);
+
+int container_start(const struct container *container, sandpool_error **error);
+
+/* Kills it, and returns when it is gone or the engine cannot be reached. */
+void container_remove(struct container *container);

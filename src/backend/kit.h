@@ -1,0 +1,19 @@
+/* The files that every sandbox needs at WIRE_KIT, carried inside the library. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#if defined(__x86_64__)
+#define KIT_ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define KIT_ARCHITECTURE "arm64"
+#else
+#error "sandpool runs on x86-64 and arm64"
+#endif
+
+/* Differs whenever the files do. */
+const char *kit_hash(void);
+
+/* Appends a tar to unpack at WIRE_KIT_MOUNT. Several may be unpacked there at once, beside running wardens. */
+int kit_archive(struct buffer *tar, sandpool_error **error);

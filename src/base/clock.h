@@ -1,0 +1,25 @@
+/* Monotonic time, in microseconds. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+#include <time.h>
+
+static inline int64_t clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static inline int64_t clock_after_ms(int64_t milliseconds)
+{
+    return clock_now() + milliseconds * 1000;
+}
+
+/* A timeout for poll, which is 0 once the deadline has passed. */
+static inline int clock_ms_until(int64_t deadline)
+{
+    int64_t left = (deadline - clock_now() + 999) / 1000;
+    return left <= 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
+}

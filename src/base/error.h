@@ -1,0 +1,22 @@
+/* Making errors. Each of these evaluates to the negative code, so `return fail(...)` ends a function. */
+#pragma once
+
+#include "base/cleanup.h"
+
+#include <sandpool/error.h>
+
+DEFINE_RELEASE(sandpool_error, sandpool_error_free)
+
+/* Replaces *error, whose message may be an argument. The text is made printable, so arguments may be untrusted. */
+__attribute__((format(printf, 3, 4))) void error_set(sandpool_error **error, int code, const char *format, ...);
+
+/* The same, with ": " and errno's text added. */
+__attribute__((format(printf, 2, 3))) void error_set_errno(sandpool_error **error, const char *format, ...);
+
+#define fail(error, code, ...) (error_set(error, code, __VA_ARGS__), (int)(code))
+#define fail_errno(error, ...) (error_set_errno(error, __VA_ARGS__), (int)SANDPOOL_E_SYSTEM)
+#define fail_memory(error) fail(error, SANDPOOL_E_SYSTEM, "out of memory")
+#define fail_cancelled(error) fail(error, SANDPOOL_E_CANCELLED, "the run was cancelled")
+
+/* Hands an error that was caught locally on to the caller. */
+int fail_with(sandpool_error **error, sandpool_error **caught);

@@ -1,0 +1,159 @@
+#include "base/json.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdarg.h>
+#include <sys/param.h>
+
+/* A multiple of three, so that pieces of base64 join without padding. */
+enum { PIECE = 12 << 10 };
+
+json_object *json_member(json_object *object, const char *name, json_type type)
+{
+    json_object *member = NULL;
+    return json_object_object_get_ex(object, name, &member) && json_object_is_type(member, type) ? member : NULL;
+}
+
+const char *json_member_text(json_object *object, const char *name)
+{
+    json_object *member = json_member(object, name, json_type_string);
+    return member ? json_object_get_string(member) : "";
+}
+
+/* JSON allows U+0080 to U+009F bare, but a terminal that shows the document would obey them. */
+static void write_without_wide_controls(FILE *stream, const char *text, size_t size)
+{
+    const char *end = text + size;
+    for (const char *lead = text; (lead = memchr(lead, 0xC2, (size_t)(end - lead))); lead += 2) {
+        if ((uint8_t)lead[1] >= 0xA0)
+            continue;
+        fwrite(text, 1, (size_t)(lead - text), stream);
+        fprintf(stream, "\\u%04x", (uint8_t)lead[1]);
+        text = lead + 2;
+    }
+    fwrite(text, 1, (size_t)(end - text), stream);
+}
+
+static void write_piece(struct json_writer *writer, const struct buffer *piece)
+{
+    AUTO(json_object_put_p) json_object *string = json_object_new_string_len(buffer_text(piece), (int)piece->size);
+    size_t size = 0;
+    const char *quoted =
+        string ? json_object_to_json_string_length(string, JSON_C_TO_STRING_NOSLASHESCAPE, &size) : NULL;
+    if (quoted && !piece->failed)
+        write_without_wide_controls(writer->stream, quoted + 1, size - 2);
+    else
+        writer->failed = true;
+}
+
+static void write_string(struct json_writer *writer, const char *text, size_t size)
+{
+    struct text_decoder decoder = {0};
+    AUTO(buffer_free) struct buffer piece = {0};
+    fputc('"', writer->stream);
+    for (size_t at = 0; at < size; at += PIECE) {
+        buffer_truncate(&piece, 0);
+        text_decode(&decoder, text + at, MIN(size - at, PIECE), &piece);
+        if (size - at <= PIECE)
+            text_decode_end(&decoder, &piece);
+        write_piece(writer, &piece);
+    }
+    fputc('"', writer->stream);
+}
+
+static void begin_value(struct json_writer *writer, const char *key)
+{
+    if (writer->needs_comma)
+        fputc(',', writer->stream);
+    writer->needs_comma = true;
+    if (key) {
+        write_string(writer, key, strlen(key));
+        fputc(':', writer->stream);
+    }
+}
+
+void json_open(struct json_writer *writer, const char *key, char bracket)
+{
+    begin_value(writer, key);
+    fputc(bracket, writer->stream);
+    writer->needs_comma = false;
+}
+
+void json_close(struct json_writer *writer, char bracket)
+{
+    fputc(bracket, writer->stream);
+    writer->needs_comma = true;
+}
+
+void json_put_sized_text(struct json_writer *writer, const char *key, const char *text, size_t size)
+{
+    begin_value(writer, key);
+    write_string(writer, text, size);
+}
+
+void json_put_text(struct json_writer *writer, const char *key, const char *text)
+{
+    if (text)
+        json_put_sized_text(writer, key, text, strlen(text));
+    else
+        json_put_literal(writer, key, "null");
+}
+
+void json_put_format(struct json_writer *writer, const char *key, const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (size < 0) {
+        writer->failed = true;
+        return;
+    }
+    json_put_text(writer, key, text);
+    free(text);
+}
+
+void json_put_base64(struct json_writer *writer, const char *key, const void *bytes, size_t size)
+{
+    begin_value(writer, key);
+    fputc('"', writer->stream);
+    for (size_t at = 0; at < size; at += PIECE) {
+        char encoded[PIECE / 3 * 4 + 1];
+        fputs(sodium_bin2base64(encoded, sizeof encoded, (const uint8_t *)bytes + at, MIN(size - at, PIECE),
+                                sodium_base64_VARIANT_ORIGINAL),
+              writer->stream);
+    }
+    fputc('"', writer->stream);
+}
+
+void json_put_integer(struct json_writer *writer, const char *key, int64_t value)
+{
+    begin_value(writer, key);
+    fprintf(writer->stream, "%" PRId64, value);
+}
+
+/* Not %f, which follows the locale of the program that uses the library. */
+void json_put_thousandths(struct json_writer *writer, const char *key, uint64_t thousandths)
+{
+    begin_value(writer, key);
+    fprintf(writer->stream, "%" PRIu64 ".%03" PRIu64, thousandths / 1000, thousandths % 1000);
+}
+
+void json_put_bool(struct json_writer *writer, const char *key, bool value)
+{
+    json_put_literal(writer, key, value ? "true" : "false");
+}
+
+void json_put_literal(struct json_writer *writer, const char *key, const char *json)
+{
+    begin_value(writer, key);
+    fputs(json, writer->stream);
+}
+
+bool json_finish(struct json_writer *writer)
+{
+    return fflush(writer->stream) == 0 && !ferror(writer->stream) && !writer->failed;
+}

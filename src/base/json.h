@@ -1,0 +1,44 @@
+/* JSON in and out. Writing streams, so that a large result is never held twice. */
+#pragma once
+
+#include "base/cleanup.h"
+
+#include <json-c/json.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+DEFINE_RELEASE(json_object, json_object_put)
+
+/* The member of that name and type, or NULL. `object` may be NULL or of any type. */
+json_object *json_member(json_object *object, const char *name, json_type type);
+
+/* A string member, or "". */
+const char *json_member_text(json_object *object, const char *name);
+
+/* Start with {.stream = ...}. In every call, `key` is NULL for the top value and inside an array. */
+struct json_writer {
+    FILE *stream;
+    bool needs_comma;
+    bool failed;
+};
+
+/* `bracket` is one of { [ and then one of } ]. */
+void json_open(struct json_writer *writer, const char *key, char bracket);
+void json_close(struct json_writer *writer, char bracket);
+
+/* Bad UTF-8 is replaced. A NULL text is null. */
+void json_put_text(struct json_writer *writer, const char *key, const char *text);
+void json_put_sized_text(struct json_writer *writer, const char *key, const char *text, size_t size);
+__attribute__((format(printf, 3, 4))) void json_put_format(struct json_writer *writer, const char *key,
+                                                           const char *format, ...);
+void json_put_base64(struct json_writer *writer, const char *key, const void *bytes, size_t size);
+void json_put_integer(struct json_writer *writer, const char *key, int64_t value);
+void json_put_thousandths(struct json_writer *writer, const char *key, uint64_t thousandths);
+void json_put_bool(struct json_writer *writer, const char *key, bool value);
+
+/* `json` is already JSON. */
+void json_put_literal(struct json_writer *writer, const char *key, const char *json);
+
+/* Flushes, and tells whether all was written. */
+bool json_finish(struct json_writer *writer);

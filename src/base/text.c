@@ -1,0 +1,86 @@
+#include "base/text.h"
+
+#include <unistr.h>
+
+#define REPLACEMENT "\xEF\xBF\xBD"
+
+/* Returns how many bytes it used, which is all but an unfinished last character. */
+static size_t decode_whole(const uint8_t *bytes, size_t size, struct buffer *text)
+{
+    size_t used = 0;
+    while (used < size) {
+        const uint8_t *bad = u8_check(bytes + used, size - used);
+        size_t good = bad ? (size_t)(bad - bytes) - used : size - used;
+        buffer_append(text, bytes + used, good);
+        used += good;
+        ucs4_t character = 0;
+        if (!bad || u8_mbtoucr(&character, bad, size - used) == -2)
+            break;
+        buffer_append_text(text, REPLACEMENT);
+        /* The bytes that began a character well enough count as one fault. */
+        size_t fault = 1;
+        while (used + fault < size && u8_mbtoucr(&character, bad, fault + 1) == -2)
+            fault++;
+        used += fault;
+    }
+    return used;
+}
+
+void text_decode(struct text_decoder *decoder, const void *bytes, size_t size, struct buffer *text)
+{
+    const uint8_t *next = bytes;
+    for (; decoder->held_size > 0 && size > 0; size--) {
+        decoder->held[decoder->held_size++] = *next++;
+        size_t used = decode_whole(decoder->held, decoder->held_size, text);
+        decoder->held_size -= used;
+        memmove(decoder->held, decoder->held + used, decoder->held_size);
+    }
+    if (size == 0)
+        return;
+    size_t used = decode_whole(next, size, text);
+    decoder->held_size = size - used;
+    memcpy(decoder->held, next + used, decoder->held_size);
+}
+
+void text_decode_end(struct text_decoder *decoder, struct buffer *text)
+{
+    if (decoder->held_size > 0)
+        buffer_append_text(text, REPLACEMENT);
+    decoder->held_size = 0;
+}
+
+void text_repair(const void *bytes, size_t size, struct buffer *text)
+{
+    struct text_decoder decoder = {0};
+    text_decode(&decoder, bytes, size, text);
+    text_decode_end(&decoder, text);
+}
+
+void text_escape(const char *text, size_t size, const char *keep, struct buffer *shown)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+    size_t copied = 0;
+    for (size_t at = 0; at < size; at++) {
+        bool narrow = (bytes[at] < 0x20 || bytes[at] == 0x7F) && !(bytes[at] && strchr(keep, bytes[at]));
+        bool wide = bytes[at] == 0xC2 && at + 1 < size && bytes[at + 1] < 0xA0;
+        if (!narrow && !wide)
+            continue;
+        buffer_append(shown, text + copied, at - copied);
+        at += wide;
+        buffer_printf(shown, "\\x%02x", bytes[at]);
+        copied = at + 1;
+    }
+    buffer_append(shown, text + copied, size - copied);
+}
+
+char *text_line(const char *bytes)
+{
+    struct buffer repaired = {0};
+    struct buffer shown = {0};
+    text_repair(bytes, strlen(bytes), &repaired);
+    text_escape(buffer_text(&repaired), repaired.size, "", &shown);
+    if (repaired.failed || !buffer_reserve(&shown, 0))
+        buffer_free(&shown);
+    buffer_free(&repaired);
+    return shown.data;
+}

@@ -1,0 +1,41 @@
+/* Turning untrusted bytes into text that is safe to store or show. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+#include <string.h>
+
+/* Repairs a stream whose characters may be split between pieces. A zeroed one is ready. */
+struct text_decoder {
+    uint8_t held[4];
+    size_t held_size;
+};
+
+/* Appends valid UTF-8, with U+FFFD for bad bytes. */
+void text_decode(struct text_decoder *decoder, const void *bytes, size_t size, struct buffer *text);
+void text_decode_end(struct text_decoder *decoder, struct buffer *text);
+
+/* Both steps, for bytes that are all there. */
+void text_repair(const void *bytes, size_t size, struct buffer *text);
+
+/* Appends valid UTF-8 with control characters, other than those in `keep`, spelled as \xNN. */
+void text_escape(const char *text, size_t size, const char *keep, struct buffer *shown);
+
+/* A repaired and escaped copy for the caller to free, or NULL. */
+char *text_line(const char *bytes);
+
+static inline bool text_equal(const char *left, const char *right)
+{
+    return strcmp(left, right) == 0;
+}
+
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool text_is_continuation(char byte)
+{
+    return ((uint8_t)byte & 0xC0) == 0x80;
+}

@@ -1,0 +1,28 @@
+#include "base/watch.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+bool watch_cancelled(const struct watch *watch)
+{
+    struct pollfd cancel = {.fd = watch->cancel_fd, .events = POLLIN};
+    return poll(&cancel, 1, 0) > 0;
+}
+
+void watch_report(const struct watch *watch, const char *format, ...)
+{
+    if (!watch->progress)
+        return;
+    char raw[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+    AUTO(free_p) char *line = text_line(raw);
+    if (line)
+        watch->progress(watch->context, line);
+}

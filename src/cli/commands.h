@@ -1,0 +1,7 @@
+/* The subcommands. Each takes its own name as argv[0], and gives the exit code. */
+#pragma once
+
+/* sandpool's own failure, as opposed to the code's. */
+enum { EXIT_OWN_FAILURE = 125 };
+
+int command_run(int argc, char **argv);

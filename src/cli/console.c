@@ -1,0 +1,69 @@
+#include "cli/console.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "cli/interrupt.h"
+
+#include <poll.h>
+#include <stdarg.h>
+
+static struct text_decoder decoders[2];
+static bool line_is_open; /* where stderr goes */
+
+/* Not write_all: a reader that has stopped reading must not keep Ctrl-C from working. */
+static int write_until_signal(int fd, const char *bytes, size_t size)
+{
+    while (size > 0) {
+        if (interrupt_came())
+            return -EINTR;
+        ssize_t written = write(fd, bytes, size);
+        if (written < 0 && (errno != EAGAIN || poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1) < 0))
+            return -errno;
+        if (written > 0) {
+            bytes += written;
+            size -= (size_t)written;
+        }
+    }
+    return 0;
+}
+
+static int show(int fd, const struct buffer *text)
+{
+    AUTO(buffer_free) struct buffer shown = {0};
+    text_escape(buffer_text(text), text->size, "\n\r\t", &shown);
+    return text->failed || shown.failed ? -ENOMEM : write_until_signal(fd, shown.data, shown.size);
+}
+
+int console_write(sandpool_stream stream, const void *bytes, size_t size)
+{
+    int fd = stream == SANDPOOL_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+    bool terminal = isatty(fd);
+    if (size > 0 && (terminal || fd == STDERR_FILENO))
+        line_is_open = ((const char *)bytes)[size - 1] != '\n';
+    if (!terminal)
+        return write_until_signal(fd, bytes, size);
+    AUTO(buffer_free) struct buffer text = {0};
+    text_decode(&decoders[fd - STDOUT_FILENO], bytes, size, &text);
+    return show(fd, &text);
+}
+
+void console_finish(void)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        AUTO(buffer_free) struct buffer text = {0};
+        text_decode_end(&decoders[fd - STDOUT_FILENO], &text);
+        show(fd, &text);
+    }
+}
+
+void console_say(const char *format, ...)
+{
+    char raw[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+    AUTO(free_p) char *line = text_line(raw);
+    fprintf(stderr, "%ssandpool: %s\n", line_is_open ? "\n" : "", line ? line : "out of memory");
+    line_is_open = false;
+}

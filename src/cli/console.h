@@ -1,0 +1,14 @@
+/* The command's stdout and stderr. A pipe or a file gets the code's bytes unchanged. A terminal gets them with
+ * control characters spelled out, since through those the code could drive it. */
+#pragma once
+
+#include <sandpool/request.h>
+
+/* Gives 0 or -errno, which is -EINTR when a signal cut the write short. */
+int console_write(sandpool_stream stream, const void *bytes, size_t size);
+
+/* Shows a character that the code left unfinished. */
+void console_finish(void);
+
+/* One line of sandpool's own on stderr. Arguments may be untrusted. */
+__attribute__((format(printf, 1, 2))) void console_say(const char *format, ...);

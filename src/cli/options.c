@@ -1,0 +1,52 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <string.h>
+
+enum { MAX_FLAGS = 32, OPERAND = 1, FIRST_FLAG = 256, HELP_COLUMN = 24 };
+
+static void print_help(const struct usage *usage)
+{
+    printf("usage: %s\n\n", usage->synopsis);
+    for (const struct flag *flag = usage->flags; flag->name; flag++) {
+        int width = printf("  --%s %s", flag->name, flag->value_name ? flag->value_name : "");
+        printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
+    }
+    if (usage->notes)
+        printf("\n%s\n", usage->notes);
+}
+
+static void store(const struct flag *flag, const char *value)
+{
+    if (flag->is_set)
+        *flag->is_set = true;
+    else if (flag->value)
+        *flag->value = value;
+    else
+        buffer_append(flag->values, (const void *)&value, sizeof value);
+}
+
+int options_parse(int argc, char **argv, const struct usage *usage, struct buffer *operands, sandpool_error **error)
+{
+    struct option known[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (int i = 0; i < MAX_FLAGS && usage->flags[i].name; i++)
+        known[i + 1] = (struct option){usage->flags[i].name, usage->flags[i].is_set ? no_argument : required_argument,
+                                       NULL, FIRST_FLAG + i};
+    int result = 0;
+    opterr = 0;
+    for (int found = 0, at = 1; (found = getopt_long(argc, argv, "-:h", known, NULL)) != -1; at = optind) {
+        if (found == 'h') {
+            print_help(usage);
+            return 1;
+        }
+        if (found == OPERAND)
+            buffer_append(operands, (const void *)&optarg, sizeof optarg);
+        else if (found >= FIRST_FLAG)
+            store(&usage->flags[found - FIRST_FLAG], optarg);
+        else if (result == 0)
+            result = fail(error, SANDPOOL_E_INVALID, "%s '%s'; see 'sandpool %s --help'",
+                          found == ':' ? "a value must follow" : "unknown option", argv[at], argv[0]);
+    }
+    buffer_append(operands, (const void *)(argv + optind), (size_t)(argc - optind) * sizeof *argv);
+    return result;
+}

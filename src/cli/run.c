@@ -1,0 +1,187 @@
+/* sandpool run */
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/interrupt.h"
+#include "cli/options.h"
+
+#include <sandpool/sandpool.h>
+
+DEFINE_RELEASE(sandpool_config, sandpool_config_free)
+DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
+DEFINE_RELEASE(sandpool_request, sandpool_request_free)
+DEFINE_RELEASE(sandpool_result, sandpool_result_free)
+
+struct run_options {
+    bool json;
+    const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent;
+    struct buffer files;
+    struct buffer operands;
+};
+
+struct streaming {
+    sandpool_request *request;
+    int failure; /* errno of the first failed write */
+};
+
+static void run_options_free(struct run_options *options)
+{
+    buffer_free(&options->files);
+    buffer_free(&options->operands);
+}
+
+static int parse(int argc, char **argv, struct run_options *options, sandpool_error **error)
+{
+    const struct flag flags[] = {
+        {"lang", "NAME", "the input is one block of this language", .value = &options->language},
+        {"default-lang", "NAME", "the language of fences with no tag, which are otherwise skipped",
+         .value = &options->default_language},
+        {"timeout", "SECONDS", "the time limit for each block", .value = &options->timeout},
+        {"stdin", "FILE", "stdin for the first block; - is this command's own", .value = &options->stdin_path},
+        {"file", "PATH", "copy a file or a folder into the workspace; may be repeated", .values = &options->files},
+        {"out", "DIR", "save the files that the code makes or changes here", .value = &options->out},
+        {"json", NULL, "print one JSON result, and nothing else, on stdout", .is_set = &options->json},
+        {"profile", "NAME", "default, strict, or one from the config", .value = &options->profile},
+        {"image", "REF", "the container image", .value = &options->image},
+        {"agent", "NAME", "a name for the caller, which the result repeats", .value = &options->agent},
+        {"config", "FILE", "the config file", .value = &options->config},
+        {0},
+    };
+    const struct usage usage = {
+        "sandpool run [OPTION...] [FILE|-]\n\n"
+        "Runs the code blocks of a Markdown reply in order, in a hardened container, up to the first that fails.\n"
+        "A .py, .sh or .js file is one block.",
+        flags,
+        "Exit codes: the failing block's own, or 124 timeout, 125 sandpool's own failure, 126 rejected,\n"
+        "127 no code, 130 cancelled, 137 out of memory.",
+    };
+    return options_parse(argc, argv, &usage, &options->operands, error);
+}
+
+static int set_timeout(sandpool_request *request, const char *text, sandpool_error **error)
+{
+    int64_t milliseconds = 0;
+    if (!parse_duration(text, &milliseconds))
+        return fail(error, SANDPOOL_E_INVALID, "--timeout: '%.80s' is not a time, such as 30, 30s or 2m", text);
+    return sandpool_request_set_timeout(request, (double)milliseconds / 1000, error);
+}
+
+static int fill_request(const struct run_options *options, sandpool_request *request, sandpool_error **error)
+{
+    const char *const *operands = BUFFER_ITEMS(&options->operands, const char *);
+    if (BUFFER_COUNT(&options->operands, const char *) > 1)
+        return fail(error, SANDPOOL_E_INVALID,
+                    "run takes one input, but '%s' follows '%s'; send other files with --file", operands[1],
+                    operands[0]);
+    const char *input = options->operands.size ? operands[0] : "-";
+    if (options->stdin_path && text_equal(options->stdin_path, "-") && text_equal(input, "-"))
+        return fail(error, SANDPOOL_E_INVALID, "the code and --stdin cannot both come from stdin; put one in a file");
+    const struct {
+        const char *value;
+        int (*set)(sandpool_request *, const char *, sandpool_error **);
+    } settings[] = {
+        {options->timeout, set_timeout},
+        {options->profile, sandpool_request_set_profile},
+        {options->default_language, sandpool_request_set_default_language},
+        {options->agent, sandpool_request_set_agent},
+        {options->out, sandpool_request_set_output_folder},
+        {options->stdin_path, input_add_stdin},
+    };
+    for (size_t i = 0; i < COUNT(settings); i++)
+        if (settings[i].value)
+            TRY(settings[i].set(request, settings[i].value, error));
+    for (size_t i = 0; i < BUFFER_COUNT(&options->files, const char *); i++)
+        TRY(input_add_files(request, BUFFER_ITEMS(&options->files, const char *)[i], error));
+    return input_add_code(request, input, options->language, error);
+}
+
+static void show_output(void *context, sandpool_stream stream, const void *bytes, size_t size)
+{
+    struct streaming *streaming = context;
+    if (streaming->failure == 0 && (streaming->failure = -console_write(stream, bytes, size)))
+        sandpool_request_cancel(streaming->request);
+}
+
+static void show_progress(void *context, const char *line)
+{
+    (void)context;
+    console_say("%s", line);
+}
+
+static int run(const struct run_options *options, sandpool_result **result, sandpool_error **error)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
+    AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
+    AUTO(sandpool_pool_close_p) sandpool_pool *pool = NULL;
+    TRY(sandpool_config_load(options->config, &config, error));
+    if (options->image)
+        TRY(sandpool_config_set_image(config, options->image, error));
+    TRY(sandpool_request_new(&request, error));
+    TRY(fill_request(options, request, error));
+    TRY(sandpool_pool_open(config, &pool, error));
+
+    struct streaming streaming = {.request = request};
+    if (!options->json)
+        sandpool_request_on_output(request, show_output, &streaming);
+    sandpool_request_on_progress(request, show_progress, NULL);
+    interrupt_cancels(request);
+    int ran = sandpool_run(pool, request, result, error);
+    interrupt_cancels(NULL);
+    console_finish();
+    /* A reader that has gone, such as head, has simply cancelled the run. */
+    errno = streaming.failure;
+    return errno && errno != EPIPE && errno != EINTR ? fail_errno(error, "cannot write the code's output") : ran;
+}
+
+static void summarise_files(const sandpool_result *result, const char *out)
+{
+    enum { MOST_NAMED = 5 };
+    AUTO(buffer_free) struct buffer names = {0};
+    size_t count = 0;
+    for (; sandpool_result_file(result, count); count++)
+        if (count < MOST_NAMED)
+            buffer_append_listed(&names, sandpool_file_path(sandpool_result_file(result, count)));
+    if (count > MOST_NAMED)
+        buffer_printf(&names, " and %zu more", count - MOST_NAMED);
+    if (count > 0 && out)
+        console_say("saved in %s: %s", out, buffer_text(&names));
+    else if (count > 0)
+        console_say("not saved without --out DIR: %s", buffer_text(&names));
+}
+
+static int report(const struct run_options *options, const sandpool_result *result)
+{
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    if (options->json && sandpool_result_write_json(result, stdout, &error) < 0) {
+        console_say("%s", sandpool_error_message(error));
+        return EXIT_OWN_FAILURE;
+    }
+    if (sandpool_result_error(result))
+        console_say("%s", sandpool_result_error(result));
+    else if (!options->json && sandpool_result_hint(result))
+        console_say("%s", sandpool_result_hint(result));
+    /* For a person only: a script that reads stderr gets the code's own. */
+    if (!options->json && !sandpool_result_error(result) && isatty(STDERR_FILENO))
+        summarise_files(result, options->out);
+    return sandpool_result_exit_code(result);
+}
+
+int command_run(int argc, char **argv)
+{
+    AUTO(run_options_free) struct run_options options = {0};
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    AUTO(sandpool_result_free_p) sandpool_result *result = NULL;
+    int parsed = parse(argc, argv, &options, &error);
+    if (parsed > 0)
+        return 0;
+    if (parsed < 0 || run(&options, &result, &error) < 0) {
+        sandpool_result_free(TAKE(result));
+        if (sandpool_result_from_error(error, &result, NULL) < 0) {
+            console_say("%s", sandpool_error_message(error));
+            return EXIT_OWN_FAILURE;
+        }
+    }
+    return report(&options, result);
+}

@@ -1,0 +1,92 @@
+/* The top of the config, with its engine and languages sections. */
+#include "config/schema.h"
+
+#include "base/embed.h"
+
+#include <strings.h>
+
+EMBED(default_config, "config/sandpool.yaml");
+
+static bool is_name(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-");
+    return length > 0 && length < 64 && !text[length];
+}
+
+const struct text_rule name_rule = {is_name, "a name of up to 63 letters, digits and _+#.-"};
+
+static const char *const pull_rules[] = {
+    [PULL_MISSING] = "missing", [PULL_NEVER] = "never", [PULL_ALWAYS] = "always", NULL};
+
+static const struct field engine_fields[] = {
+    {"host", read_text, .offset = offsetof(struct engine_settings, host)},
+    {"sockets", read_texts, .offset = offsetof(struct engine_settings, sockets)},
+    {"certificates", read_text, .offset = offsetof(struct engine_settings, certificates)},
+    {"pull", read_choice, offsetof(struct engine_settings, pull), .detail = pull_rules},
+    {0},
+};
+
+static const struct field language_fields[] = {
+    {"command", read_texts, .offset = offsetof(struct language, command)},
+    {"extension", read_text, offsetof(struct language, extension), .detail = &name_rule},
+    {"aliases", read_texts, offsetof(struct language, aliases), .detail = &name_rule},
+    {"comment", read_text, .offset = offsetof(struct language, comment)},
+    {0},
+};
+
+static int read_language(struct reader *reader, const yaml_node_t *key, const char *name, const yaml_node_t *value,
+                         void *context)
+{
+    sandpool_config *config = context;
+    struct language *language = config->languages;
+    while (language < config->languages + config->language_count && strcasecmp(language->name, name) != 0)
+        language++;
+    if (language == config->languages + config->language_count) {
+        TRY(read_text(reader, key, &(struct field){.name = "languages", .detail = &name_rule}, &language->name));
+        language->extension = language->name;
+        language->comment = "#";
+        config->language_count++;
+    }
+    TRY(read_mapping(reader, value, &(struct field){.name = name, .detail = language_fields}, language));
+    language->extension += language->extension[0] == '.';
+    if (language->command.count == 0 || strchr(language->command.items[0], ' '))
+        return reader_fail(reader, key, "language '%s' needs a command as a list of words, such as [ruby, -w]", name);
+    return 0;
+}
+
+static int read_languages(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    sandpool_config *config = target;
+    config->languages = arena_extend(&config->arena, config->languages, config->language_count, node_pair_count(node),
+                                     sizeof(struct language));
+    if (!config->languages)
+        return fail_memory(reader->error);
+    return read_pairs(reader, node, field->name, read_language, config);
+}
+
+static const struct field top_fields[] = {
+    {"engine", read_mapping, offsetof(sandpool_config, engine), .detail = engine_fields},
+    {"languages", .read = read_languages},
+    {"profiles", .read = read_nothing},
+    {0},
+};
+
+/* Profiles name languages, so they are read last wherever they stand. */
+static int read_file(struct reader *reader, const yaml_node_t *root)
+{
+    TRY(read_mapping(reader, root, &(struct field){.name = "the file", .detail = top_fields}, reader->config));
+    const yaml_node_t *profiles = node_member(reader, root, "profiles");
+    return profiles ? read_profiles(reader, profiles) : 0;
+}
+
+int config_parse(const char *name, const char *text, size_t size, sandpool_config **config, sandpool_error **error)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory(error);
+    made->engine.host_origin = "engine.host";
+    TRY(reader_run("the built-in config", default_config, strlen(default_config), read_file, made, error));
+    TRY(reader_run(name, text, size, read_file, made, error));
+    *config = TAKE(made);
+    return 0;
+}

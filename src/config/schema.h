@@ -1,0 +1,15 @@
+/* The parts of the config's schema that have a file of their own. */
+#pragma once
+
+#include "config/reader.h"
+
+#define KIB (INT64_C(1) << 10)
+#define MIB (INT64_C(1) << 20)
+#define TIB (INT64_C(1) << 40)
+#define DAY_MS INT64_C(86400000)
+
+/* Letters, digits and a little punctuation: for the names of profiles, languages and runtimes. */
+extern const struct text_rule name_rule;
+
+/* Reads the `profiles` mapping into the reader's config, whose languages must be complete. */
+int read_profiles(struct reader *reader, const yaml_node_t *node);

@@ -1,0 +1,103 @@
+#include "pool/conversation.h"
+
+#include "base/clock.h"
+
+#include <poll.h>
+#include <string.h>
+
+/* A warden has little to say while it is being sent something. */
+enum { MAX_UNREAD = 2 * FRAME_MAX_PAYLOAD };
+
+void conversation_allow(struct conversation *conversation, int64_t milliseconds)
+{
+    conversation->deadline = clock_after_ms(milliseconds);
+}
+
+int conversation_fail_protocol(struct conversation *conversation, sandpool_error **error)
+{
+    conversation->broken = true;
+    return fail(error, SANDPOOL_E_SANDBOX,
+                "the sandbox %s sent something that its warden never would, and was destroyed; "
+                "run again, and check the engine's log if this repeats",
+                conversation->link->name);
+}
+
+static int fail_lost(struct conversation *conversation, sandpool_error **error)
+{
+    conversation->broken = true;
+    const char *words = conversation->link->ops->last_words(conversation->link);
+    if (*words)
+        return fail(error, SANDPOOL_E_SANDBOX, "the sandbox %s was lost: %.*s", conversation->link->name,
+                    (int)strcspn(words, "\n"), words);
+    return fail(error, SANDPOOL_E_SANDBOX,
+                "the sandbox %s was lost: its container was killed or ran out of memory, or the engine stopped; "
+                "run again, and check the engine's log if this repeats",
+                conversation->link->name);
+}
+
+/* Sends and receives what can be without waiting. Gives 1 if anything moved. */
+static int transfer(struct conversation *conversation, sandpool_error **error)
+{
+    struct link *link = conversation->link;
+    struct buffer *outbox = &conversation->outbox;
+    char *room = inbox_reserve(&conversation->inbox, FRAME_CHUNK);
+    if (!room || outbox->failed) {
+        conversation->broken = true;
+        return fail_memory(error);
+    }
+    if (conversation->inbox.bytes.size > MAX_UNREAD)
+        return conversation_fail_protocol(conversation, error);
+    ssize_t sent = outbox->size ? link->ops->send(link, outbox->data, outbox->size) : 0;
+    /* Always read too: Podman takes no input while its output is unread. */
+    ssize_t got = link->ops->receive(link, room, FRAME_CHUNK);
+    if (got < 0 || (sent < 0 && got == 0))
+        return fail_lost(conversation, error);
+    buffer_drop_front(outbox, sent > 0 ? (size_t)sent : 0);
+    buffer_commit(&conversation->inbox.bytes, (size_t)got);
+    return sent > 0 || got > 0;
+}
+
+static int advance(struct conversation *conversation, int cancel_fd, sandpool_error **error)
+{
+    int moved = transfer(conversation, error);
+    TRY(moved);
+    if (clock_now() >= conversation->deadline) {
+        conversation->broken = true;
+        return fail(error, SANDPOOL_E_SANDBOX,
+                    "the sandbox %s stopped answering, and was destroyed; run again, and check the "
+                    "host's load if this repeats",
+                    conversation->link->name);
+    }
+    struct pollfd polls[] = {
+        {.fd = conversation->link->fd, .events = conversation->outbox.size ? POLLIN | POLLOUT : POLLIN},
+        {.fd = cancel_fd, .events = POLLIN},
+    };
+    poll(polls, COUNT(polls), moved ? 0 : clock_ms_until(conversation->deadline));
+    return polls[1].revents ? fail_cancelled(error) : 0;
+}
+
+int conversation_receive(struct conversation *conversation, int cancel_fd, struct frame *frame, sandpool_error **error)
+{
+    for (;;) {
+        int taken = inbox_take(&conversation->inbox, frame);
+        if (taken != 0)
+            return taken > 0 ? 0 : conversation_fail_protocol(conversation, error);
+        TRY(advance(conversation, cancel_fd, error));
+    }
+}
+
+int conversation_flush(struct conversation *conversation, sandpool_error **error)
+{
+    while (conversation->outbox.size > 0 || conversation->outbox.failed)
+        TRY(advance(conversation, -1, error));
+    return 0;
+}
+
+void conversation_end(struct conversation *conversation)
+{
+    if (conversation->link)
+        conversation->link->ops->destroy(conversation->link);
+    buffer_free(&conversation->inbox.bytes);
+    buffer_free(&conversation->outbox);
+    conversation->link = NULL;
+}

@@ -1,0 +1,29 @@
+/* Frames to and from one warden, under a deadline. Nothing that it sends is trusted. */
+#pragma once
+
+#include "backend/backend.h"
+#include "wire/frame.h"
+
+struct conversation {
+    struct link *link;
+    struct inbox inbox;
+    struct buffer outbox; /* write frames here; they leave during the next call below */
+    int64_t deadline;
+    bool broken; /* after any failure: the two ends may be out of step */
+};
+
+/* Sets the deadline for all that follows. */
+void conversation_allow(struct conversation *conversation, int64_t milliseconds);
+
+/* Sends the outbox, and waits for a frame, which is valid until the next call.
+ * Gives SANDPOOL_E_CANCELLED when `cancel_fd`, which may be -1, is readable. That alone does not break it. */
+int conversation_receive(struct conversation *conversation, int cancel_fd, struct frame *frame, sandpool_error **error);
+
+/* Sends the outbox. */
+int conversation_flush(struct conversation *conversation, sandpool_error **error);
+
+/* For a frame that the protocol does not allow here. */
+int conversation_fail_protocol(struct conversation *conversation, sandpool_error **error);
+
+/* Destroys the sandbox. */
+void conversation_end(struct conversation *conversation);

@@ -1,0 +1,91 @@
+/* A sandbox's start and end. */
+#include "pool/sandbox.h"
+
+#include "pool/setup.h"
+#include "pool/walls.h"
+
+#include <string.h>
+
+enum { MAX_REPORT_FRAMES = 2000, MAX_REPORT_BYTES = 1 << 20 };
+
+static int add_to_observation(struct conversation *conversation, struct frame *frame, struct observation *seen,
+                              sandpool_error **error)
+{
+    const char *first = frame_text(frame);
+    const char *second = frame_text(frame);
+    bool added = false;
+    if (frame->type == FRAME_MOUNT) {
+        uint64_t flags = frame_number(frame);
+        added = observation_add_mount(seen, (struct seen_mount){first, second, flags, frame_number(frame)});
+    } else {
+        added = observation_add_fact(seen, (struct fact){first, second});
+    }
+    if (!frame_complete(frame))
+        return conversation_fail_protocol(conversation, error);
+    return added ? 0 : fail_memory(error);
+}
+
+/* Leaves the frame that follows the report in `frame`. */
+static int receive_report(struct conversation *conversation, struct observation *seen, struct frame *frame,
+                          sandpool_error **error)
+{
+    size_t bytes = 0;
+    for (int frames = 0; frames < MAX_REPORT_FRAMES && bytes < MAX_REPORT_BYTES; frames++) {
+        TRY(conversation_receive(conversation, -1, frame, error));
+        if (frame->type != FRAME_FACT && frame->type != FRAME_MOUNT)
+            return 0;
+        bytes += frame->size;
+        TRY(add_to_observation(conversation, frame, seen, error));
+    }
+    return conversation_fail_protocol(conversation, error);
+}
+
+static int set_up(struct sandbox *sandbox, const struct image *image, sandpool_error **error)
+{
+    struct conversation *conversation = &sandbox->conversation;
+    struct frame frame;
+    conversation_allow(conversation, SANDBOX_PATIENCE_MS);
+    setup_write(sandbox->profile, image, &conversation->outbox);
+    TRY(conversation_receive(conversation, -1, &frame, error));
+    if (frame.type != FRAME_HELLO || frame.size != sizeof WIRE_MAGIC ||
+        memcmp(frame.bytes, WIRE_MAGIC, frame.size) != 0)
+        return conversation_fail_protocol(conversation, error);
+
+    AUTO(observation_free) struct observation seen = {0};
+    TRY(receive_report(conversation, &seen, &frame, error));
+    uint64_t failure = frame_number(&frame);
+    const char *step = frame_text(&frame);
+    if (frame.type != FRAME_DONE || !frame_complete(&frame))
+        return conversation_fail_protocol(conversation, error);
+    /* A missing wall is the likelier cause of a failed step, and has the better remedy. */
+    if (failure == 0 || seen.mounts.size > 0)
+        TRY(walls_check(sandbox->profile, &seen, error));
+    if (failure != 0)
+        return fail(error, SANDPOOL_E_SANDBOX,
+                    "the sandbox could not %.80s: %s; check the image and the limits of profile '%s'", step,
+                    strerror((int)(failure & 0xFF)), sandbox->profile->name);
+    return 0;
+}
+
+int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image,
+                  struct sandbox **sandbox, sandpool_error **error)
+{
+    AUTO(sandbox_destroy_p) struct sandbox *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory(error);
+    made->profile = profile;
+    buffer_append_text(&made->image_name, buffer_text(&image->name));
+    TRY(backend->ops->start(backend, profile, image, &made->conversation.link, error));
+    TRY(set_up(made, image, error));
+    *sandbox = TAKE(made);
+    return 0;
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+    conversation_end(&sandbox->conversation);
+    buffer_free(&sandbox->image_name);
+    free(sandbox);
+}

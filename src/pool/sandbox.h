@@ -1,0 +1,69 @@
+/* One sandbox whose walls have been checked, and what can be asked of it. It serves one thread at a time. */
+#pragma once
+
+#include "pool/conversation.h"
+
+/* What a warden may take to answer, on top of any time that the request itself needs. */
+enum { SANDBOX_PATIENCE_MS = 20000 };
+
+struct sandbox {
+    struct conversation conversation;
+    const struct profile *profile;
+    struct buffer image_name;
+};
+
+/* The profile must outlive the sandbox. */
+int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image,
+                  struct sandbox **sandbox, sandpool_error **error);
+
+/* Accepts NULL. */
+void sandbox_destroy(struct sandbox *sandbox);
+DEFINE_RELEASE(struct sandbox, sandbox_destroy)
+
+/* Bytes for a sandbox: all that `fd` holds, or if that is -1, those in memory. */
+struct payload {
+    const char *bytes;
+    size_t size;
+    int fd;
+};
+
+/* `path` must stay inside the workspace. Fails with SANDPOOL_E_LIMIT when the file does not fit. */
+int sandbox_put_file(struct sandbox *sandbox, const char *path, bool executable, struct payload payload, int cancel_fd,
+                     sandpool_error **error);
+
+/* For the next block. */
+int sandbox_put_stdin(struct sandbox *sandbox, struct payload payload, sandpool_error **error);
+
+struct execution {
+    const struct texts *command;
+    const char *path; /* where in the workspace the source is saved */
+    bool source_stays;
+    struct payload source;
+    int64_t timeout_ms;
+    int cancel_fd;
+    sandpool_output_fn *output;
+    void *context;
+};
+
+struct outcome {
+    enum ending ending;
+    int value;              /* from 0 to 255 */
+    bool killed_for_memory; /* any process, while the block ran */
+};
+
+/* A cancel is an outcome, not a failure. */
+int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
+                    sandpool_error **error);
+
+/* Takes files one after another. Paths stay inside the workspace, and sizes within what was announced. */
+struct file_receiver {
+    int (*begin)(void *context, const char *path, uint64_t size, sandpool_error **error);
+    int (*write)(void *context, const char *bytes, size_t size, sandpool_error **error);
+    int (*end)(void *context, sandpool_error **error);
+    void *context;
+};
+
+/* Fetches the files that are new or changed since they were last put or collected: at most SANDPOOL_MAX_FILES,
+ * and in all no more than the workspace's size. `left_out` counts the rest. */
+int sandbox_collect(struct sandbox *sandbox, const struct file_receiver *receiver, int cancel_fd, uint64_t *left_out,
+                    sandpool_error **error);

@@ -1,0 +1,101 @@
+#include "pool/setup.h"
+
+#include "base/text.h"
+#include "wire/frame.h"
+
+#include <inttypes.h>
+
+#define HOME SANDBOX_TMP "/home"
+#define SKELETON "/usr/share/sandpool/home"
+#define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define PYTHON_PATH "PYTHONPATH="
+
+static const char *const fixed_variables[] = {
+    "HOME=" HOME, "USER=sandbox", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1", "MPLBACKEND=Agg",
+};
+
+/* Libraries size their thread pools by the host's cores, which on a large host is past the pids limit. */
+static const char *const cpu_count_variables[] = {
+    "PYTHON_CPU_COUNT",    "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",   "GOMAXPROCS",
+};
+
+/* Texts, each ended by a NUL. */
+struct list {
+    struct buffer texts;
+    size_t count;
+};
+
+uint64_t setup_rlimit(const struct profile *profile, enum wire_rlimit which)
+{
+    const struct limits *limits = &profile->limits;
+    const int64_t values[WIRE_RLIMITS] = {
+        [WIRE_OPEN_FILES] = limits->open_files,       [WIRE_CPU_SECONDS] = (limits->cpu_time + 999) / 1000,
+        [WIRE_ADDRESS_SPACE] = limits->address_space, [WIRE_FILE_SIZE] = limits->file_size,
+        [WIRE_PROCESSES] = limits->processes,
+    };
+    return (uint64_t)values[which];
+}
+
+/* The first entry of a name counts. */
+static void add_variable(struct list *list, const char *prefix, const char *rest)
+{
+    size_t start = list->texts.size;
+    buffer_printf(&list->texts, "%s%s%c", prefix, rest, 0);
+    if (list->texts.failed)
+        return;
+    const char *added = list->texts.data + start;
+    for (const char *each = list->texts.data; each < added; each += strlen(each) + 1) {
+        if (strncmp(each, added, strcspn(added, "=") + 1) == 0) {
+            buffer_truncate(&list->texts, start);
+            return;
+        }
+    }
+    list->count++;
+}
+
+static void write_environment(const struct profile *profile, const struct image *image, struct buffer *out)
+{
+    struct list list = {0};
+    for (size_t i = profile->environment.count; i-- > 0;) {
+        const char *entry = profile->environment.items[i];
+        if (text_starts_with(entry, PYTHON_PATH))
+            add_variable(&list, PYTHON_PATH WIRE_KIT "/python:", entry + strlen(PYTHON_PATH));
+        else
+            add_variable(&list, entry, "");
+    }
+    add_variable(&list, PYTHON_PATH, WIRE_KIT "/python");
+    add_variable(&list, "PATH=", image->path.size ? image->path.data : USUAL_PATH);
+    for (size_t i = 0; i < COUNT(fixed_variables); i++)
+        add_variable(&list, fixed_variables[i], "");
+    char cpus[24];
+    snprintf(cpus, sizeof cpus, "=%" PRId64, (profile->limits.millicpus + 999) / 1000);
+    for (size_t i = 0; i < COUNT(cpu_count_variables); i++)
+        add_variable(&list, cpu_count_variables[i], cpus);
+
+    frame_add_number(out, list.count);
+    buffer_append(out, list.texts.data, list.texts.size);
+    out->failed |= list.texts.failed;
+    buffer_free(&list.texts);
+}
+
+void setup_write(const struct profile *profile, const struct image *image, struct buffer *out)
+{
+    size_t start = frame_begin(out, FRAME_SETUP);
+    frame_add_text(out, profile->workspace);
+    frame_add_text(out, HOME);
+    frame_add_text(out, SKELETON);
+    write_environment(profile, image, out);
+
+    struct tmpfs tmpfs;
+    size_t count = 0;
+    while (profile_writable(profile, count, &tmpfs))
+        count++;
+    frame_add_number(out, count);
+    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
+        frame_add_text(out, tmpfs.path);
+
+    for (enum wire_rlimit which = 0; which < WIRE_RLIMITS; which++)
+        frame_add_number(out, setup_rlimit(profile, which));
+    frame_end(out, start);
+}

@@ -1,0 +1,225 @@
+#include "pool/walls.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "pool/setup.h"
+
+#include <inttypes.h>
+
+#define STATUS "/proc/self/status"
+#define UNLIMITED UINT64_MAX
+#define ENGINE_REMEDY "check the engine's settings, and any proxy or plugin that rewrites its requests"
+#define CGROUP_REMEDY \
+    "enable that cgroup controller (a rootless engine needs cgroup v2, with the controller delegated by systemd), " \
+    "or accept the risk with 'waive: [%s]' in the profile"
+
+#define fail_wall(error, wall, format, ...) \
+    fail(error, SANDPOOL_E_WALL, "the %s wall is missing, so nothing ran: " format, wall, ##__VA_ARGS__)
+
+/* The kernel rounds a tmpfs up to whole pages. */
+enum { LARGEST_PAGE = 64 << 10 };
+
+bool observation_add_fact(struct observation *seen, struct fact fact)
+{
+    fact = (struct fact){arena_text(&seen->arena, fact.name), arena_text(&seen->arena, fact.value)};
+    buffer_append(&seen->facts, &fact, sizeof fact);
+    return fact.name && fact.value && !seen->facts.failed;
+}
+
+bool observation_add_mount(struct observation *seen, struct seen_mount mount)
+{
+    mount.path = arena_text(&seen->arena, mount.path);
+    mount.type = arena_text(&seen->arena, mount.type);
+    buffer_append(&seen->mounts, &mount, sizeof mount);
+    return mount.path && mount.type && !seen->mounts.failed;
+}
+
+void observation_free(struct observation *seen)
+{
+    arena_free(&seen->arena);
+    buffer_free(&seen->facts);
+    buffer_free(&seen->mounts);
+}
+
+static const char *fact(const struct observation *seen, const char *name)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&seen->facts, struct fact); i++)
+        if (text_equal(BUFFER_ITEMS(&seen->facts, struct fact)[i].name, name))
+            return BUFFER_ITEMS(&seen->facts, struct fact)[i].value;
+    return NULL;
+}
+
+/* The `index`th number in `text`. Anything else, such as "max", "-1" or NULL, is UNLIMITED. */
+static uint64_t number_in(const char *text, int index, int base)
+{
+    uint64_t value = UNLIMITED;
+    for (char *end = NULL; text && index-- >= 0; text = end) {
+        value = strtoull(text, &end, base);
+        if (end == text)
+            return UNLIMITED;
+    }
+    return value;
+}
+
+static uint64_t number(const struct observation *seen, const char *name)
+{
+    return number_in(fact(seen, name), 0, 10);
+}
+
+/* What follows `label` in a fact that is a file of labelled lines, or NULL. */
+static const char *labelled(const struct observation *seen, const char *name, const char *label)
+{
+    const char *line = fact(seen, name) ? strstr(fact(seen, name), label) : NULL;
+    return line ? line + strlen(label) : NULL;
+}
+
+static int check_process(const struct observation *seen, sandpool_error **error)
+{
+    for (int i = 0; i < 8; i++) {
+        uint64_t id = number_in(labelled(seen, STATUS, i < 4 ? "\nUid:" : "\nGid:"), i % 4, 10);
+        if (id == 0 || id == UNLIMITED)
+            return fail_wall(error, "non-root user", "the code would have root's user or group; " ENGINE_REMEDY);
+    }
+    static const char *const sets[] = {"\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:", "\nCapAmb:"};
+    for (size_t i = 0; i < COUNT(sets); i++) {
+        uint64_t held = number_in(labelled(seen, STATUS, sets[i]), 0, 16);
+        if (held != 0)
+            return fail_wall(error, "capabilities", "%s %" PRIx64 " should be 0; " ENGINE_REMEDY, sets[i] + 1, held);
+    }
+    if (number_in(labelled(seen, STATUS, "\nNoNewPrivs:"), 0, 10) != 1)
+        return fail_wall(error, "no-new-privileges", "a setuid program could gain rights; " ENGINE_REMEDY);
+    if (number(seen, "filtered") != 1 || number(seen, "dumpable") != 0)
+        return fail_wall(error, "seccomp",
+                         "the code could reach the warden; use a kernel and a runtime that support seccomp filters");
+    const char *interfaces = fact(seen, "interfaces");
+    if (!interfaces || *interfaces)
+        return fail_wall(error, "network", "the sandbox has interfaces besides loopback (%s); " ENGINE_REMEDY,
+                         interfaces ? interfaces : "unknown");
+    return 0;
+}
+
+static int check_rlimits(const struct profile *profile, const struct observation *seen, sandpool_error **error)
+{
+    static const char *const names[] = WIRE_RLIMIT_NAMES;
+    for (enum wire_rlimit which = 0; which < WIRE_RLIMITS; which++) {
+        uint64_t wanted = setup_rlimit(profile, which);
+        /* The hard limit on CPU time lies a second above the soft one. */
+        if (wanted && number(seen, names[which]) > wanted + (which == WIRE_CPU_SECONDS))
+            return fail_wall(error, names[which], "that rlimit did not take hold; use a runtime that supports it");
+    }
+    if (number(seen, "core") != 0)
+        return fail_wall(error, "core dump", "that rlimit did not take hold; use a runtime that supports it");
+    return 0;
+}
+
+/* The topmost one there, or NULL. */
+static const struct seen_mount *mount_at(const struct observation *seen, const char *path)
+{
+    for (size_t i = BUFFER_COUNT(&seen->mounts, struct seen_mount); i-- > 0;)
+        if (text_equal(BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i].path, path))
+            return &BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i];
+    return NULL;
+}
+
+static int check_tmpfs(const struct tmpfs *wanted, const struct seen_mount *mount, sandpool_error **error)
+{
+    uint64_t flags = MOUNT_NOSUID | MOUNT_NODEV | (wanted->exec ? 0 : MOUNT_NOEXEC);
+    if (!mount || !text_equal(mount->type, "tmpfs") || (mount->flags & flags) != flags || mount->size == 0 ||
+        mount->size >= (uint64_t)wanted->size + LARGEST_PAGE)
+        return fail_wall(
+            error, "tmpfs",
+            "%s is not a nosuid, nodev%s tmpfs of %s; make sure that the image has no link there, and " ENGINE_REMEDY,
+            wanted->path, wanted->exec ? "" : ", noexec", show_size(wanted->size).text);
+    return 0;
+}
+
+/* Whether the code could store something on a mount that the profile did not ask for. */
+static bool offers_storage(const struct seen_mount *mount)
+{
+    if ((mount->flags & (MOUNT_READ_ONLY | MOUNT_DEVICE)) || text_equal(mount->type, "proc") ||
+        text_equal(mount->type, "devpts") || text_equal(mount->type, "mqueue"))
+        return false;
+    /* A folder may hold writable ones deeper down, but for the two that the runtime has just made. */
+    bool from_runtime = text_equal(mount->path, "/dev") || text_equal(mount->path, "/sys/fs/cgroup");
+    bool fully_known = !(mount->flags & MOUNT_FOLDER) || (from_runtime && text_equal(mount->type, "tmpfs"));
+    return !fully_known || (mount->flags & MOUNT_PERMITS_WRITE);
+}
+
+static bool is_writable_by_profile(const struct profile *profile, const char *path)
+{
+    struct tmpfs tmpfs;
+    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
+        if (text_equal(tmpfs.path, path))
+            return true;
+    return false;
+}
+
+static int check_mounts(const struct profile *profile, const struct observation *seen, sandpool_error **error)
+{
+    const struct seen_mount *root = mount_at(seen, "/");
+    if (!root || !(root->flags & MOUNT_READ_ONLY))
+        return fail_wall(error, "read-only root", "/ is writable; " ENGINE_REMEDY);
+    struct tmpfs tmpfs;
+    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
+        TRY(check_tmpfs(&tmpfs, mount_at(seen, tmpfs.path), error));
+    for (size_t i = 0; i < BUFFER_COUNT(&seen->mounts, struct seen_mount); i++) {
+        const struct seen_mount *mount = mount_at(seen, BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i].path);
+        if (offers_storage(mount) && !is_writable_by_profile(profile, mount->path))
+            return fail_wall(error, "read-only mounts",
+                             "%s (%s) is writable; mount a folder with no other mounts inside it, "
+                             "and remove any that the engine adds to every container",
+                             mount->path, mount->type);
+    }
+    return 0;
+}
+
+static uint64_t either(const struct observation *seen, const char *version_2, const char *version_1)
+{
+    return number(seen, fact(seen, version_2) ? version_2 : version_1);
+}
+
+static bool swap_is_barred(const struct profile *profile, const struct observation *seen)
+{
+    if (fact(seen, "memory.swap.max"))
+        return number(seen, "memory.swap.max") == 0;
+    if (fact(seen, "memory.memsw.limit_in_bytes"))
+        return number(seen, "memory.memsw.limit_in_bytes") <= (uint64_t)profile->limits.memory;
+    return number_in(labelled(seen, "/proc/meminfo", "\nSwapTotal:"), 0, 10) == 0;
+}
+
+static bool cpu_is_capped(const struct profile *profile, const struct observation *seen)
+{
+    uint64_t quota = either(seen, "cpu.max", "cpu.cfs_quota_us");
+    uint64_t period =
+        fact(seen, "cpu.max") ? number_in(fact(seen, "cpu.max"), 1, 10) : number(seen, "cpu.cfs_period_us");
+    return quota <= UINT32_MAX && period <= UINT32_MAX && quota * 1000 <= period * (uint64_t)profile->limits.millicpus;
+}
+
+static int check_cgroup(const struct profile *profile, const struct observation *seen, sandpool_error **error)
+{
+    const struct limits *limits = &profile->limits;
+    const struct {
+        const char *name;
+        bool holds;
+        struct quantity wanted;
+    } walls[] = {
+        [WAIVE_MEMORY] = {"memory", either(seen, "memory.max", "memory.limit_in_bytes") <= (uint64_t)limits->memory,
+                          show_size(limits->memory)},
+        [WAIVE_SWAP] = {"swap", profile_waives(profile, WAIVE_MEMORY) || swap_is_barred(profile, seen), show_count(0)},
+        [WAIVE_CPUS] = {"cpus", cpu_is_capped(profile, seen), show_cpus(limits->millicpus)},
+        [WAIVE_PIDS] = {"pids", number(seen, "pids.max") <= (uint64_t)limits->pids, show_count(limits->pids)},
+    };
+    for (enum waiver i = 0; i < COUNT(walls); i++)
+        if (!walls[i].holds && !profile_waives(profile, i))
+            return fail_wall(error, walls[i].name, "the engine did not apply the limit of %s; " CGROUP_REMEDY,
+                             walls[i].wanted.text, walls[i].name);
+    return 0;
+}
+
+int walls_check(const struct profile *profile, const struct observation *seen, sandpool_error **error)
+{
+    TRY(check_process(seen, error));
+    TRY(check_mounts(profile, seen, error));
+    TRY(check_cgroup(profile, seen, error));
+    return check_rlimits(profile, seen, error);
+}

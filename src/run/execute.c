@@ -1,0 +1,141 @@
+#include "run/execute.h"
+
+#include "base/files.h"
+#include "run/capture.h"
+#include "run/hints.h"
+
+#include <signal.h>
+#include <sys/param.h>
+
+enum {
+    RESULT_OUTPUT = 8 << 20, /* kept of all blocks together */
+    LEAST_OUTPUT = 1 << 10,  /* kept of any stream, however much came before it */
+};
+
+struct run {
+    struct sandbox *sandbox;
+    const sandpool_request *request;
+    const struct plan *plan;
+    sandpool_result *result;
+    struct capture capture; /* of the block that is running */
+};
+
+static void on_output(void *context, sandpool_stream stream, const void *bytes, size_t size)
+{
+    struct run *run = context;
+    capture_add(&run->capture, stream, bytes, size);
+    if (run->request->output)
+        run->request->output(run->request->output_context, stream, bytes, size);
+}
+
+static size_t output_limit(const struct run *run, size_t steps_left)
+{
+    size_t spoken_for = run->result->output.size + steps_left * 2 * LEAST_OUTPUT;
+    size_t spare = spoken_for < RESULT_OUTPUT ? RESULT_OUTPUT - spoken_for : 0;
+    return MIN((size_t)run->plan->profile->limits.output, LEAST_OUTPUT + spare / 2);
+}
+
+/* It is the code's own mistake, so the block fails as a program would. */
+static void fail_unsaved(struct run *run, const struct step *step, sandpool_block *block, int failure)
+{
+    const char *name = step->filename ? step->filename : "a file";
+    const char *reason = failure == EINVAL ? "the filename is not in the workspace" : strerror(failure);
+    const char *line = result_line(run->result, "Cannot save the block as %.200s: %s", name, reason);
+    on_output(run, SANDPOOL_STDERR, line, strlen(line));
+    on_output(run, SANDPOOL_STDERR, "\n", 1);
+    block->status = SANDPOOL_FAILED;
+    block->exit_code = 1;
+    run->result->hint =
+        failure == ENOSPC
+            ? "The workspace is full; delete files with a short block first."
+            : "After '# filename:', give a file's path inside the workspace, with no '..' and no link in it.";
+}
+
+static int fail_not_started(const struct run *run, const struct step *step, int failure, sandpool_error **error)
+{
+    const char *program = step->language->command.items[0];
+    if (failure == ENOENT)
+        return fail(error, SANDPOOL_E_INVALID,
+                    "the image %s has no '%s' to run %s blocks; use an image that has it, or set languages.%s.command",
+                    buffer_text(&run->sandbox->image_name), program, step->language->name, step->language->name);
+    return fail(error, SANDPOOL_E_INVALID,
+                "cannot start '%s' in the image %s: %s; check languages.%s.command and the profile's limits", program,
+                buffer_text(&run->sandbox->image_name), strerror(failure), step->language->name);
+}
+
+static void set_ending(sandpool_block *block, struct outcome outcome)
+{
+    if (outcome.ending == ENDING_TIMED_OUT) {
+        block->status = SANDPOOL_TIMEOUT;
+        block->exit_code = status_exit_code(SANDPOOL_TIMEOUT);
+        return;
+    }
+    block->exit_code = outcome.ending == ENDING_SIGNALLED ? 128 + outcome.value : outcome.value;
+    /* A shell passes its child's death on as the same number. */
+    bool out_of_memory = outcome.killed_for_memory && block->exit_code == 128 + SIGKILL;
+    block->status = out_of_memory ? SANDPOOL_OUT_OF_MEMORY : block->exit_code ? SANDPOOL_FAILED : SANDPOOL_OK;
+}
+
+static int run_step(struct run *run, const struct step *step, struct outcome *outcome, sandpool_error **error)
+{
+    if (step->filename && !path_stays_inside(step->filename)) {
+        *outcome = (struct outcome){.ending = ENDING_NOT_SAVED, .value = EINVAL};
+        return 0;
+    }
+    /* In the workspace, so that imports and __file__ work as usual; hidden, so that `ls` and `*` pass it over. */
+    char unnamed[128];
+    snprintf(unnamed, sizeof unnamed, ".block-%zu-%.6s.%s", step->block + 1, run->result->id.text,
+             step->language->extension);
+    const struct execution execution = {
+        .command = &step->language->command,
+        .path = step->filename ? step->filename : unnamed,
+        .source_stays = step->filename != NULL,
+        .source = {step->code, strlen(step->code), -1},
+        .timeout_ms = run->plan->timeout_ms,
+        .cancel_fd = run->request->watch.cancel_fd,
+        .output = on_output,
+        .context = run,
+    };
+    TRY(sandbox_execute(run->sandbox, &execution, outcome, error));
+    if (outcome->ending == ENDING_CANCELLED)
+        return fail_cancelled(error);
+    return outcome->ending == ENDING_NOT_STARTED ? fail_not_started(run, step, outcome->value, error) : 0;
+}
+
+static int run_and_record(struct run *run, const struct step *step, size_t steps_left, sandpool_error **error)
+{
+    sandpool_result *result = run->result;
+    sandpool_block *block = &BUFFER_ITEMS(&result->blocks, sandpool_block)[step->block];
+    struct outcome outcome = {0};
+    run->capture = (struct capture){.limit = output_limit(run, steps_left)};
+    int ran = run_step(run, step, &outcome, error);
+    if (ran < 0) {
+        block->status = ran == SANDPOOL_E_CANCELLED ? SANDPOOL_CANCELLED : SANDPOOL_ERROR;
+        block->exit_code = status_exit_code(block->status);
+    } else if (outcome.ending == ENDING_NOT_SAVED) {
+        fail_unsaved(run, step, block, outcome.value);
+    } else {
+        set_ending(block, outcome);
+    }
+    bool captured = capture_finish(&run->capture, block, &result->output);
+    capture_free(&run->capture);
+    TRY(ran);
+    const char *hint = outcome.ending == ENDING_NOT_SAVED ? NULL : hint_for(result, run->plan, block, outcome);
+    result->hint = hint ? hint : result->hint;
+    result->status = block->status;
+    result->exit_code = block->exit_code;
+    return captured ? 0 : fail_memory(error);
+}
+
+int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,
+                 sandpool_result *result, sandpool_error **error)
+{
+    struct run run = {.sandbox = sandbox, .request = request, .plan = plan, .result = result};
+    size_t count = BUFFER_COUNT(&plan->steps, struct step);
+    for (size_t i = 0; i < count && result->status == SANDPOOL_OK; i++) {
+        if (watch_cancelled(&request->watch))
+            return fail_cancelled(error);
+        TRY(run_and_record(&run, &BUFFER_ITEMS(&plan->steps, struct step)[i], count - i, error));
+    }
+    return 0;
+}

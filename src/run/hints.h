@@ -1,0 +1,9 @@
+/* One sentence that tells a model why its block ended as it did, and what to do. */
+#pragma once
+
+#include "pool/sandbox.h"
+#include "run/plan.h"
+
+/* NULL when there is nothing to add. The text lives in the result. */
+const char *hint_for(sandpool_result *result, const struct plan *plan, const sandpool_block *block,
+                     struct outcome outcome);

@@ -1,0 +1,193 @@
+#include "run/plan.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "blocks/filename.h"
+#include "blocks/markdown.h"
+
+struct planning {
+    const sandpool_config *config;
+    struct plan *plan;
+    sandpool_result *result;
+    const struct language *default_language;
+    const char *drafted; /* hints, once such a block has been skipped */
+    const char *unclosed;
+};
+
+static const char *allowed_languages(const struct planning *planning, struct buffer *names)
+{
+    for (size_t i = 0; i < planning->config->language_count; i++)
+        if (profile_allows(planning->plan->profile, &planning->config->languages[i]))
+            buffer_append_listed(names, planning->config->languages[i].name);
+    return names->size ? names->data : "none";
+}
+
+static int add_entry(sandpool_result *result, const char *language, sandpool_status status, sandpool_error **error)
+{
+    sandpool_block block = {.language = arena_text(&result->arena, language), .status = status, .exit_code = -1};
+    buffer_append(&result->blocks, &block, sizeof block);
+    return block.language && !result->blocks.failed ? 0 : fail_memory(error);
+}
+
+static int add_step(struct planning *planning, const struct language *language, const char *code,
+                    sandpool_error **error)
+{
+    struct plan *plan = planning->plan;
+    if (!code[strspn(code, " \t\n")])
+        return add_entry(planning->result, language->name, SANDPOOL_SKIPPED, error);
+    struct step step = {.block = BUFFER_COUNT(&planning->result->blocks, sandpool_block), .language = language};
+    AUTO(buffer_free) struct buffer name = {0};
+    AUTO(buffer_free) struct buffer source = {0};
+    if (filename_find(code, language->comment, plan->profile->workspace, &name)) {
+        if (!(step.filename = arena_text(&plan->arena, buffer_text(&name))))
+            return fail_memory(error);
+        /* "# filename:" would be a syntax error in a language with other comments. */
+        if (code[strspn(code, " \t")] == '#' && !text_equal(language->comment, "#")) {
+            buffer_printf(&source, "%s%s", language->comment, strchr(code, '#') + 1);
+            code = buffer_text(&source);
+        }
+    }
+    step.code = arena_text(&plan->arena, code);
+    buffer_append(&plan->steps, &step, sizeof step);
+    if (!step.code || name.failed || source.failed || plan->steps.failed)
+        return fail_memory(error);
+    return add_entry(planning->result, language->name, SANDPOOL_NOT_RUN, error);
+}
+
+/* Also takes "python3.12" for "python". */
+static const struct language *language_of_tag(const sandpool_config *config, const char *tag)
+{
+    const struct language *language = config_language(config, tag);
+    size_t length = strlen(tag);
+    while (length > 0 && strchr("0123456789.", tag[length - 1]))
+        length--;
+    AUTO(free_p) char *unversioned = language ? NULL : strndup(tag, length);
+    return unversioned ? config_language(config, unversioned) : language;
+}
+
+static int add_fence(const struct fence *fence, void *context, sandpool_error **error)
+{
+    struct planning *planning = context;
+    const struct language *language =
+        *fence->tag ? language_of_tag(planning->config, fence->tag) : planning->default_language;
+    if (language && fence->closed && !fence->draft)
+        return add_step(planning, language, fence->code, error);
+    if (language && !fence->draft)
+        planning->unclosed = result_line(planning->result,
+                                         "The code block on line %zu has no closing fence, so it was not run; "
+                                         "send it whole, and end it with a fence at the same indentation.",
+                                         fence->line);
+    else if (language)
+        planning->drafted = "Code inside <think> tags is not run; repeat it after the closing tag.";
+    return add_entry(planning->result, language ? language->name : fence->tag, SANDPOOL_SKIPPED, error);
+}
+
+static int add_blocks(struct planning *planning, const sandpool_request *request, sandpool_error **error)
+{
+    if (request->default_language)
+        TRY(config_need_language(planning->config, request->default_language, &planning->default_language, error));
+    if (request->has_markdown)
+        return markdown_find_fences(buffer_text(&request->markdown), request->markdown.size, add_fence, planning,
+                                    error);
+    for (size_t i = 0; i < BUFFER_COUNT(&request->blocks, struct given_block); i++) {
+        const struct given_block *block = &BUFFER_ITEMS(&request->blocks, struct given_block)[i];
+        const struct language *language = language_of_tag(planning->config, block->language);
+        if (!language)
+            TRY(config_need_language(planning->config, block->language, &language, error));
+        TRY(add_step(planning, language, block->code, error));
+    }
+    return 0;
+}
+
+static void reject_other_languages(const struct planning *planning)
+{
+    struct plan *plan = planning->plan;
+    sandpool_result *result = planning->result;
+    for (size_t i = BUFFER_COUNT(&plan->steps, struct step); i-- > 0;) {
+        const struct step *step = &BUFFER_ITEMS(&plan->steps, struct step)[i];
+        if (profile_allows(plan->profile, step->language))
+            continue;
+        AUTO(buffer_free) struct buffer names = {0};
+        result->hint = result_line(
+            result, "Block %zu is %s, which profile '%s' does not run; rewrite it in one of: %s.", step->block + 1,
+            step->language->name, plan->profile->name, allowed_languages(planning, &names));
+        sandpool_block *block = &BUFFER_ITEMS(&result->blocks, sandpool_block)[step->block];
+        block->status = SANDPOOL_REJECTED;
+        block->violation = (struct violation){"language", result->hint};
+        result_set_status(result, SANDPOOL_REJECTED);
+    }
+    if (result->status == SANDPOOL_REJECTED)
+        buffer_truncate(&plan->steps, 0);
+}
+
+static void explain_no_code(const struct planning *planning, bool from_markdown)
+{
+    sandpool_result *result = planning->result;
+    AUTO(buffer_free) struct buffer names = {0};
+    result_set_status(result, SANDPOOL_NO_CODE);
+    if (!result->hint)
+        result->hint = planning->drafted;
+    if (!result->hint && !from_markdown)
+        result->hint = "There was no code to run.";
+    if (!result->hint)
+        result->hint = result_line(
+            result,
+            "There was no code to run; put it between ``` fences on lines of their own, tagged with one of: %s.",
+            allowed_languages(planning, &names));
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct given_file *)left)->name, ((const struct given_file *)right)->name);
+}
+
+static int check_files(struct plan *plan, const sandpool_request *request, sandpool_error **error)
+{
+    size_t count = BUFFER_COUNT(&request->files, struct given_file);
+    struct given_file *files = arena_extend(&plan->arena, request->files.data, count, 0, sizeof *files);
+    if (!files)
+        return fail_memory(error);
+    qsort(files, count, sizeof *files, by_name);
+    uint64_t room = (uint64_t)plan->profile->limits.workspace;
+    for (size_t i = 0; i < count; room -= files[i++].size) {
+        if (i > 0 && text_equal(files[i].name, files[i - 1].name))
+            return fail(error, SANDPOOL_E_INVALID,
+                        "two files would both be %s in the workspace; rename one, or send their folders",
+                        files[i].name);
+        if (files[i].size > room)
+            return fail(error, SANDPOOL_E_LIMIT,
+                        "%s does not fit in the workspace of %s; send less, or raise limits.workspace", files[i].name,
+                        show_size(plan->profile->limits.workspace).text);
+    }
+    return 0;
+}
+
+int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
+              sandpool_result *result, sandpool_error **error)
+{
+    TRY(config_need_profile(config, request->profile, &plan->profile, error));
+    const struct limits *limits = &plan->profile->limits;
+    plan->timeout_ms = request->timeout_ms ? request->timeout_ms : limits->timeout;
+    if (plan->timeout_ms > limits->max_timeout)
+        return fail(
+            error, SANDPOOL_E_LIMIT,
+            "a timeout of %s is above the %s that profile '%s' allows; ask for less, or raise limits.max_timeout",
+            show_duration(plan->timeout_ms).text, show_duration(limits->max_timeout).text, plan->profile->name);
+    TRY(check_files(plan, request, error));
+
+    struct planning planning = {.config = config, .plan = plan, .result = result};
+    TRY(add_blocks(&planning, request, error));
+    /* It stands unless a block that runs has something to say. */
+    result->hint = planning.unclosed;
+    if (plan->steps.size == 0)
+        explain_no_code(&planning, request->has_markdown);
+    else
+        reject_other_languages(&planning);
+    return 0;
+}
+
+void plan_free(struct plan *plan)
+{
+    arena_free(&plan->arena);
+    buffer_free(&plan->steps);
+}

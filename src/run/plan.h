@@ -1,0 +1,28 @@
+/* From a request to the blocks that will run. All of it is decided before a sandbox is asked for. */
+#pragma once
+
+#include "config/config.h"
+#include "run/request.h"
+#include "run/result.h"
+
+struct step {
+    size_t block; /* its index in the result */
+    const struct language *language;
+    const char *code;
+    const char *filename; /* NULL for none; not checked */
+};
+
+/* Start with a zeroed one. It must not outlive the request or the config. */
+struct plan {
+    struct arena arena;
+    const struct profile *profile;
+    int64_t timeout_ms;
+    struct buffer steps; /* of struct step */
+};
+
+/* Adds every block to the result, as skipped or not run. If nothing is to run, the plan has no steps and the
+ * result says why. */
+int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
+              sandpool_result *result, sandpool_error **error);
+
+void plan_free(struct plan *plan);

@@ -1,0 +1,44 @@
+/* A request as the run path reads it. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/watch.h"
+
+#include <stdint.h>
+
+struct given_block {
+    const char *language;
+    const char *code;
+};
+
+struct given_file {
+    const char *name;
+    const char *host_path; /* NULL when the bytes are here */
+    const char *bytes;
+    uint64_t size;
+    bool executable;
+};
+
+struct sandpool_request {
+    struct arena arena;
+    bool has_markdown;
+    struct buffer markdown;
+    struct buffer blocks; /* of struct given_block */
+    size_t code_size;
+    struct buffer files; /* of struct given_file */
+    bool has_stdin;
+    struct buffer stdin_bytes;
+    int64_t timeout_ms; /* 0 for the profile's */
+    const char *profile;
+    const char *default_language;
+    const char *agent;
+    const char *output_folder;
+    bool keep_files;
+    sandpool_output_fn *output;
+    void *output_context;
+    struct watch watch;
+};
+
+DEFINE_RELEASE(sandpool_request, sandpool_request_free)

@@ -1,0 +1,193 @@
+#include "run/result.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+
+static const struct {
+    const char *name;
+    int exit_code;
+} statuses[] = {
+    [SANDPOOL_OK] = {"ok", 0},
+    [SANDPOOL_FAILED] = {"failed", 1},
+    [SANDPOOL_TIMEOUT] = {"timeout", 124},
+    [SANDPOOL_ERROR] = {"error", 125},
+    [SANDPOOL_REJECTED] = {"rejected", 126},
+    [SANDPOOL_NO_CODE] = {"no_code", 127},
+    [SANDPOOL_CANCELLED] = {"cancelled", 130},
+    [SANDPOOL_OUT_OF_MEMORY] = {"out_of_memory", 137},
+    [SANDPOOL_SKIPPED] = {"skipped", -1},
+    [SANDPOOL_NOT_RUN] = {"not_run", -1},
+};
+
+const char *sandpool_status_name(sandpool_status status)
+{
+    return (size_t)status < COUNT(statuses) ? statuses[status].name : "unknown";
+}
+
+int status_exit_code(sandpool_status status)
+{
+    return statuses[status].exit_code;
+}
+
+int result_new(sandpool_result **result, sandpool_error **error)
+{
+    sandpool_result *made = sodium_init() < 0 ? NULL : calloc(1, sizeof *made);
+    if (!made)
+        return fail_memory(error);
+    made->id = id_random();
+    *result = made;
+    return 0;
+}
+
+void result_set_status(sandpool_result *result, sandpool_status status)
+{
+    result->status = status;
+    result->exit_code = status_exit_code(status);
+}
+
+const char *result_line(sandpool_result *result, const char *format, ...)
+{
+    char raw[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+    AUTO(free_p) char *line = text_line(raw);
+    const char *copy = line ? arena_text(&result->arena, line) : NULL;
+    return copy ? copy : "out of memory";
+}
+
+void result_set_error(sandpool_result *result, const sandpool_error *cause)
+{
+    bool cancelled = sandpool_error_code(cause) == SANDPOOL_E_CANCELLED;
+    result_set_status(result, cancelled ? SANDPOOL_CANCELLED : SANDPOOL_ERROR);
+    result->error = cancelled ? NULL : result_line(result, "%s", sandpool_error_message(cause));
+    result->hint = cancelled ? "The run was cancelled before it finished." : result->error;
+}
+
+int sandpool_result_from_error(const sandpool_error *cause, sandpool_result **result, sandpool_error **error)
+{
+    TRY(result_new(result, error));
+    result_set_error(*result, cause);
+    return 0;
+}
+
+void sandpool_result_free(sandpool_result *result)
+{
+    if (!result)
+        return;
+    for (size_t i = 0; i < BUFFER_COUNT(&result->blocks, sandpool_block); i++) {
+        buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].out.text);
+        buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].err.text);
+    }
+    buffer_free(&result->blocks);
+    buffer_free(&result->files);
+    buffer_free(&result->output);
+    arena_free(&result->arena);
+    free(result);
+}
+
+static const char *sized(const struct buffer *text, size_t *size)
+{
+    if (size)
+        *size = text->size;
+    return buffer_text(text);
+}
+
+const char *sandpool_result_id(const sandpool_result *result)
+{
+    return result->id.text;
+}
+
+sandpool_status sandpool_result_status(const sandpool_result *result)
+{
+    return result->status;
+}
+
+int sandpool_result_exit_code(const sandpool_result *result)
+{
+    return result->exit_code;
+}
+
+double sandpool_result_duration_ms(const sandpool_result *result)
+{
+    return (double)result->duration_us / 1000;
+}
+
+const char *sandpool_result_hint(const sandpool_result *result)
+{
+    return result->hint;
+}
+
+const char *sandpool_result_error(const sandpool_result *result)
+{
+    return result->error;
+}
+
+const char *sandpool_result_output(const sandpool_result *result, size_t *size)
+{
+    return sized(&result->output, size);
+}
+
+const sandpool_block *sandpool_result_block(const sandpool_result *result, size_t index)
+{
+    return index < BUFFER_COUNT(&result->blocks, sandpool_block) ? &BUFFER_ITEMS(&result->blocks, sandpool_block)[index]
+                                                                 : NULL;
+}
+
+const sandpool_file *sandpool_result_file(const sandpool_result *result, size_t index)
+{
+    return index < BUFFER_COUNT(&result->files, sandpool_file) ? &BUFFER_ITEMS(&result->files, sandpool_file)[index]
+                                                               : NULL;
+}
+
+const char *sandpool_block_language(const sandpool_block *block)
+{
+    return block->language;
+}
+
+sandpool_status sandpool_block_status(const sandpool_block *block)
+{
+    return block->status;
+}
+
+int sandpool_block_exit_code(const sandpool_block *block)
+{
+    return block->exit_code;
+}
+
+const char *sandpool_block_stdout(const sandpool_block *block, size_t *size)
+{
+    return sized(&block->out.text, size);
+}
+
+const char *sandpool_block_stderr(const sandpool_block *block, size_t *size)
+{
+    return sized(&block->err.text, size);
+}
+
+bool sandpool_block_truncated(const sandpool_block *block)
+{
+    return block->truncated;
+}
+
+const char *sandpool_file_path(const sandpool_file *file)
+{
+    return file->path;
+}
+
+uint64_t sandpool_file_size(const sandpool_file *file)
+{
+    return file->size;
+}
+
+const char *sandpool_file_sha256(const sandpool_file *file)
+{
+    return file->sha256;
+}
+
+const void *sandpool_file_bytes(const sandpool_file *file)
+{
+    return file->bytes;
+}

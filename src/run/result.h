@@ -1,0 +1,65 @@
+/* A result as the run path builds it. Texts live in its arena. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/id.h"
+
+#include <sandpool/result.h>
+
+struct block_stream {
+    struct buffer text; /* what was kept */
+    uint64_t bytes;     /* all that was written */
+};
+
+struct violation {
+    const char *rule; /* NULL for none */
+    const char *message;
+};
+
+struct sandpool_block {
+    const char *language;
+    sandpool_status status;
+    int exit_code;
+    struct block_stream out, err;
+    bool truncated;
+    struct violation violation;
+};
+
+struct sandpool_file {
+    const char *path;
+    uint64_t size;
+    char sha256[2 * crypto_hash_sha256_BYTES + 1];
+    char *bytes;
+};
+
+struct sandpool_result {
+    struct arena arena;
+    struct id id;
+    const char *agent;
+    sandpool_status status;
+    int exit_code;
+    int64_t duration_us;
+    const char *hint;
+    const char *error;
+    struct buffer output;
+    struct buffer blocks; /* of struct sandpool_block */
+    struct buffer files;  /* of struct sandpool_file, by path */
+    uint64_t files_omitted;
+    bool keeps_files;
+};
+
+DEFINE_RELEASE(sandpool_result, sandpool_result_free)
+
+int result_new(sandpool_result **result, sandpool_error **error);
+
+/* For a status with an exit code of its own, which is any but SANDPOOL_FAILED. */
+void result_set_status(sandpool_result *result, sandpool_status status);
+int status_exit_code(sandpool_status status);
+
+/* Makes it a cancelled or an error result, as the cause says. */
+void result_set_error(sandpool_result *result, const sandpool_error *cause);
+
+/* One printable line in the result's arena. Never NULL. */
+__attribute__((format(printf, 2, 3))) const char *result_line(sandpool_result *result, const char *format, ...);

@@ -1,0 +1,179 @@
+#include "warden/block.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "warden/cgroup.h"
+#include "warden/channel.h"
+#include "warden/children.h"
+#include "warden/launch.h"
+#include "warden/workspace.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+struct outcome {
+    enum ending ending;
+    int value;
+};
+
+static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
+static int next_stdin = -1;
+
+void block_receive_stdin(void)
+{
+    close_p(&next_stdin);
+    next_stdin = memfd_create("stdin", MFD_CLOEXEC);
+    int result = channel_receive_body(next_stdin < 0 ? -errno : next_stdin, NULL);
+    lseek(next_stdin, 0, SEEK_SET);
+    channel_done(result, "store stdin");
+}
+
+/* Moves up to `most` bytes from a pipe to the outbox, and closes the pipe at its end. */
+static size_t forward(int *pipe, enum frame_type type, size_t most)
+{
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, type);
+    char *room = buffer_reserve(out, most);
+    if (!room)
+        channel_abort("out of memory");
+    ssize_t got = read(*pipe, room, most);
+    if (got == 0)
+        close_p(pipe);
+    if (got <= 0) {
+        buffer_truncate(out, start);
+        return 0;
+    }
+    buffer_commit(out, (size_t)got);
+    frame_end(out, start);
+    return (size_t)got;
+}
+
+/* Forwards what was written up to now, and no more: a background process may write for ever. */
+static void drain(int outputs[2])
+{
+    int waiting[2] = {0};
+    for (int i = 0; i < 2; i++)
+        if (outputs[i] >= 0)
+            ioctl(outputs[i], FIONREAD, &waiting[i]);
+    for (int i = 0; i < 2; i++) {
+        for (size_t left = (size_t)waiting[i], moved = 1; left > 0 && moved > 0; left -= moved)
+            moved = forward(&outputs[i], output_frames[i], MIN(left, FRAME_CHUNK));
+        if (outputs[i] >= 0)
+            children_discard(TAKE_FD(outputs[i]));
+    }
+}
+
+static bool cancel_arrived(void)
+{
+    struct frame frame;
+    if (!channel_take(&frame))
+        return false;
+    if (frame.type != FRAME_CANCEL)
+        channel_abort("the host spoke during a block");
+    return true;
+}
+
+static struct outcome supervise(int outputs[2], int64_t deadline)
+{
+    int status = 0;
+    while (!children_ended(&status)) {
+        bool cancelled = cancel_arrived();
+        if (cancelled || clock_now() >= deadline) {
+            children_kill_all();
+            return (struct outcome){cancelled ? ENDING_CANCELLED : ENDING_TIMED_OUT, 0};
+        }
+        /* While the host lags, the pipes fill and the code waits. */
+        bool host_keeps_up = channel_outbox()->size < FRAME_CHUNK;
+        struct pollfd polls[CHANNEL_POLLS + 2];
+        for (int i = 0; i < 2; i++)
+            polls[CHANNEL_POLLS + i] = (struct pollfd){.fd = host_keeps_up ? outputs[i] : -1, .events = POLLIN};
+        channel_wait(polls, COUNT(polls), clock_ms_until(deadline));
+        for (int i = 0; i < 2; i++)
+            if (polls[CHANNEL_POLLS + i].revents)
+                forward(&outputs[i], output_frames[i], FRAME_CHUNK);
+    }
+    if (WIFSIGNALED(status))
+        return (struct outcome){ENDING_SIGNALLED, WTERMSIG(status)};
+    return (struct outcome){ENDING_EXITED, WEXITSTATUS(status)};
+}
+
+static int open_pipe(int *reader, int *writer)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    *reader = ends[0];
+    *writer = ends[1];
+    return fcntl(*reader, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
+}
+
+static pid_t start(const struct settings *settings, char **command, int outputs[2])
+{
+    AUTO(close_p) int input = next_stdin >= 0 ? TAKE_FD(next_stdin) : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    AUTO(close_p) int output = -1;
+    AUTO(close_p) int errors = -1;
+    if (input < 0)
+        return -errno;
+    TRY(open_pipe(&outputs[0], &output));
+    TRY(open_pipe(&outputs[1], &errors));
+    const int streams[3] = {input, output, errors};
+    pid_t pid = launch(settings, command, streams);
+    if (pid == -EAGAIN) {
+        /* Earlier blocks left no room for another process, not even one that would end them. */
+        children_kill_all();
+        pid = launch(settings, command, streams);
+    }
+    return pid;
+}
+
+static struct outcome execute(const struct settings *settings, char **command, int64_t timeout_ms)
+{
+    int outputs[2] = {-1, -1};
+    pid_t pid = start(settings, command, outputs);
+    struct outcome outcome = {ENDING_NOT_STARTED, -pid};
+    if (pid > 0) {
+        children_follow(pid);
+        outcome = supervise(outputs, clock_after_ms(timeout_ms));
+    }
+    drain(outputs);
+    return outcome;
+}
+
+static void report(struct outcome outcome, uint64_t oom_kills)
+{
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, FRAME_ENDED);
+    frame_add_number(out, outcome.ending);
+    frame_add_number(out, (uint64_t)outcome.value);
+    frame_add_number(out, oom_kills);
+    frame_end(out, start);
+}
+
+void block_run(const struct settings *settings, struct frame *request)
+{
+    int64_t timeout_ms = (int64_t)frame_number(request);
+    AUTO(buffer_free) struct buffer source = {0};
+    buffer_printf(&source, "%s/%s", settings->workspace, frame_text(request));
+    bool source_stays = frame_number(request);
+    AUTO(free_p) char **command = frame_list(request, 1);
+    if (!command || source.failed || !frame_complete(request))
+        channel_abort("cannot read a RUN frame");
+    size_t words = 0;
+    while (command[words])
+        words++;
+    command[words] = source.data;
+
+    const char *path = source.data + strlen(settings->workspace) + 1;
+    uint64_t earlier_kills = cgroup_oom_kills();
+    int saved = workspace_receive_source(path);
+    struct outcome outcome =
+        saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, command, timeout_ms);
+    if (!source_stays)
+        unlinkat(workspace_fd(), path, 0);
+    workspace_refill_reserve();
+    report(outcome, cgroup_oom_kills() - earlier_kills);
+}

@@ -1,0 +1,181 @@
+/* Reading every file after every run would be slow, so times tell what changed. Two gaps in them are closed here:
+ * - They move in ticks, so a write soon after the last one may not show. A recent time is set back to the last
+ *   nanosecond of a millisecond, and the next write will not give that value again.
+ * - On tmpfs, a write through mmap may move only the access time. Such a file's contents are compared. */
+#include "warden/changes.h"
+
+#include "base/cleanup.h"
+#include "warden/channel.h"
+#include "warden/tree.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+struct known_file {
+    uint64_t identity; /* of its path and status */
+    uint64_t contents;
+};
+
+struct collection {
+    struct buffer now_known;
+    uint64_t files_left;
+    uint64_t bytes_left;
+    uint64_t left_out;
+};
+
+static struct buffer known;
+
+/* Not cryptographic: code that forges a collision hides only its own file. */
+static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        if (size - at >= sizeof word)
+            memcpy(&word, (const char *)bytes + at, sizeof word);
+        else
+            memcpy(&word, (const char *)bytes + at, size - at);
+        hash = (hash ^ word) * 0x9E3779B97F4A7C15U + 1;
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+static struct timespec just_before(struct timespec time)
+{
+    return time.tv_nsec ? (struct timespec){time.tv_sec, time.tv_nsec - 1}
+                        : (struct timespec){time.tv_sec - 1, 999999999};
+}
+
+/* Not the change time: links and our own stamps move it without touching the contents. */
+static uint64_t identity_of(const char *path, const struct stat *status)
+{
+    const int64_t marks[] = {(int64_t)status->st_ino, status->st_size, nanoseconds(status->st_mtim)};
+    return mix(mix(0, path, strlen(path)), marks, sizeof marks);
+}
+
+/* The access time that says "not opened since we looked". Being older than the file, the next access replaces it. */
+static struct timespec untouched_mark(const struct stat *status)
+{
+    return just_before(status->st_mtim);
+}
+
+/* Sets the file's times as described above, and brings `status` up to date. */
+static void stamp(int fd, struct stat *status)
+{
+    if (fstat(fd, status) < 0)
+        return;
+    long within_ms = status->st_mtim.tv_nsec % 1000000;
+    if (status->st_mtim.tv_sec >= time(NULL) - 1 && within_ms != 999999) {
+        status->st_mtim.tv_nsec -= within_ms;
+        status->st_mtim = just_before(status->st_mtim);
+    }
+    futimens(fd, (const struct timespec[]){untouched_mark(status), status->st_mtim});
+    fstat(fd, status);
+}
+
+static uint64_t read_contents(int fd, off_t size, bool send)
+{
+    static char chunk[FRAME_CHUNK];
+    uint64_t hash = 0;
+    for (off_t at = 0; at < size;) {
+        ssize_t got = pread(fd, chunk, (size_t)MIN(size - at, FRAME_CHUNK), at);
+        if (got <= 0)
+            break;
+        hash = mix(hash, chunk, (size_t)got);
+        at += got;
+        if (send)
+            frame_write(channel_outbox(), FRAME_DATA, chunk, (size_t)got);
+        if (channel_outbox()->size >= FRAME_CHUNK)
+            channel_flush();
+    }
+    return hash;
+}
+
+void changes_remember(const char *path, int fd)
+{
+    struct stat status = {0};
+    fstat(fd, &status);
+    uint64_t contents = read_contents(fd, status.st_size, false);
+    stamp(fd, &status);
+    buffer_append(&known, &(struct known_file){identity_of(path, &status), contents}, sizeof(struct known_file));
+}
+
+static int by_identity(const void *left, const void *right)
+{
+    uint64_t a = ((const struct known_file *)left)->identity;
+    uint64_t b = ((const struct known_file *)right)->identity;
+    return (a > b) - (a < b);
+}
+
+static const struct known_file *find_known(const struct tree_entry *entry)
+{
+    const struct known_file wanted = {.identity = identity_of(entry->path, entry->status)};
+    return known.size
+               ? bsearch(&wanted, known.data, BUFFER_COUNT(&known, struct known_file), sizeof wanted, by_identity)
+               : NULL;
+}
+
+static uint64_t send_file(struct collection *collection, const char *path, int fd, off_t size)
+{
+    if (collection->files_left == 0 || (uint64_t)size > collection->bytes_left) {
+        collection->left_out++;
+        return 0;
+    }
+    collection->files_left--;
+    collection->bytes_left -= (uint64_t)size;
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, FRAME_FILE);
+    frame_add_text(out, path);
+    frame_add_number(out, (uint64_t)size);
+    frame_end(out, start);
+    uint64_t contents = read_contents(fd, size, true);
+    frame_write(out, FRAME_END, NULL, 0);
+    return contents;
+}
+
+static void collect_entry(const struct tree_entry *entry, void *context)
+{
+    struct collection *collection = context;
+    if (!S_ISREG(entry->status->st_mode))
+        return;
+    const struct known_file *before = find_known(entry);
+    if (before && nanoseconds(entry->status->st_atim) == nanoseconds(untouched_mark(entry->status))) {
+        buffer_append(&collection->now_known, before, sizeof *before);
+        return;
+    }
+    AUTO(close_p) int fd = tree_open(entry);
+    if (fd < 0) {
+        collection->left_out += fd != -ENOENT;
+        return;
+    }
+    struct stat status = *entry->status;
+    stamp(fd, &status);
+    /* Contents of 0 mark a file that was left out, which may be sparse and endless. */
+    bool same = before && (before->contents == 0 || before->contents == read_contents(fd, status.st_size, false));
+    struct known_file now = {
+        .identity = identity_of(entry->path, &status),
+        .contents = same ? before->contents : send_file(collection, entry->path, fd, status.st_size),
+    };
+    buffer_append(&collection->now_known, &now, sizeof now);
+}
+
+void changes_send(int root, uint64_t most_files, uint64_t most_bytes)
+{
+    if (known.size)
+        qsort(known.data, BUFFER_COUNT(&known, struct known_file), sizeof(struct known_file), by_identity);
+    struct collection collection = {.files_left = most_files, .bytes_left = most_bytes};
+    size_t unreached = tree_walk(root, collect_entry, &collection);
+    buffer_free(&known);
+    known = collection.now_known;
+
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, FRAME_COLLECTED);
+    frame_add_number(out, collection.left_out + unreached);
+    frame_end(out, start);
+}

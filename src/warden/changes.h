@@ -1,0 +1,10 @@
+/* Which of the workspace's files the host has not seen as they are now. */
+#pragma once
+
+#include <stdint.h>
+
+/* Notes that the host knows this file, which is open for reading. */
+void changes_remember(const char *path, int fd);
+
+/* Sends each new or changed regular file beneath `root`, within the limits, and then COLLECTED. */
+void changes_send(int root, uint64_t most_files, uint64_t most_bytes);

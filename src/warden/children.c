@@ -1,0 +1,105 @@
+#include "warden/children.h"
+
+#include "base/cleanup.h"
+
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+/* Past this many the oldest is closed, so that blocks cannot use up the warden's descriptors. */
+enum { MAX_DISCARDED = 256 };
+
+static int events = -1;
+static int exits = -1;
+static int discarded[MAX_DISCARDED];
+static size_t next_discarded;
+static struct {
+    pid_t pid;
+    int status;
+    bool ended;
+} followed;
+
+static int watch(int fd, uint32_t slot)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.u32 = slot};
+    return epoll_ctl(events, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+int children_open(void)
+{
+    for (size_t i = 0; i < MAX_DISCARDED; i++)
+        discarded[i] = -1;
+    /* The one signal that reaches the warden. A forged one costs a waitpid that finds nothing. */
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    if (sigprocmask(SIG_BLOCK, &signals, NULL) < 0 || (events = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (exits = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+        return -errno;
+    return watch(exits, MAX_DISCARDED);
+}
+
+int children_fd(void)
+{
+    return events;
+}
+
+static bool reap_one(int options)
+{
+    int status = 0;
+    pid_t pid = waitpid(-1, &status, options | __WALL);
+    if (pid > 0 && pid == followed.pid && !followed.ended) {
+        followed.status = status;
+        followed.ended = true;
+    }
+    return pid > 0;
+}
+
+void children_tend(void)
+{
+    struct epoll_event ready[16];
+    int count = epoll_wait(events, ready, COUNT(ready), 0);
+    for (int i = 0; i < count; i++) {
+        char dropped[16 << 10];
+        uint32_t slot = ready[i].data.u32;
+        ssize_t got = read(slot == MAX_DISCARDED ? exits : discarded[slot], dropped, sizeof dropped);
+        if (slot == MAX_DISCARDED)
+            while (reap_one(WNOHANG))
+                continue;
+        else if (got == 0)
+            close_p(&discarded[slot]);
+    }
+}
+
+void children_follow(pid_t pid)
+{
+    followed.pid = pid;
+    followed.ended = false;
+}
+
+bool children_ended(int *status)
+{
+    *status = followed.status;
+    return followed.ended;
+}
+
+void children_discard(int pipe)
+{
+    size_t slot = next_discarded;
+    for (size_t tried = 0; tried < MAX_DISCARDED && discarded[slot] >= 0; tried++)
+        slot = (slot + 1) % MAX_DISCARDED;
+    next_discarded = (slot + 1) % MAX_DISCARDED;
+    close_p(&discarded[slot]);
+    discarded[slot] = pipe;
+    if (watch(pipe, (uint32_t)slot) < 0)
+        close_p(&discarded[slot]);
+}
+
+void children_kill_all(void)
+{
+    /* The kernel signals all of them under one lock, and a fork that races with it fails. */
+    kill(-1, SIGKILL);
+    while (reap_one(0))
+        continue;
+}

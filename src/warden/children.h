@@ -1,0 +1,22 @@
+/* PID 1's duties: reaping, ending every process, and swallowing what background processes write. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Gives 0 or -errno. */
+int children_open(void);
+
+/* Readable when children_tend has work. */
+int children_fd(void);
+void children_tend(void);
+
+/* Keeps this child's wait status, for children_ended, in place of the one followed before. */
+void children_follow(pid_t pid);
+bool children_ended(int *status);
+
+/* Takes over a pipe, and reads it until its last writer has gone, so that writers neither block nor die. */
+void children_discard(int pipe);
+
+/* Returns when no other process is left. */
+void children_kill_all(void);

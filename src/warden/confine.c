@@ -1,0 +1,109 @@
+#include "warden/confine.h"
+
+#include "base/cleanup.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/landlock.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/* Newer than some systems' headers. */
+#define ACCESS_REFER (1ULL << 13)
+#define ACCESS_TRUNCATE (1ULL << 14)
+
+#define ACCESS_CHANGE_TREE \
+    (LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE | \
+     LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK | \
+     LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM | ACCESS_REFER)
+
+const int confine_resources[WIRE_RLIMITS] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_FSIZE, RLIMIT_NPROC};
+
+static struct sock_filter filter[] = {
+#include "filter.inc"
+};
+
+static int ruleset = -1;
+static int oom_score = -1;
+static char own_oom_score[16];
+
+int confine_warden(void)
+{
+    /* Once the warden is not dumpable, it cannot open this file for writing either. */
+    oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    if (oom_score >= 0 && read(oom_score, own_oom_score, sizeof own_oom_score - 1) <= 0)
+        close_p(&oom_score);
+    struct sock_fprog program = {.len = COUNT(filter), .filter = filter};
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+        return -errno;
+    return 0;
+}
+
+static int allow_beneath(const char *path, uint64_t access)
+{
+    AUTO(close_p) int folder = open(path, O_PATH | O_CLOEXEC);
+    if (folder < 0)
+        return 0; /* nothing to allow; the host notices a missing mount */
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = folder};
+    return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0 ? -errno : 0;
+}
+
+int confine_prepare(const struct settings *settings)
+{
+    /* Version 1 forbids every rename between folders, which ordinary programs need. */
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version < 2)
+        return 0;
+    uint64_t truncate = version >= 3 ? ACCESS_TRUNCATE : 0;
+    struct landlock_ruleset_attr handled = {.handled_access_fs = ACCESS_CHANGE_TREE | truncate};
+    ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return -errno;
+    for (char **path = settings->writable; *path; path++)
+        TRY(allow_beneath(*path, ACCESS_CHANGE_TREE | truncate));
+    return allow_beneath("/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncate);
+}
+
+static void set_oom_score(const char *score)
+{
+    /* Without it, the worst case is a lost sandbox in place of an out-of-memory result. */
+    if (oom_score >= 0 && pwrite(oom_score, score, strlen(score), 0) < 0)
+        close_p(&oom_score);
+}
+
+pid_t confine_fork(void)
+{
+    /* The child inherits the score. To set its own it would have to turn dumpable while a copy of the warden. */
+    set_oom_score("1000");
+    pid_t pid = fork();
+    if (pid < 0)
+        pid = -errno;
+    if (pid != 0)
+        set_oom_score(own_oom_score);
+    return pid;
+}
+
+static int set_rlimit(int resource, rlim_t value)
+{
+    /* SIGXCPU comes at the soft limit and names the cause. At the hard limit there is only SIGKILL. */
+    struct rlimit limit = {value, resource == RLIMIT_CPU ? value + 1 : value};
+    return setrlimit(resource, &limit) < 0 ? -errno : 0;
+}
+
+int confine_child(const struct settings *settings)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return -errno;
+    if (ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return -errno;
+    for (size_t i = 0; i < WIRE_RLIMITS; i++)
+        if (settings->rlimits[i])
+            TRY(set_rlimit(confine_resources[i], settings->rlimits[i]));
+    return set_rlimit(RLIMIT_CORE, 0);
+}

@@ -1,0 +1,137 @@
+#include "warden/facts.h"
+
+#include "base/cleanup.h"
+#include "warden/cgroup.h"
+#include "warden/channel.h"
+#include "warden/confine.h"
+
+#include <ifaddrs.h>
+#include <mntent.h>
+#include <net/if.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+
+enum { MAX_FILE = 64 << 10 };
+
+static void add_fact(const char *name, const char *value)
+{
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, FRAME_FACT);
+    frame_add_text(out, name);
+    frame_add_text(out, value);
+    frame_end(out, start);
+}
+
+static void add_number(const char *name, unsigned long long number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%llu", number);
+    add_fact(name, text);
+}
+
+/* A file that cannot be read gives no fact, which the host takes for a missing wall. */
+static void add_files(void)
+{
+    static const char *const proc[] = {"/proc/self/status", "/proc/meminfo"};
+    static const char *const cgroup[] = {
+        "pids.max",
+        "memory.max",
+        "memory.swap.max",
+        "cpu.max",
+        "memory.limit_in_bytes",
+        "memory.memsw.limit_in_bytes",
+        "cpu.cfs_quota_us",
+        "cpu.cfs_period_us",
+    };
+    AUTO(buffer_free) struct buffer value = {0};
+    for (size_t i = 0; i < COUNT(proc); i++, buffer_truncate(&value, 0))
+        if (buffer_read_file(&value, proc[i], MAX_FILE) == 0)
+            add_fact(proc[i], buffer_text(&value));
+    for (size_t i = 0; i < COUNT(cgroup); i++, buffer_truncate(&value, 0))
+        if (cgroup_read(cgroup[i], &value) == 0)
+            add_fact(cgroup[i], buffer_text(&value));
+}
+
+static void add_rlimits(void)
+{
+    static const char *const names[] = WIRE_RLIMIT_NAMES;
+    struct rlimit limit;
+    for (size_t i = 0; i < WIRE_RLIMITS; i++)
+        if (getrlimit(confine_resources[i], &limit) == 0)
+            add_number(names[i], limit.rlim_max);
+    if (getrlimit(RLIMIT_CORE, &limit) == 0)
+        add_number("core", limit.rlim_max);
+}
+
+/* Some kernels put idle tunnel devices in every namespace, so only those that are up count. */
+static void add_interfaces(void)
+{
+    struct ifaddrs *interfaces = NULL;
+    if (getifaddrs(&interfaces) < 0)
+        return;
+    AUTO(buffer_free) struct buffer names = {0};
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
+        bool first_entry = !each->ifa_addr || each->ifa_addr->sa_family == AF_PACKET;
+        if (first_entry && (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP)
+            buffer_append_listed(&names, each->ifa_name);
+    }
+    freeifaddrs(interfaces);
+    if (!names.failed)
+        add_fact("interfaces", buffer_text(&names));
+}
+
+static void add_mount(const struct mntent *mount)
+{
+    struct stat root = {0};
+    struct statvfs space = {0};
+    /* One that the sandbox's user cannot reach is no way in or out. */
+    if (stat(mount->mnt_dir, &root) < 0 || statvfs(mount->mnt_dir, &space) < 0)
+        return;
+    bool permits_write = root.st_uid == getuid() || access(mount->mnt_dir, W_OK) == 0;
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, FRAME_MOUNT);
+    frame_add_text(out, mount->mnt_dir);
+    frame_add_text(out, mount->mnt_type);
+    frame_add_number(out,
+                     (space.f_flag & ST_RDONLY ? MOUNT_READ_ONLY : 0) | (space.f_flag & ST_NOSUID ? MOUNT_NOSUID : 0) |
+                         (space.f_flag & ST_NODEV ? MOUNT_NODEV : 0) | (space.f_flag & ST_NOEXEC ? MOUNT_NOEXEC : 0) |
+                         (S_ISDIR(root.st_mode) ? MOUNT_FOLDER : 0) | (S_ISCHR(root.st_mode) ? MOUNT_DEVICE : 0) |
+                         (permits_write ? MOUNT_PERMITS_WRITE : 0));
+    frame_add_number(out, (uint64_t)space.f_blocks * space.f_frsize);
+    frame_end(out, start);
+}
+
+static int report_as_block(const struct settings *settings)
+{
+    TRY(confine_child(settings));
+    add_files();
+    add_rlimits();
+    add_interfaces();
+    add_number("dumpable", (unsigned)prctl(PR_GET_DUMPABLE));
+    /* This changes nothing and needs no privilege, so only our filter refuses it. */
+    add_number("filtered",
+               setpriority(PRIO_PROCESS, (id_t)getpid(), getpriority(PRIO_PROCESS, 0)) < 0 && errno == EPERM);
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return -errno;
+    for (const struct mntent *mount = NULL; (mount = getmntent(mounts));)
+        add_mount(mount);
+    endmntent(mounts);
+    channel_flush();
+    return 0;
+}
+
+int facts_report(const struct settings *settings)
+{
+    channel_flush();
+    pid_t pid = confine_fork();
+    if (pid == 0)
+        _exit(-report_as_block(settings));
+    TRY(pid);
+    int status = 0;
+    if (waitpid(pid, &status, 0) < 0)
+        return -errno;
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
+}

@@ -1,0 +1,96 @@
+/* The warden: PID 1 of each sandbox. It serves the requests of wire/protocol.h, one at a time, until its stream ends.
+ *
+ * It installs no signal handler. The kernel drops a signal to PID 1 that has none, so code cannot stop or kill it. */
+#include "base/cleanup.h"
+#include "warden/block.h"
+#include "warden/changes.h"
+#include "warden/channel.h"
+#include "warden/children.h"
+#include "warden/confine.h"
+#include "warden/facts.h"
+#include "warden/workspace.h"
+
+#include <string.h>
+
+static struct settings settings;
+
+static void read_settings(struct frame request)
+{
+    settings.workspace = strdup(frame_text(&request));
+    settings.home = strdup(frame_text(&request));
+    settings.skeleton = strdup(frame_text(&request));
+    settings.environment = frame_list(&request, 0);
+    settings.writable = frame_list(&request, 0);
+    for (size_t i = 0; i < WIRE_RLIMITS; i++)
+        settings.rlimits[i] = frame_number(&request);
+    if (request.type != FRAME_SETUP || !frame_complete(&request) || !settings.workspace || !settings.home ||
+        !settings.skeleton || !settings.environment || !settings.writable)
+        channel_abort("cannot read the SETUP frame");
+}
+
+static int set_up(const char **step)
+{
+    *step = "apply Landlock";
+    TRY(confine_prepare(&settings));
+    *step = "apply the profile's rlimits";
+    TRY(facts_report(&settings));
+    *step = "prepare the workspace and HOME";
+    return workspace_open(&settings);
+}
+
+static void serve_put(struct frame *request)
+{
+    AUTO(free_p) char *path = strdup(frame_text(request));
+    bool executable = frame_number(request);
+    if (!path || !frame_complete(request))
+        channel_abort("cannot read a PUT frame");
+    channel_done(workspace_receive_file(path, executable), "write the file");
+}
+
+static void serve_collect(struct frame *request)
+{
+    uint64_t most_files = frame_number(request);
+    changes_send(workspace_fd(), most_files, frame_number(request));
+}
+
+static void serve(struct frame request)
+{
+    switch (request.type) {
+    case FRAME_PUT:
+        serve_put(&request);
+        break;
+    case FRAME_STDIN:
+        block_receive_stdin();
+        break;
+    case FRAME_RUN:
+        block_run(&settings, &request);
+        break;
+    case FRAME_CANCEL:
+        children_kill_all();
+        break;
+    case FRAME_COLLECT:
+        serve_collect(&request);
+        break;
+    default:
+        channel_abort("the host sent an unknown frame");
+    }
+}
+
+int main(void)
+{
+    /* It kills every process that it can see, which anywhere else would be the user's own. */
+    if (getpid() != 1)
+        channel_abort("it runs only as PID 1 of a sandbox");
+    if (confine_warden() < 0)
+        channel_abort("the seccomp wall is missing: the kernel or the runtime refused sandpool's filter");
+    if (children_open() < 0)
+        channel_abort("cannot watch for children");
+    channel_open();
+
+    read_settings(channel_receive());
+    const char *step = "";
+    int result = set_up(&step);
+    channel_done(result, step);
+    for (;;)
+        serve(channel_receive());
+}

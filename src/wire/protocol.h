@@ -1,0 +1,76 @@
+/* What the host and the warden say to each other. They ship as one binary, so this has no versions.
+ *
+ * The host asks one thing at a time. A body is any number of DATA frames and then END.
+ * Fields are numbers, texts and lists of texts, in the order given.
+ *
+ *   (start)                     -> HELLO
+ *   SETUP                       -> FACT... MOUNT... DONE
+ *   PUT, body                   -> DONE
+ *   STDIN, body                 -> DONE
+ *   RUN, body (the source)      -> STDOUT... STDERR... ENDED
+ *   CANCEL                         no answer of its own; it may arrive during RUN
+ *   COLLECT                     -> (FILE, body)... COLLECTED
+ */
+#pragma once
+
+#define WIRE_MAGIC "sandpool warden"
+
+/* Where a sandbox sees the warden and the files that come with it. */
+#define WIRE_KIT_MOUNT "/.sandpool"
+#define WIRE_KIT WIRE_KIT_MOUNT "/current"
+
+enum frame_type {
+    FRAME_HELLO = 1, /* WIRE_MAGIC */
+    FRAME_SETUP,     /* workspace, home, skeleton, [environment], [writable paths], a number for each wire_rlimit */
+    FRAME_FACT,      /* name, value */
+    FRAME_MOUNT,     /* path, file system type, mount_flags, size in bytes */
+    FRAME_DONE,      /* errno or 0, the step that failed */
+    FRAME_DATA,      /* bare bytes */
+    FRAME_END,       /* nothing */
+    FRAME_PUT,       /* path, whether executable */
+    FRAME_STDIN,     /* nothing */
+    FRAME_RUN,       /* timeout in ms, the source's path, whether it stays there, [command] */
+    FRAME_CANCEL,    /* nothing */
+    FRAME_STDOUT,    /* bare bytes */
+    FRAME_STDERR,    /* bare bytes */
+    FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile */
+    FRAME_COLLECT,   /* most files, most bytes */
+    FRAME_FILE,      /* path, size, which its body does not exceed */
+    FRAME_COLLECTED, /* files and folders left out */
+};
+
+enum ending {
+    ENDING_EXITED,    /* the value is the exit code */
+    ENDING_SIGNALLED, /* the signal */
+    ENDING_TIMED_OUT,
+    ENDING_CANCELLED,
+    ENDING_NOT_SAVED,   /* errno from writing the source */
+    ENDING_NOT_STARTED, /* errno from starting the interpreter */
+    ENDING_KINDS,
+};
+
+enum mount_flags {
+    MOUNT_READ_ONLY = 1 << 0,
+    MOUNT_NOSUID = 1 << 1,
+    MOUNT_NODEV = 1 << 2,
+    MOUNT_NOEXEC = 1 << 3,
+    MOUNT_FOLDER = 1 << 4,
+    MOUNT_DEVICE = 1 << 5,
+    MOUNT_PERMITS_WRITE = 1 << 6, /* its root's owner and mode let the sandbox's user write */
+};
+
+/* Limits on each block's processes. 0 leaves one as it is. */
+enum wire_rlimit {
+    WIRE_OPEN_FILES,
+    WIRE_CPU_SECONDS,
+    WIRE_ADDRESS_SPACE,
+    WIRE_FILE_SIZE,
+    WIRE_PROCESSES,
+    WIRE_RLIMITS,
+};
+
+/* Their names, as facts and as config keys. */
+#define WIRE_RLIMIT_NAMES \
+    { \
+        "open_files", "cpu_time", "address_space", "file_size", "processes" \
+    }
