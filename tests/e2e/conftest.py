@@ -1,0 +1,66 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUSYBOX, Engine, Sandpool, background, listens, wait_for
+from proxy import Proxy
+
+
+def serve(engine):
+    """A missing engine fails here, and with it every test that needs it."""
+    engine.import_busybox(BUSYBOX)
+    yield engine
+    for container in engine.own_containers():
+        engine.cli("rm", "-f", container)
+    engine.cli("rmi", BUSYBOX)
+
+
+@pytest.fixture(scope="session")
+def docker():
+    yield from serve(Engine("docker", os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")))
+
+
+@pytest.fixture(scope="session")
+def podman():
+    with tempfile.TemporaryDirectory() as folder:
+        socket, registries = Path(folder, "podman.sock"), Path(folder, "registries.conf")
+        registries.write_text('[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n')
+        env = os.environ | {"CONTAINERS_REGISTRIES_CONF": str(registries)}
+        with background(["podman", "system", "service", "--time=0", f"unix://{socket}"], env=env):
+            wait_for(lambda: listens(socket), "Podman's service")
+            yield from serve(Engine("podman", str(socket)))
+
+
+@pytest.fixture(params=["docker", "podman"])
+def engine(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def sandpool(engine, tmp_path):
+    """For tests that run once on each engine. None may leave a container behind."""
+    yield Sandpool(engine, tmp_path)
+    assert engine.own_containers() == []
+
+
+@pytest.fixture
+def once(docker, tmp_path):
+    """For tests in which the engine makes no difference."""
+    yield Sandpool(docker, tmp_path)
+    assert docker.own_containers() == []
+
+
+@pytest.fixture
+def interpose():
+    """Puts a proxy between a command and its real engine."""
+    proxies = []
+
+    def start(command, **hooks):
+        proxies.append(Proxy(command.engine.socket, **hooks))
+        command.env["DOCKER_HOST"] = proxies[-1].address
+        return proxies[-1]
+
+    yield start
+    for proxy in proxies:
+        proxy.close()
