@@ -84,3 +84,10 @@ char *text_line(const char *bytes)
     buffer_free(&repaired);
     return shown.data;
 }
+
+char *text_format_line(const char *format, va_list arguments)
+{
+    char raw[4096];
+    vsnprintf(raw, sizeof raw, format, arguments);
+    return text_line(raw);
+}

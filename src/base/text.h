@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 
+#include <stdarg.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -24,6 +25,9 @@ void text_escape(const char *text, size_t size, const char *keep, struct buffer 
 
 /* A repaired and escaped copy for the caller to free, or NULL. */
 char *text_line(const char *bytes);
+
+/* The same from a format, cut to a few thousand bytes. */
+__attribute__((format(printf, 1, 0))) char *text_format_line(const char *format, va_list arguments);
 
 static inline bool text_equal(const char *left, const char *right)
 {

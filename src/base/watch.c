@@ -17,12 +17,10 @@ void watch_report(const struct watch *watch, const char *format, ...)
 {
     if (!watch->progress)
         return;
-    char raw[512];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    AUTO(free_p) char *line = text_format_line(format, arguments);
     va_end(arguments);
-    AUTO(free_p) char *line = text_line(raw);
     if (line)
         watch->progress(watch->context, line);
 }

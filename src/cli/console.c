@@ -58,12 +58,10 @@ void console_finish(void)
 
 void console_say(const char *format, ...)
 {
-    char raw[4096];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    AUTO(free_p) char *line = text_format_line(format, arguments);
     va_end(arguments);
-    AUTO(free_p) char *line = text_line(raw);
     fprintf(stderr, "%ssandpool: %s\n", line_is_open ? "\n" : "", line ? line : "out of memory");
     line_is_open = false;
 }

@@ -48,12 +48,10 @@ void result_set_status(sandpool_result *result, sandpool_status status)
 
 const char *result_line(sandpool_result *result, const char *format, ...)
 {
-    char raw[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    AUTO(free_p) char *line = text_format_line(format, arguments);
     va_end(arguments);
-    AUTO(free_p) char *line = text_line(raw);
     const char *copy = line ? arena_text(&result->arena, line) : NULL;
     return copy ? copy : "out of memory";
 }

@@ -27,7 +27,7 @@ def podman():
         socket, registries = Path(folder, "podman.sock"), Path(folder, "registries.conf")
         registries.write_text('[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n')
         env = os.environ | {"CONTAINERS_REGISTRIES_CONF": str(registries)}
-        with background(["podman", "system", "service", "--time=0", f"unix://{socket}"], env=env):
+        with background(["podman", "system", "service", "--time=0", f"unix://{socket}"], env=env, cwd=folder):
             wait_for(lambda: listens(socket), "Podman's service")
             yield from serve(Engine("podman", str(socket)))
 

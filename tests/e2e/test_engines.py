@@ -91,8 +91,8 @@ def private_services(command):
 def test_a_private_podman_service_ends_with_the_command(podman, tmp_path, ending):
     command = Sandpool(podman, tmp_path)
     without_host(command, [], os.environ["PATH"])
-    assert succeeded(command.sh("echo ran")) == "ran\n"
-    assert private_services(command) == []
+    assert command.sh("exec dd if=/dev/zero of=/dev/null bs=600M count=1")["status"] == "out_of_memory"
+    assert (private_services(command), os.listdir(tmp_path)) == ([], ["sandpool.yaml"])
     with command.started("echo ready; sleep 600", start_new_session=True) as process:
         process.stdout.readline()
         (folder,) = set(private_services(command))

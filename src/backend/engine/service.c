@@ -19,6 +19,7 @@ enum { START_TIMEOUT_MS = 60000, RETRY_MS = 5, NO_PROGRAM = 127 };
 /* The shell outlives us to clean up. Its stdin is a socket that ends when we do, and ends for us when it does. */
 static const char keeper[] = "trap 'rm -rf \"$1\"' EXIT\n"
                              "command -v podman >/dev/null || exit 127\n"
+                             "cd \"$1\" || exit\n" /* conmon leaves a file named oom in the service's folder */
                              "exec 3<&0 </dev/null\n"
                              "podman system service --time=0 \"unix://$1/podman.sock\" 3<&- & service=$!\n"
                              "(read -r _ <&3; kill $service) & watcher=$!\n"
