@@ -20,7 +20,7 @@ languages:
   python: {command: [python3, -u], extension: py, aliases: [py, py3, python3]}
   bash: {command: [bash], extension: sh, aliases: [shell]}
   sh: {command: [sh], extension: sh}
-  javascript: {command: [node], extension: js, aliases: [js, node, nodejs], comment: "//"}
+  javascript: {command: [node], extension: js, module_extension: mjs, aliases: [js, node, nodejs], comment: "//"}
   # ruby: {command: [ruby], extension: rb, aliases: [rb]}
 
 profiles:

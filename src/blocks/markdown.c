@@ -6,8 +6,10 @@
 #include "base/text.h"
 
 #include <cmark.h>
+#include <ctype.h>
 #include <sandpool/request.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #define MASK 'x'
 #define BLOCK_MARKS " \t>-+*#=_`~0123456789.)"
@@ -32,6 +34,7 @@ struct search {
     size_t line;          /* the reply's own count at that place */
     size_t closing_line;  /* in the outline: the one after the last fence's code */
     struct buffer fences; /* of struct fence, each owning its code */
+    struct fence stray;
     bool thinking;
     bool any_think_tag;
 };
@@ -51,6 +54,17 @@ static void *plain_realloc(void *memory, size_t size)
 
 static cmark_mem counted_memory = {counted_calloc, plain_realloc, free};
 
+/* Whether the line is one opening tag with indented contents. As a list item, it lets a fence in there be a fence. */
+static bool opens_indented_element(const char *line, size_t length)
+{
+    size_t indent = strspn(line, " ");
+    if (length < indent + 3 || line[indent] != '<' || !isalpha((unsigned char)line[indent + 1]) ||
+        line[length - 1] != '>')
+        return false;
+    const char *next = line + length + strspn(line + length, "\n");
+    return strspn(next, " ") >= MAX(indent + 2, 4) || (indent == 0 && *next == '\t');
+}
+
 static void make_outline(const char *text, size_t size, char *outline)
 {
     memset(outline, MASK, size);
@@ -63,9 +77,11 @@ static void make_outline(const char *text, size_t size, char *outline)
         const char *backtick = marks ? memchr(text + start + marks, '`', length - marks) : NULL;
         if (backtick)
             outline[backtick - text] = '`';
+        if (opens_indented_element(text + start, length))
+            memcpy(outline + start + strspn(text + start, " "), (const char[]){'-', ' '}, 2);
         /* Two lines with no marks mean the same to the parser as one, and cost it half. */
         const char *next = text + start + length + (start + length < size);
-        bool joins = marks == 0 && length > 0 && *next && *next != '\n' && !strchr(BLOCK_MARKS, *next);
+        bool joins = outline[start] == MASK && length > 0 && *next && !strchr(BLOCK_MARKS "\n<", *next);
         if (start + length < size && !joins)
             outline[start + length] = '\n';
     }
@@ -125,10 +141,28 @@ static void note_think_tags(struct search *search, size_t end)
     }
 }
 
+/* Notes the first line of prose that ends like an opening fence. Its writer will think that code ran. */
+static void note_stray_fence(struct search *search, size_t end)
+{
+    const char *start = search->text + search->at;
+    for (const char *place = start; !search->stray.line && !search->thinking &&
+                                    (place = memmem(place, (size_t)(search->text + end - place), "```", 3));) {
+        place += strspn(place, "`");
+        size_t length = strspn(place, TAG_LETTERS);
+        if (length == 0 || length >= sizeof search->stray.tag || place[length + strspn(place + length, " ")] != '\n')
+            continue;
+        memcpy(search->stray.tag, place, length);
+        for (search->stray.line = search->line; start < place; start++)
+            search->stray.line += *start == '\n';
+    }
+}
+
 static void pass_prose(struct search *search, size_t until_line)
 {
     while (search->outline_line < until_line && search->at < search->size) {
-        note_think_tags(search, search->at + outline_line_length(search));
+        size_t end = search->at + outline_line_length(search);
+        note_think_tags(search, end);
+        note_stray_fence(search, end);
         pass_line(search);
     }
 }
@@ -242,5 +276,5 @@ int markdown_find_fences(const char *text, size_t size, fence_fn *found, void *c
     pass_prose(&search, SIZE_MAX);
     for (size_t i = 0; i < BUFFER_COUNT(&search.fences, struct fence); i++)
         TRY(found(&BUFFER_ITEMS(&search.fences, struct fence)[i], context, error));
-    return 0;
+    return search.stray.line ? found(&search.stray, context, error) : 0;
 }

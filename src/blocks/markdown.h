@@ -8,8 +8,8 @@
 
 struct fence {
     char tag[64]; /* the language as written, without attributes; may be empty */
-    char *code;
-    size_t line; /* of the opening fence, from 1 */
+    char *code;   /* NULL for a stray: a line that looks like an opening fence and is not one */
+    size_t line;  /* of the opening fence, from 1 */
     bool closed;
     bool draft; /* inside a model's <think> tags */
 };
@@ -17,5 +17,5 @@ struct fence {
 /* The fence is valid during the call. A negative result stops the search and is returned. */
 typedef int fence_fn(const struct fence *fence, void *context, sandpool_error **error);
 
-/* Calls `found` for each fence in order. `text` comes from source_clean. */
+/* Calls `found` for each fence in order, and then for the first stray. `text` comes from source_clean. */
 int markdown_find_fences(const char *text, size_t size, fence_fn *found, void *context, sandpool_error **error);

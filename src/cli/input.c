@@ -23,7 +23,8 @@ static int read_input(const char *path, size_t limit, struct buffer *bytes, sand
 static const char *language_of_file(const char *path)
 {
     /* A .sh file is as likely to be written for bash, which runs both. */
-    static const char *const languages[][2] = {{".py", "python"}, {".sh", "bash"}, {".js", "javascript"}};
+    static const char *const languages[][2] = {
+        {".py", "python"}, {".sh", "bash"}, {".js", "javascript"}, {".mjs", "javascript"}};
     const char *extension = strrchr(path_leaf(path), '.');
     for (size_t i = 0; extension && i < COUNT(languages); i++)
         if (strcasecmp(extension, languages[i][0]) == 0)

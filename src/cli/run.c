@@ -162,6 +162,8 @@ static int report(const struct run_options *options, const sandpool_result *resu
         console_say("%s", sandpool_result_error(result));
     else if (!options->json && sandpool_result_hint(result))
         console_say("%s", sandpool_result_hint(result));
+    if (!options->json && !options->language && sandpool_result_status(result) == SANDPOOL_NO_CODE)
+        console_say("for bare code use --lang NAME, and for fences with no tag --default-lang NAME");
     /* For a person only: a script that reads stderr gets the code's own. */
     if (!options->json && !sandpool_result_error(result) && isatty(STDERR_FILENO))
         summarise_files(result, options->out);

@@ -23,6 +23,7 @@ struct language {
     struct texts aliases;
     struct texts command;
     const char *extension;
+    const char *module_extension; /* NULL for none */
     const char *comment;
 };
 

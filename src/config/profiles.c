@@ -190,6 +190,7 @@ static const struct field profile_fields[] = {
     {"tmpfs", read_tmpfs, .detail = tmpfs_fields},
     {"mounts", read_mounts, .detail = mount_fields},
     {"waive", read_choices, MEMBER(waived), .detail = waivers},
+    {"network", read_misplaced, .detail = "a sandbox has no network, and no key turns it on"},
     {0},
 };
 

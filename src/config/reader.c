@@ -145,6 +145,8 @@ static int fail_unknown_key(struct reader *reader, const yaml_node_t *key, const
     struct nearest nearest = {.typed = name, .distance = SIZE_MAX};
     AUTO(buffer_free) struct buffer valid = {0};
     for (const struct field *field = fields; field->name; field++) {
+        if (field->read == read_misplaced)
+            continue;
         buffer_append_listed(&valid, field->name);
         consider(&nearest, field->name, NULL);
         for (const struct field *inner = field->detail; field->read == read_mapping && inner->name; inner++)

@@ -59,17 +59,18 @@ typedef int pair_reader(struct reader *reader, const yaml_node_t *key, const cha
 int read_pairs(struct reader *reader, const yaml_node_t *node, const char *what, pair_reader *read, void *context);
 
 /* Field readers, each with the type of its target and of its detail. */
-field_reader read_mapping;  /* a struct; its field table */
-field_reader read_nothing;  /* for a key that is looked up with node_member, because order matters */
-field_reader read_text;     /* const char *; a text_rule or NULL */
-field_reader read_texts;    /* struct texts; a text_rule or NULL */
-field_reader read_bool;     /* bool */
-field_reader read_choice;   /* int, the index; NULL-terminated names */
-field_reader read_choices;  /* unsigned, a bit for each index; NULL-terminated names */
-field_reader read_size;     /* int64_t */
-field_reader read_duration; /* int64_t */
-field_reader read_cpus;     /* int64_t */
-field_reader read_count;    /* int64_t */
+field_reader read_mapping;   /* a struct; its field table */
+field_reader read_nothing;   /* for a key that is looked up with node_member, because order matters */
+field_reader read_misplaced; /* for a key that people try and that is not valid here; what to tell them */
+field_reader read_text;      /* const char *; a text_rule or NULL */
+field_reader read_texts;     /* struct texts; a text_rule or NULL */
+field_reader read_bool;      /* bool */
+field_reader read_choice;    /* int, the index; NULL-terminated names */
+field_reader read_choices;   /* unsigned, a bit for each index; NULL-terminated names */
+field_reader read_size;      /* int64_t */
+field_reader read_duration;  /* int64_t */
+field_reader read_cpus;      /* int64_t */
+field_reader read_count;     /* int64_t */
 
 struct text_rule {
     bool (*holds)(const char *text);

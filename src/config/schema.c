@@ -29,6 +29,7 @@ static const struct field engine_fields[] = {
 static const struct field language_fields[] = {
     {"command", read_texts, .offset = offsetof(struct language, command)},
     {"extension", read_text, offsetof(struct language, extension), .detail = &name_rule},
+    {"module_extension", read_text, offsetof(struct language, module_extension), .detail = &name_rule},
     {"aliases", read_texts, offsetof(struct language, aliases), .detail = &name_rule},
     {"comment", read_text, .offset = offsetof(struct language, comment)},
     {0},
@@ -68,6 +69,8 @@ static const struct field top_fields[] = {
     {"engine", read_mapping, offsetof(sandpool_config, engine), .detail = engine_fields},
     {"languages", .read = read_languages},
     {"profiles", .read = read_nothing},
+    {"image", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
+    {"limits", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {0},
 };
 

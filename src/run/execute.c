@@ -84,8 +84,7 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     }
     /* In the workspace, so that imports and __file__ work as usual; hidden, so that `ls` and `*` pass it over. */
     char unnamed[128];
-    snprintf(unnamed, sizeof unnamed, ".block-%zu-%.6s.%s", step->block + 1, run->result->id.text,
-             step->language->extension);
+    snprintf(unnamed, sizeof unnamed, ".block-%zu-%.6s.%s", step->block + 1, run->result->id.text, step->extension);
     const struct execution execution = {
         .command = &step->language->command,
         .path = step->filename ? step->filename : unnamed,

@@ -41,6 +41,8 @@ static const struct {
     {"File too large", FILE_SIZE},
     {"MemoryError", MEMORY},
     {"Cannot allocate memory", MEMORY},
+    {"Memory allocation", MEMORY},
+    {"failed to map segment", MEMORY},
     {"command not found", COMMAND},
 };
 

@@ -11,7 +11,7 @@ struct planning {
     sandpool_result *result;
     const struct language *default_language;
     const char *drafted; /* hints, once such a block has been skipped */
-    const char *unclosed;
+    const char *not_run;
 };
 
 static const char *allowed_languages(const struct planning *planning, struct buffer *names)
@@ -27,6 +27,19 @@ static int add_entry(sandpool_result *result, const char *language, sandpool_sta
     sandpool_block block = {.language = arena_text(&result->arena, language), .status = status, .exit_code = -1};
     buffer_append(&result->blocks, &block, sizeof block);
     return block.language && !result->blocks.failed ? 0 : fail_memory(error);
+}
+
+/* Older Node takes import, export and top-level await only in a file that is named as a module. */
+static const char *extension_for(const struct language *language, const char *code)
+{
+    for (const char *line = code; language->module_extension && *line; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        bool awaits = !strchr(" \t/*", *line) && memmem(line, length, "await ", 6) && !memmem(line, length, "async", 5);
+        if (awaits || text_starts_with(line, "import ") || text_starts_with(line, "export "))
+            return strstr(code, "require(") && awaits ? language->extension : language->module_extension;
+        line += length;
+    }
+    return language->extension;
 }
 
 static int add_step(struct planning *planning, const struct language *language, const char *code,
@@ -47,6 +60,7 @@ static int add_step(struct planning *planning, const struct language *language, 
             code = buffer_text(&source);
         }
     }
+    step.extension = extension_for(language, code);
     step.code = arena_text(&plan->arena, code);
     buffer_append(&plan->steps, &step, sizeof step);
     if (!step.code || name.failed || source.failed || plan->steps.failed)
@@ -70,13 +84,20 @@ static int add_fence(const struct fence *fence, void *context, sandpool_error **
     struct planning *planning = context;
     const struct language *language =
         *fence->tag ? language_of_tag(planning->config, fence->tag) : planning->default_language;
+    if (language && !fence->code)
+        planning->not_run = result_line(planning->result,
+                                        "The ``` on line %zu does not open a code block, so code after it was not run; "
+                                        "put each fence on a line of its own, not indented.",
+                                        fence->line);
+    if (!fence->code)
+        return 0;
     if (language && fence->closed && !fence->draft)
         return add_step(planning, language, fence->code, error);
     if (language && !fence->draft)
-        planning->unclosed = result_line(planning->result,
-                                         "The code block on line %zu has no closing fence, so it was not run; "
-                                         "send it whole, and end it with a fence at the same indentation.",
-                                         fence->line);
+        planning->not_run = result_line(planning->result,
+                                        "The code block on line %zu has no closing fence, so it was not run; "
+                                        "send it whole, and end it with a fence at the same indentation.",
+                                        fence->line);
     else if (language)
         planning->drafted = "Code inside <think> tags is not run; repeat it after the closing tag.";
     return add_entry(planning->result, language ? language->name : fence->tag, SANDPOOL_SKIPPED, error);
@@ -178,7 +199,7 @@ int plan_make(const sandpool_config *config, const sandpool_request *request, st
     struct planning planning = {.config = config, .plan = plan, .result = result};
     TRY(add_blocks(&planning, request, error));
     /* It stands unless a block that runs has something to say. */
-    result->hint = planning.unclosed;
+    result->hint = planning.not_run;
     if (plan->steps.size == 0)
         explain_no_code(&planning, request->has_markdown);
     else

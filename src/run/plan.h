@@ -9,6 +9,7 @@ struct step {
     size_t block; /* its index in the result */
     const struct language *language;
     const char *code;
+    const char *extension;
     const char *filename; /* NULL for none; not checked */
 };
 

@@ -45,6 +45,7 @@ def test_reply(sandpool, reply, stdout, blocks):
         ("Here:\n```python\nprint('cut", "line 2 has no closing fence"),
         ("Type ```sh id``` to see.\n", "python, bash, sh, javascript"),
         ("<think>\n```sh\nid\n```\n", "<think>"),
+        ("Try: ```sh\nid\n```\n", "``` on line 1 does not open a code block"),
         ("", "no code"),
     ],
 )

@@ -9,7 +9,7 @@ static int describe(const struct fence *fence, void *out, sandpool_error **error
 {
     (void)error;
     buffer_printf(out, "%zu:%s%s%s[%s]", fence->line, fence->tag, fence->closed ? "" : " open",
-                  fence->draft ? " draft" : "", fence->code);
+                  fence->draft ? " draft" : "", fence->code ? fence->code : "stray");
     return 0;
 }
 
@@ -19,7 +19,11 @@ static const char *const replies[][2] = {
     {"- a\n\t```py\n\tif a:\n\t\tb\n\t```\n", "2:py[if a:\n\tb\n]"},
     {"```{.python}\n```\n```js:a.js\n```\n```c++ x\n```\n", "1:python[]3:js[]5:c++[]"},
     {"```\n```\n", "1:[]"},
-    {"    ```py\n    indented\n    ```\n", ""},
+    {"    ```py\n    indented\n    ```\n", "1:py open[stray]"},
+    {"a\nb\nNext: ```py\nx\n```\n", "5: open[]3:py open[stray]"},
+    {"a\n<a>\n    ```py\n    if x:\n        y\n    ```\n</a>\n```sh\n```", "3:py[if x:\n    y\n]8:sh[]"},
+    {"<a>\n  <b c='d'>\n\n    ```py\n    x\n    ```\n", "4:py[x\n]"},
+    {"```html\n<ul>\n    <li>\n```\n", "1:html[<ul>\n    <li>\n]"},
     {"    ```\n    indented\n    ```\n", ""},
     {"```sh a``` b\n", ""},
     {"```py\nx", "1:py open[x\n]"},
@@ -46,7 +50,7 @@ START_TEST(fences_are_found)
 static int collect_tagged_code(const struct fence *fence, void *out, sandpool_error **error)
 {
     (void)error;
-    if (*fence->tag)
+    if (*fence->tag && fence->code)
         buffer_printf(out, "[%s]", fence->code);
     return 0;
 }
