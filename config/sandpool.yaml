@@ -47,7 +47,7 @@ profiles:
       tmp: 64m # holds HOME
       shm: 32m
       output: 1m # kept of each stream of each block: its head and its tail
-      # For each process. `none` sets no limit.
+      # For each process.
       open_files: 1024
       cpu_time: none
       address_space: none # Node does not start under one

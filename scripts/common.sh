@@ -34,7 +34,7 @@ need_packages() {
     [ ${#missing[@]} -gt 0 ] || return 0
     say "about to install with apt-get: ${missing[*]}"
     as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
 
 # Prints the program of the engine that this user can reach, or fails.

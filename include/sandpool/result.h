@@ -45,7 +45,7 @@ double sandpool_result_duration_ms(const sandpool_result *result);
 /* One sentence that a model can act on, or NULL. */
 const char *sandpool_result_hint(const sandpool_result *result);
 
-/* What went wrong when the status is SANDPOOL_ERROR, else NULL. */
+/* What went wrong on sandpool's side, or NULL. Beside a status other than SANDPOOL_ERROR, it concerns files. */
 const char *sandpool_result_error(const sandpool_result *result);
 
 /* Output is valid UTF-8 and ends in a NUL, but may hold others. `size` may be NULL. */

@@ -10,7 +10,8 @@ void image_free(struct image *image)
     buffer_free(&image->volumes);
 }
 
-int backend_open(const sandpool_config *config, const char *instance, struct backend **backend, sandpool_error **error)
+int backend_open(const sandpool_config *config, const char *instance, int cancel_fd, struct backend **backend,
+                 sandpool_error **error)
 {
-    return engine_backend_open(&config->engine, instance, backend, error);
+    return engine_backend_open(&config->engine, instance, cancel_fd, backend, error);
 }

@@ -48,12 +48,13 @@ struct backend_ops {
                       struct image *image, sandpool_error **error);
 
     /* Starts a warden inside the profile's walls, and proves those that cannot be seen from inside. */
-    int (*start)(struct backend *backend, const struct profile *profile, const struct image *image, struct link **link,
-                 sandpool_error **error);
+    int (*start)(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
+                 struct link **link, sandpool_error **error);
 
     /* Every link must have been destroyed. */
     void (*close)(struct backend *backend);
 };
 
 /* Connects to the back end that the config names. Its sandboxes are labelled with `instance`. */
-int backend_open(const sandpool_config *config, const char *instance, struct backend **backend, sandpool_error **error);
+int backend_open(const sandpool_config *config, const char *instance, int cancel_fd, struct backend **backend,
+                 sandpool_error **error);

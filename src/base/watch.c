@@ -7,9 +7,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-bool watch_cancelled(const struct watch *watch)
+bool is_cancelled(int cancel_fd)
 {
-    struct pollfd cancel = {.fd = watch->cancel_fd, .events = POLLIN};
+    struct pollfd cancel = {.fd = cancel_fd, .events = POLLIN};
     return poll(&cancel, 1, 0) > 0;
 }
 

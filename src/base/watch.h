@@ -10,7 +10,7 @@ struct watch {
     void *context;
 };
 
-bool watch_cancelled(const struct watch *watch);
+bool is_cancelled(int cancel_fd);
 
 /* The line is made printable, so arguments may be untrusted. */
 __attribute__((format(printf, 2, 3))) void watch_report(const struct watch *watch, const char *format, ...);

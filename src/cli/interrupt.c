@@ -1,6 +1,7 @@
 #include "cli/interrupt.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 
 #include <signal.h>
 
@@ -12,6 +13,11 @@ static volatile sig_atomic_t came;
 static void on_signal(int signal)
 {
     (void)signal;
+    /* Not at once, since some programs send one signal twice. */
+    static int64_t first;
+    if (came && clock_now() - first > 1000000)
+        _exit(128 + SIGINT);
+    first = came ? first : clock_now();
     came = true;
     sandpool_request_cancel(target);
 }

@@ -160,7 +160,7 @@ static int report(const struct run_options *options, const sandpool_result *resu
     }
     if (sandpool_result_error(result))
         console_say("%s", sandpool_result_error(result));
-    else if (!options->json && sandpool_result_hint(result))
+    if (!options->json && sandpool_result_hint(result) && sandpool_result_status(result) != SANDPOOL_ERROR)
         console_say("%s", sandpool_result_hint(result));
     if (!options->json && !options->language && sandpool_result_status(result) == SANDPOOL_NO_CODE)
         console_say("for bare code use --lang NAME, and for fences with no tag --default-lang NAME");

@@ -54,7 +54,7 @@ static const struct field limit_fields[] = {
     {"tmp", read_size, LIMIT(tmp), .min = MIB, .max = TIB},
     {"shm", read_size, LIMIT(shm), .min = 64 * KIB, .max = TIB},
     {"output", read_size, LIMIT(output), .min = KIB, .max = 4 * MIB},
-    {"open_files", read_count, LIMIT(open_files), .max = 1 << 20},
+    {"open_files", read_count, LIMIT(open_files), .min = 16, .max = 1 << 20},
     {"cpu_time", read_duration, LIMIT(cpu_time), .max = 365 * DAY_MS},
     {"address_space", read_size, LIMIT(address_space), .max = 128 * TIB},
     {"file_size", read_size, LIMIT(file_size), .max = TIB},

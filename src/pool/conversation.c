@@ -7,10 +7,12 @@
 
 /* A warden has little to say while it is being sent something. */
 enum { MAX_UNREAD = 2 * FRAME_MAX_PAYLOAD };
+enum { GRACE_MS = 2000 };
 
 void conversation_allow(struct conversation *conversation, int64_t milliseconds)
 {
     conversation->deadline = clock_after_ms(milliseconds);
+    conversation->had_grace = false;
 }
 
 int conversation_fail_protocol(struct conversation *conversation, sandpool_error **error)
@@ -61,6 +63,11 @@ static int advance(struct conversation *conversation, int cancel_fd, sandpool_er
 {
     int moved = transfer(conversation, error);
     TRY(moved);
+    /* It may be this process that stood still, as under Ctrl-Z, with the answer waiting. */
+    if (clock_now() >= conversation->deadline && !conversation->had_grace) {
+        conversation_allow(conversation, GRACE_MS);
+        conversation->had_grace = true;
+    }
     if (clock_now() >= conversation->deadline) {
         conversation->broken = true;
         return fail(error, SANDPOOL_E_SANDBOX,

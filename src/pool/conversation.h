@@ -9,6 +9,7 @@ struct conversation {
     struct inbox inbox;
     struct buffer outbox; /* write frames here; they leave during the next call below */
     int64_t deadline;
+    bool had_grace;
     bool broken; /* after any failure: the two ends may be out of step */
 };
 

@@ -10,11 +10,6 @@
 /* The slowest transfer that is still waited for. */
 enum { SLOWEST_BYTES_PER_MS = 256 };
 
-static bool is_cancelled(int cancel_fd)
-{
-    return watch_cancelled(&(struct watch){.cancel_fd = cancel_fd});
-}
-
 static int send_from_memory(struct conversation *conversation, struct payload payload, sandpool_error **error)
 {
     for (size_t at = 0; at < payload.size; at += FRAME_CHUNK) {

@@ -38,10 +38,10 @@ const sandpool_config *pool_config(const sandpool_pool *pool)
     return pool->config;
 }
 
-static int connect_once(sandpool_pool *pool, sandpool_error **error)
+static int connect_once(sandpool_pool *pool, int cancel_fd, sandpool_error **error)
 {
     pthread_mutex_lock(&pool->lock);
-    int result = pool->backend ? 0 : backend_open(pool->config, pool->instance.text, &pool->backend, error);
+    int result = pool->backend ? 0 : backend_open(pool->config, pool->instance.text, cancel_fd, &pool->backend, error);
     pthread_mutex_unlock(&pool->lock);
     return result;
 }
@@ -49,10 +49,8 @@ static int connect_once(sandpool_pool *pool, sandpool_error **error)
 int pool_acquire(sandpool_pool *pool, const struct profile *profile, const struct watch *watch,
                  struct sandbox **sandbox, sandpool_error **error)
 {
-    TRY(connect_once(pool, error));
+    TRY(connect_once(pool, watch->cancel_fd, error));
     AUTO(image_free) struct image image = {0};
     TRY(pool->backend->ops->find_image(pool->backend, profile, watch, &image, error));
-    if (watch_cancelled(watch))
-        return fail_cancelled(error);
-    return sandbox_start(pool->backend, profile, &image, sandbox, error);
+    return sandbox_start(pool->backend, profile, &image, watch->cancel_fd, sandbox, error);
 }

@@ -40,13 +40,13 @@ static int receive_report(struct conversation *conversation, struct observation 
     return conversation_fail_protocol(conversation, error);
 }
 
-static int set_up(struct sandbox *sandbox, const struct image *image, sandpool_error **error)
+static int set_up(struct sandbox *sandbox, const struct image *image, int cancel_fd, sandpool_error **error)
 {
     struct conversation *conversation = &sandbox->conversation;
     struct frame frame;
     conversation_allow(conversation, SANDBOX_PATIENCE_MS);
     setup_write(sandbox->profile, image, &conversation->outbox);
-    TRY(conversation_receive(conversation, -1, &frame, error));
+    TRY(conversation_receive(conversation, cancel_fd, &frame, error));
     if (frame.type != FRAME_HELLO || frame.size != sizeof WIRE_MAGIC ||
         memcmp(frame.bytes, WIRE_MAGIC, frame.size) != 0)
         return conversation_fail_protocol(conversation, error);
@@ -67,7 +67,7 @@ static int set_up(struct sandbox *sandbox, const struct image *image, sandpool_e
     return 0;
 }
 
-int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image,
+int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
                   struct sandbox **sandbox, sandpool_error **error)
 {
     AUTO(sandbox_destroy_p) struct sandbox *made = calloc(1, sizeof *made);
@@ -75,8 +75,8 @@ int sandbox_start(struct backend *backend, const struct profile *profile, const 
         return fail_memory(error);
     made->profile = profile;
     buffer_append_text(&made->image_name, buffer_text(&image->name));
-    TRY(backend->ops->start(backend, profile, image, &made->conversation.link, error));
-    TRY(set_up(made, image, error));
+    TRY(backend->ops->start(backend, profile, image, cancel_fd, &made->conversation.link, error));
+    TRY(set_up(made, image, cancel_fd, error));
     *sandbox = TAKE(made);
     return 0;
 }

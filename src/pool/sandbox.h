@@ -13,7 +13,7 @@ struct sandbox {
 };
 
 /* The profile must outlive the sandbox. */
-int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image,
+int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
                   struct sandbox **sandbox, sandpool_error **error);
 
 /* Accepts NULL. */

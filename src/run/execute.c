@@ -132,7 +132,7 @@ int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const
     struct run run = {.sandbox = sandbox, .request = request, .plan = plan, .result = result};
     size_t count = BUFFER_COUNT(&plan->steps, struct step);
     for (size_t i = 0; i < count && result->status == SANDPOOL_OK; i++) {
-        if (watch_cancelled(&request->watch))
+        if (is_cancelled(request->watch.cancel_fd))
             return fail_cancelled(error);
         TRY(run_and_record(&run, &BUFFER_ITEMS(&plan->steps, struct step)[i], count - i, error));
     }

@@ -33,7 +33,10 @@ static void execute_and_collect(struct sandbox *sandbox, const sandpool_request 
     int executed = execute_plan(sandbox, request, plan, result, &cause);
     if (executed != SANDPOOL_E_CANCELLED && !sandbox->conversation.broken)
         returned_collect(sandbox, request, folder, result, cause ? NULL : &cause);
-    if (cause)
+    /* A file that did not come back must not hide how the code itself failed. */
+    if (cause && executed == 0 && result->status != SANDPOOL_OK)
+        result->error = result_line(result, "%s", sandpool_error_message(cause));
+    else if (cause)
         result_set_error(result, cause);
 }
 
@@ -59,8 +62,10 @@ int sandpool_run(sandpool_pool *pool, const sandpool_request *request, sandpool_
     made->keeps_files = request->keep_files;
     made->agent = request->agent ? result_line(made, "%s", request->agent) : NULL;
     TRY(plan_make(pool_config(pool), request, &plan, made, error));
-    if (plan.steps.size > 0)
-        TRY(run_plan(pool, request, &plan, made, error));
+    int ran = plan.steps.size > 0 ? run_plan(pool, request, &plan, made, error) : 0;
+    /* Whatever a cancel cut short, the cancel is the cause. */
+    if (ran < 0)
+        return is_cancelled(request->watch.cancel_fd) ? fail_cancelled(error) : ran;
     *result = TAKE(made);
     return 0;
 }

@@ -140,7 +140,8 @@ static struct outcome execute(const struct settings *settings, char **command, i
         outcome = supervise(outputs, clock_after_ms(timeout_ms));
     }
     drain(outputs);
-    return outcome;
+    int failure = launch_failure();
+    return failure < 0 ? (struct outcome){ENDING_NOT_STARTED, -failure} : outcome;
 }
 
 static void report(struct outcome outcome, uint64_t oom_kills)

@@ -32,6 +32,9 @@ static char own_oom_score[16];
 
 int confine_warden(void)
 {
+    /* Blocks would inherit a signal that the engine ignores. Not sigaction, which refuses those that libc reserves. */
+    for (int signal = 1; signal < NSIG; signal++)
+        syscall(SYS_rt_sigaction, signal, (const long[4]){0}, NULL, sizeof(uint64_t));
     /* Once the warden is not dumpable, it cannot open this file for writing either. */
     oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
     if (oom_score >= 0 && read(oom_score, own_oom_score, sizeof own_oom_score - 1) <= 0)

@@ -6,6 +6,9 @@
 
 #include <fcntl.h>
 
+/* A failure comes back on a pipe that exec closes, where the code cannot imitate it. */
+static int failures = -1;
+
 /* Returns only on failure. */
 static int become(const struct settings *settings, char **command, const int streams[3])
 {
@@ -20,11 +23,11 @@ static int become(const struct settings *settings, char **command, const int str
 
 pid_t launch(const struct settings *settings, char **command, const int streams[3])
 {
-    /* A failure comes back on a pipe that exec closes, where the code cannot imitate it. */
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    close_p(&failures);
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return -errno;
-    AUTO(close_p) int failures = ends[0];
+    failures = ends[0];
     pid_t pid = confine_fork();
     if (pid == 0) {
         int failure = become(settings, command, streams);
@@ -32,6 +35,12 @@ pid_t launch(const struct settings *settings, char **command, const int streams[
         _exit(127);
     }
     close(ends[1]);
+    return pid;
+}
+
+int launch_failure(void)
+{
+    AUTO(close_p) int pipe = TAKE_FD(failures);
     int failure = 0;
-    return read(failures, &failure, sizeof failure) == sizeof failure ? failure : pid;
+    return pipe >= 0 && read(pipe, &failure, sizeof failure) == sizeof failure ? failure : 0;
 }

@@ -5,5 +5,9 @@
 
 #include <sys/types.h>
 
-/* `streams` are its stdin, stdout and stderr, and stay the caller's. Gives the pid or -errno. */
+/* `streams` are its stdin, stdout and stderr, and stay the caller's. Gives the pid or -errno.
+ * It does not wait for the program to start, since an earlier block's process could stop it on the way. */
 pid_t launch(const struct settings *settings, char **command, const int streams[3]);
+
+/* Once the last process launched has ended: the -errno that kept its program from starting, or 0. */
+int launch_failure(void);

@@ -57,7 +57,7 @@ def background(argv, **options):
 def busybox_tar():
     """Busybox, the probe and a setuid copy of it, and a folder that anyone may write. No libc, /tmp or /etc."""
     packed = io.BytesIO()
-    applets = subprocess.check_output(["/bin/busybox", "--list"], text=True).split()
+    applets = subprocess.check_output([BUILD / "tools/busybox", "--list"], text=True).split()
     with tarfile.open(fileobj=packed, mode="w") as tar:
 
         def add(name, kind, mode, data=b"", target=""):
@@ -67,7 +67,7 @@ def busybox_tar():
 
         add("bin", tarfile.DIRTYPE, 0o755)
         add("open", tarfile.DIRTYPE, 0o777)
-        add("bin/busybox", tarfile.REGTYPE, 0o755, Path("/bin/busybox").read_bytes())
+        add("bin/busybox", tarfile.REGTYPE, 0o755, (BUILD / "tools/busybox").read_bytes())
         add("bin/probe", tarfile.REGTYPE, 0o755, (BUILD / "probe").read_bytes())
         add("bin/setuid-probe", tarfile.REGTYPE, 0o4755, (BUILD / "probe").read_bytes())
         for applet in set(applets) - {"busybox"}:

@@ -9,6 +9,8 @@ import signal
 import ssl
 import subprocess
 import tempfile
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -199,7 +201,7 @@ def registry(tmp_path):
     config = {"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": f"127.0.0.1:{port}"}}
     (tmp_path / "registry.yml").write_text(json.dumps(config))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with background(["docker-registry", "serve", tmp_path / "registry.yml"], **quiet):
+    with background([BUILD / "tools/docker-registry", "serve", tmp_path / "registry.yml"], **quiet):
         wait_for(lambda: listens(("127.0.0.1", port)), "the registry")
         yield f"127.0.0.1:{port}"
 
@@ -269,6 +271,30 @@ def test_ctrl_c_before_the_block_runs_nothing(once, interpose, route):
     with once.started("echo ran") as process:
         started.append(process)
         assert (process.communicate(timeout=60)[0], process.returncode) == (b"", 130)
+
+
+@pytest.mark.parametrize("route", ["/_ping", "/images/", "/attach", "/start"])
+def test_ctrl_c_works_while_the_engine_hangs(once, interpose, route):
+    released = threading.Event()
+
+    def hang(request):
+        return released.wait(120) and b"" if route in request.path else None
+
+    proxy = interpose(once, on_request=hang)
+    with once.started("echo ran") as process:
+        wait_for(lambda: any(route in request for request in proxy.requests), "the request")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(9) == 130
+    released.set()
+
+
+def test_a_command_that_was_suspended_past_its_deadline_gets_its_result(once):
+    with once.started("echo ready; sleep 1; echo done", "--timeout", "3") as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(24)
+        process.send_signal(signal.SIGCONT)
+        assert (process.stdout.read(), process.wait(60)) == (b"done\n", 0)
 
 
 @pytest.mark.parametrize("script", ["sleep 600", "yes"])

@@ -104,6 +104,12 @@ def test_what_is_past_a_limit_costs_no_other_file(once, script):
     assert (result["status"], paths(result), result["files_omitted"]) == ("error", ["plain"], 1)
 
 
+def test_a_file_left_out_does_not_hide_the_codes_failure(once):
+    result = once.sh("truncate -s 1000G sparse; exit 3")
+    assert (result["status"], result["exit_code"], result["files_omitted"]) == ("failed", 3, 1)
+    assert "not returned" in result["error"]
+
+
 def test_bad_files_are_refused_before_any_code_runs(once):
     (once.folder / "b").mkdir()
     for name in ("x", "b/x"):

@@ -39,6 +39,7 @@ PROGRAMS = {
     "own script": ("bash", "echo -e '#!/bin/sh\\necho made' > tool; chmod +x tool; ./tool", "made\n"),
     "moves and devices": ("bash", "mkdir a b; touch a/f; ln a/f b/g; mv a b; ls b/a >/dev/stdout 2>/dev/null", "f\n"),
     "orphans": ("bash", "for _ in {1..150}; do (sleep 0.001 &); sleep 0.01; done; echo reaped", "reaped\n"),
+    "signals": ("sh", "exec grep -E 'SigIgn|SigBlk' /proc/self/status", f"SigBlk:\t{0:016}\nSigIgn:\t{0:016}\n"),
     "broken pipe": ("bash", "yes | head -1", "y\n"),
 }
 
@@ -123,6 +124,16 @@ def test_a_block_starts_though_earlier_ones_took_every_pid(once):
         "            if os.fork() == 0: time.sleep(600)\n        except OSError: time.sleep(0.0001)\ntime.sleep(1)"
     )
     assert succeeded(once.run(fenced(("python", fill), ("sh", "echo one"), ("sh", "echo two")))) == "one\ntwo\n"
+
+
+def test_a_block_that_is_stopped_as_it_starts_still_times_out(once):
+    once.configure(limits={"cpus": 2})
+    stop_next = (
+        "import os, time\nif os.fork() == 0:\n    while True:\n        try: os.kill(os.getpid() + 1, 19)\n"
+        "        except OSError: pass\ntime.sleep(0.2)"
+    )
+    result = once.run(fenced(("python", stop_next), ("sh", "sleep 60")), "--timeout", "3")
+    assert statuses(result) == ["ok", "timeout"]
 
 
 def test_a_block_starts_though_every_disk_is_full(sandpool):

@@ -48,6 +48,12 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
+static int on_progress(void *engine, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    (void)a, (void)b, (void)c, (void)d;
+    return is_cancelled(((const struct engine *)engine)->cancel_fd);
+}
+
 static void use_certificate(CURL *curl, CURLoption option, const char *folder, const char *name)
 {
     AUTO(buffer_free) struct buffer path = {0};
@@ -75,6 +81,9 @@ static CURL *new_handle(const struct engine *engine, const char *url)
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, engine);
     if (*engine->socket)
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, engine->socket);
     else
@@ -137,23 +146,15 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context)
     return size;
 }
 
-static int on_progress(void *watch, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
-{
-    (void)a, (void)b, (void)c, (void)d;
-    return watch_cancelled(watch);
-}
-
 static void set_time_limits(CURL *curl, const struct api_request *request)
 {
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)request->must_finish);
     if (!request->receive) {
         curl_easy_setopt(curl, CURLOPT_TIMEOUT, request->timeout_s ? request->timeout_s : USUAL_TIMEOUT_S);
         return;
     }
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_TIMEOUT_S);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, request->watch);
 }
 
 static int exchange_at(const struct engine *engine, const char *url, const struct api_request *request,
@@ -245,6 +246,7 @@ int api_connect(const struct engine *engine, CURL **connection, sandpool_error *
         return fail_memory(error);
     curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
     TRY(perform(engine, curl, error));
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);
     *connection = TAKE(curl);
     return 0;
 }

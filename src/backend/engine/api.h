@@ -18,6 +18,7 @@ struct engine {
     char certificates[PATH_MAX]; /* the folder; empty for none */
     int minor_version;           /* of API 1.x; 0 until negotiated */
     bool is_podman;
+    int cancel_fd; /* calls end early once it is readable; -1 for never. Each operation has a copy with its own */
 };
 
 struct api_request {
@@ -25,11 +26,11 @@ struct api_request {
     const struct buffer *body;
     const char *content_type; /* NULL for JSON */
     long timeout_s;           /* 0 for the usual */
+    bool must_finish;         /* even when cancelled, or a container could be left behind */
 
-    /* For a long reply: takes a successful body piece by piece, with no time limit but `watch`'s cancel. */
+    /* For a long reply: takes a successful body piece by piece, with no time limit while pieces keep coming. */
     void (*receive)(void *context, const char *bytes, size_t size);
     void *context;
-    const struct watch *watch;
 };
 
 /* Start with a zeroed one. */

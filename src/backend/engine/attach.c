@@ -36,8 +36,9 @@ ssize_t attach_send(struct attachment *attachment, const char *bytes, size_t siz
 
 static bool await(const struct attachment *attachment, short event, int64_t deadline)
 {
-    poll(&(struct pollfd){.fd = attachment->fd, .events = event}, 1, clock_ms_until(deadline));
-    return clock_now() < deadline;
+    struct pollfd polls[] = {{.fd = attachment->fd, .events = event}, {.fd = attachment->cancel_fd, .events = POLLIN}};
+    poll(polls, COUNT(polls), clock_ms_until(deadline));
+    return clock_now() < deadline && !polls[1].revents;
 }
 
 static bool send_request(struct attachment *attachment, const struct container *container, int64_t deadline)
@@ -87,6 +88,7 @@ int attach_open(struct attachment *attachment, const struct container *container
 {
     TRY(api_connect(container->engine, &attachment->connection, error));
     curl_easy_getinfo(attachment->connection, CURLINFO_ACTIVESOCKET, &attachment->fd);
+    attachment->cancel_fd = container->engine->cancel_fd;
     int64_t deadline = clock_after_ms(REPLY_TIMEOUT_MS);
     if (!send_request(attachment, container, deadline) || !receive_until(attachment, "\r\n\r\n", deadline) ||
         !text_starts_with(attachment->early.data, "HTTP/1."))

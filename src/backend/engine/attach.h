@@ -11,6 +11,7 @@ enum { ATTACH_HEADER = 8 };
 struct attachment {
     CURL *connection;
     int fd;
+    int cancel_fd;       /* while opening */
     struct buffer early; /* what arrived with the reply's headers */
     uint8_t header[ATTACH_HEADER];
     size_t header_size;

@@ -51,7 +51,15 @@ DEFINE_RELEASE(struct link, link_destroy)
 
 static const struct link_ops link_ops = {link_receive, link_send, link_last_words, link_destroy};
 
-static int start_once(const struct spec *spec, struct link **link, sandpool_error **error)
+static struct engine cancellable(const struct engine_backend *own, int cancel_fd)
+{
+    struct engine engine = own->engine;
+    engine.cancel_fd = cancel_fd;
+    return engine;
+}
+
+static int start_once(struct engine_backend *backend, const struct spec *spec, struct link **link,
+                      sandpool_error **error)
 {
     struct engine_link *own = calloc(1, sizeof *own);
     if (!own)
@@ -64,34 +72,37 @@ static int start_once(const struct spec *spec, struct link **link, sandpool_erro
     TRY(container_check(&own->container, spec->profile->runtime, error));
     TRY(attach_open(&own->attachment, &own->container, error));
     TRY(container_start(&own->container, error));
+    own->container.engine = &backend->engine;
     *made = (struct link){.ops = &link_ops, .fd = own->attachment.fd};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
     *link = TAKE(made);
     return 0;
 }
 
-static int start(struct backend *backend, const struct profile *profile, const struct image *image, struct link **link,
-                 sandpool_error **error)
+static int start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
+                 struct link **link, sandpool_error **error)
 {
     struct engine_backend *own = (struct engine_backend *)backend;
-    const struct spec spec = {&own->engine, profile, image, own->instance, own->volume};
+    const struct engine engine = cancellable(own, cancel_fd);
+    const struct spec spec = {&engine, profile, image, own->instance, own->volume};
     int exists = volume_exists(&spec, error);
     TRY(exists);
     /* Looking inside the volume costs a container, so it is taken to be full until a start fails. */
     AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
-    if (exists && start_once(&spec, link, &first) == 0)
+    if (exists && start_once(own, &spec, link, &first) == 0)
         return 0;
     if (first && !strstr(sandpool_error_message(first), WIRE_KIT))
         return fail_with(error, &first);
     TRY(volume_install(&spec, error));
-    return start_once(&spec, link, error);
+    return start_once(own, &spec, link, error);
 }
 
 static int find_image(struct backend *backend, const struct profile *profile, const struct watch *watch,
                       struct image *image, sandpool_error **error)
 {
     struct engine_backend *own = (struct engine_backend *)backend;
-    return image_find(&own->engine, profile->image, own->settings->pull, watch, image, error);
+    const struct engine engine = cancellable(own, watch->cancel_fd);
+    return image_find(&engine, profile->image, own->settings->pull, watch, image, error);
 }
 
 static void close_backend(struct backend *backend)
@@ -104,8 +115,8 @@ DEFINE_RELEASE(struct backend, close_backend)
 
 static const struct backend_ops backend_ops = {find_image, start, close_backend};
 
-int engine_backend_open(const struct engine_settings *settings, const char *instance, struct backend **backend,
-                        sandpool_error **error)
+int engine_backend_open(const struct engine_settings *settings, const char *instance, int cancel_fd,
+                        struct backend **backend, sandpool_error **error)
 {
     struct engine_backend *own = calloc(1, sizeof *own);
     if (!own)
@@ -115,7 +126,9 @@ int engine_backend_open(const struct engine_settings *settings, const char *inst
     own->settings = settings;
     snprintf(own->instance, sizeof own->instance, "%s", instance);
     snprintf(own->volume, sizeof own->volume, "sandpool-warden-" KIT_ARCHITECTURE "-%s", kit_hash());
+    own->engine.cancel_fd = cancel_fd;
     TRY(engine_discover(settings, &own->engine, &own->service, error));
+    own->engine.cancel_fd = -1;
     *backend = TAKE(made);
     return 0;
 }

@@ -12,7 +12,7 @@ int container_create(struct container *container, const struct buffer *spec, san
 {
     snprintf(container->name, sizeof container->name, "sandpool-%.16s", id_random().text);
     AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(container->engine, (struct api_request){"POST", .body = spec}, &reply, error,
+    TRY(api_call(container->engine, (struct api_request){"POST", .body = spec, .must_finish = true}, &reply, error,
                  "/containers/create?name=%s", container->name));
     return api_check(container->engine, &reply, "create a container", error);
 }
@@ -56,7 +56,8 @@ void container_remove(struct container *container)
     /* The engine's own removal may be under way, and then ours is refused until it has finished. */
     for (int tries = 0; *container->name && tries < REMOVE_TRIES; tries++) {
         AUTO(api_reply_free) struct api_reply reply = {0};
-        if (api_call(container->engine, (struct api_request){"DELETE", .timeout_s = REMOVE_TIMEOUT_S}, &reply, NULL,
+        if (api_call(container->engine,
+                     (struct api_request){"DELETE", .timeout_s = REMOVE_TIMEOUT_S, .must_finish = true}, &reply, NULL,
                      "/containers/%s?force=1&v=1", container->name) < 0 ||
             (reply.status != 409 && reply.status != 500))
             break;

@@ -15,7 +15,7 @@ static int use_socket(const char *path, struct engine *engine, sandpool_error **
                     "no permission to use the engine's socket %s; join the group that owns it "
                     "(sudo usermod -aG docker \"$USER\", then log in again), or use rootless Podman",
                     path);
-    *engine = (struct engine){.origin = "http://localhost"};
+    *engine = (struct engine){.origin = "http://localhost", .cancel_fd = engine->cancel_fd};
     snprintf(engine->socket, sizeof engine->socket, "%s", path);
     snprintf(engine->address, sizeof engine->address, "unix://%s", path);
     return api_negotiate(engine, error);
@@ -37,7 +37,7 @@ static int use_tcp(const struct engine_settings *settings, const char *authority
     int length = (int)strcspn(authority, "/");
     const char *colon = memrchr(authority, ':', (size_t)length);
     bool has_port = colon && !strchr(colon, ']');
-    *engine = (struct engine){0};
+    *engine = (struct engine){.cancel_fd = engine->cancel_fd};
     snprintf(engine->address, sizeof engine->address, "%s", settings->host);
     snprintf(engine->certificates, sizeof engine->certificates, "%s", buffer_text(&folder));
     snprintf(engine->origin, sizeof engine->origin, "%s://%.*s%s", tls ? "https" : "http", length, authority,
@@ -98,7 +98,7 @@ static int search(const struct engine_settings *settings, struct engine *engine,
         if ((access(path, F_OK) == 0 || errno == EACCES) && use_socket(path, engine, first ? NULL : &first) == 0)
             return 0;
     }
-    TRY(service_start(service, error));
+    TRY(service_start(engine->cancel_fd, service, error));
     if (*service)
         return use_socket(service_socket(*service), engine, error);
     if (first)

@@ -6,6 +6,6 @@
 #include "config/config.h"
 
 /* Tries the named host and nothing else; or with none, the sockets in order and then the podman program.
- * Sets `service` if it started one, which the caller stops even after a failure. */
+ * Sets `service` if it started one, which the caller stops even after a failure. Keeps the engine's cancel_fd. */
 int engine_discover(const struct engine_settings *settings, struct engine *engine, struct service **service,
                     sandpool_error **error);

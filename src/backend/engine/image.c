@@ -64,9 +64,8 @@ static int pull_image(const struct engine *engine, const char *name, const struc
     AUTO(pull_free) struct pull pull = {.watch = watch};
     AUTO(api_reply_free) struct api_reply reply = {0};
     /* With no tag, Docker would pull every tag. */
-    TRY(api_call(engine, (struct api_request){"POST", .receive = receive_pull, .context = &pull, .watch = watch},
-                 &reply, error, "/images/create?fromImage=%s%s", name,
-                 strchr(path_leaf(name), ':') ? "" : "&tag=latest"));
+    TRY(api_call(engine, (struct api_request){"POST", .receive = receive_pull, .context = &pull}, &reply, error,
+                 "/images/create?fromImage=%s%s", name, strchr(path_leaf(name), ':') ? "" : "&tag=latest"));
     receive_pull(&pull, "\n", 1);
     if (reply.status == 200 && pull.failure.size == 0)
         return 0;

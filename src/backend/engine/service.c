@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/watch.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -94,7 +95,7 @@ static int explain_exit(struct service *service, sandpool_error **error)
                 size > 0 ? (int)size - (log[size - 1] == '\n') : 0, log);
 }
 
-int service_start(struct service **service, sandpool_error **error)
+int service_start(int cancel_fd, struct service **service, sandpool_error **error)
 {
     AUTO(service_stop_p) struct service *made = malloc(sizeof *made);
     if (!made)
@@ -105,6 +106,8 @@ int service_start(struct service **service, sandpool_error **error)
     for (int64_t deadline = clock_after_ms(START_TIMEOUT_MS); !listens(made);) {
         if (poll(&(struct pollfd){.fd = made->lifeline, .events = POLLIN}, 1, RETRY_MS) > 0)
             return explain_exit(made, error);
+        if (is_cancelled(cancel_fd))
+            return fail_cancelled(error);
         if (clock_now() > deadline)
             return fail(error, SANDPOOL_E_ENGINE,
                         "'podman system service' did not listen within a minute; check that 'podman info' works");

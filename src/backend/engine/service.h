@@ -7,7 +7,7 @@
 struct service;
 
 /* Returns once it listens. Succeeds and leaves `service` unset if there is no podman program. */
-int service_start(struct service **service, sandpool_error **error);
+int service_start(int cancel_fd, struct service **service, sandpool_error **error);
 
 const char *service_socket(const struct service *service);
 

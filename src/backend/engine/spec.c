@@ -41,6 +41,8 @@ static void put_mount(struct json_writer *json, const char *type, const char *so
     json_put_text(json, "Source", source);
     json_put_text(json, "Target", target);
     json_put_bool(json, "ReadOnly", read_only);
+    if (text_equal(type, "volume"))
+        json_put_literal(json, "VolumeOptions", "{\"NoCopy\":true}");
     json_close(json, '}');
 }
 
