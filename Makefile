@@ -3,7 +3,8 @@
 # make test    sets up what is missing, and runs every test
 # make lint    runs the formatters' checks, the linters and the type checker
 # make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
-# make bench   measures a cold run against docker run
+# make bench   measures speed and memory beside other executors
+# make soak    runs 20,000 requests while sandboxes are killed and the engine restarts
 
 BUILD ?= build
 VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
@@ -16,10 +17,11 @@ LANGUAGE = -std=c17 -D_GNU_SOURCE -Iinclude -Isrc -I$(BUILD)/generated $(shell p
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -fstack-clash-protection -fPIC -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
+CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks backend backend/* pool run,src/$(part)/*.c))
-CLI_SOURCES := $(wildcard src/cli/*.c)
+CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/server/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 KIT := $(BUILD)/warden $(wildcard src/warden/python/*.py)
@@ -29,15 +31,15 @@ SHELL_FILES = .ci/run $(wildcard scripts/* images/make-*)
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image bench clean test-programs have-libraries
+.PHONY: all demo test lint format image bench soak clean test-programs have-libraries
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-print-directory
 
 all: $(BUILD)/sandpool $(BUILD)/libsandpool.so $(BUILD)/sandpool.pc $(BUILD)/run_reply
 
 have-libraries:
-	@pkg-config --exists $(PACKAGES) libseccomp || { echo "sandpool needs the development files of $(PACKAGES), \
-	libseccomp and libunistring, and a static libc. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
+	@pkg-config --exists $(PACKAGES) libmicrohttpd libseccomp || { echo "sandpool needs the development files of $(PACKAGES), \
+	libmicrohttpd, libseccomp and libunistring, and a static libc. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
 
 $(BUILD)/plain/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
@@ -48,6 +50,11 @@ $(BUILD)/sanitized/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
 	@echo "cc $< (sanitized)"
 	@$(COMPILE) $(SANITIZE) -c $< -o $@
+
+$(BUILD)/threads/%.o: %.c | have-libraries
+	@mkdir -p $(@D)
+	@echo "cc $< (for ThreadSanitizer)"
+	@$(COMPILE) -O1 -U_FORTIFY_SOURCE -fsanitize=thread -c $< -o $@
 
 $(BUILD)/generate-filter: $(call objects,plain,src/warden/filter/generate.c)
 	@$(LINK) $^ $(shell pkg-config --libs libseccomp) -o $@
@@ -64,11 +71,11 @@ $(BUILD)/generated/kit.inc: $(KIT)
 	@printf '#define KIT_WARDEN "%s"\n#define KIT_HASH "%.16s"\n' $< "$$(cat $^ | sha256sum)" >$@
 
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
-$(foreach kind,plain sanitized,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
-$(foreach kind,plain sanitized,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
+$(foreach kind,plain sanitized threads,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
+$(foreach kind,plain sanitized threads,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
 
 $(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
-	@$(LINK) -pie $^ $(LIBRARIES) -o $@
+	@$(LINK) -pie $^ $(CLI_LIBRARIES) -o $@
 
 $(BUILD)/libsandpool.so.0: $(call objects,plain,$(LIBRARY_SOURCES)) src/libsandpool.map
 	@$(LINK) -shared -Wl,-soname,$(@F),--version-script,src/libsandpool.map,-z,defs $(filter %.o,$^) $(LIBRARIES) -o $@
@@ -84,7 +91,10 @@ $(BUILD)/run_reply: examples/run_reply.c $(BUILD)/libsandpool.so
 	@$(LINK) -std=c17 $(WARNINGS) -Iinclude $< -L$(BUILD) -lsandpool -Wl,-rpath,'$$ORIGIN' -o $@
 
 $(BUILD)/sandpool-sanitized: $(call objects,sanitized,$(CLI_SOURCES) $(LIBRARY_SOURCES))
-	@$(LINK) $(SANITIZE) $^ $(LIBRARIES) -o $@
+	@$(LINK) $(SANITIZE) $^ $(CLI_LIBRARIES) -o $@
+
+$(BUILD)/sandpool-threads: $(call objects,threads,$(CLI_SOURCES) $(LIBRARY_SOURCES))
+	@$(LINK) -fsanitize=thread $^ $(CLI_LIBRARIES) -o $@
 
 $(BUILD)/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES) $(LIBRARY_SOURCES))
 	@$(LINK) $(SANITIZE) $^ $(LIBRARIES) $(shell pkg-config --libs check) -o $@
@@ -92,7 +102,7 @@ $(BUILD)/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES) $(LIBRARY_SOURCES)
 $(BUILD)/probe: $(call objects,plain,tests/e2e/probe.c)
 	@$(LINK) -static $^ -o $@
 
-test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/unit-tests $(BUILD)/probe
+test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/unit-tests $(BUILD)/probe
 
 demo:
 	@scripts/setup demo
@@ -105,10 +115,16 @@ test:
 	$(BUILD)/unit-tests
 	@scripts/with-engines .venv/bin/pytest $(PYTEST_ARGS)
 
-bench:
+soak:
 	@scripts/setup test
 	@$(MAKE) -s $(JOBS) all
-	@scripts/with-engines .venv/bin/python tests/bench/cold.py
+	@scripts/with-engines .venv/bin/python tests/e2e/soak.py
+
+bench:
+	@scripts/setup bench
+	@$(MAKE) -s $(JOBS) all
+	@scripts/with-engines .venv/bench/bin/python tests/bench/cold.py
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py
 
 image:
 	@images/make-executor $(ENGINE)

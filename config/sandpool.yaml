@@ -14,6 +14,20 @@ engine:
   # When to pull an image: missing, never or always.
   pull: missing
 
+# For `sandpool serve`.
+server:
+  # unix:PATH or HOST:PORT. Left out: sandpool.sock in the state folder.
+  listen:
+  # Left out: ~/.local/state/sandpool. One daemon at a time can use it.
+  state_dir:
+  # A file with the token that a TCP listener needs. SANDPOOL_TOKEN beats this.
+  token_file:
+  max_sandboxes: 32 # of all profiles together
+  reserve: 2 # sandboxes that sessions must leave for one-shot runs, of that and of each pool's max
+  queue: 256 # requests that may wait for a sandbox
+  queue_timeout: 60s
+  drain: 30s # how long SIGTERM lets runs finish
+
 # A fence's tag is matched against these names and aliases, in any letter case. Other tags are data, and are skipped.
 # A block is saved with the extension, and its path is added to the command.
 languages:
@@ -60,6 +74,25 @@ profiles:
     # Limits to run without if this host cannot enforce them: memory, swap, cpus, pids.
     # waive: [cpus]
 
+    # The rest is for `sandpool serve`.
+    pool:
+      min: 2
+      max: 16
+      idle: 5m # before a sandbox above the minimum is removed
+    rotation:
+      schedule: "0 3 * * *" # or none
+      timezone: UTC # or local, which follows the daemon's TZ
+      max_age: 24h
+      max_sessions: 10000 # for one sandbox; 1 means no reuse at all
+      drain: 1h # how long an open session may keep a sandbox that was rotated
+    session:
+      idle: 15m
+      max_runs: 10000
+      max_time: 1h # of running, in all
+    python:
+      fork_server: true
+      preload: [numpy, pandas, matplotlib.pyplot]
+
   strict:
     extends: default
     languages: [python]
@@ -76,3 +109,6 @@ profiles:
       cpu_time: 10s
       address_space: 200m
       file_size: 10m
+    pool: {min: 0}
+    rotation: {max_sessions: 1}
+    python: {preload: []}

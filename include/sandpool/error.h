@@ -14,6 +14,10 @@ typedef enum sandpool_code {
     SANDPOOL_E_WALL = -5,      /* a sandbox lacked a wall, so nothing ran in it */
     SANDPOOL_E_SANDBOX = -6,   /* a sandbox died, hung or broke the protocol */
     SANDPOOL_E_CANCELLED = -7, /* the request was cancelled */
+    SANDPOOL_E_BUSY = -8,      /* no sandbox is free; it is worth trying again */
+    SANDPOOL_E_NOT_FOUND = -9, /* no such session or file */
+    SANDPOOL_E_GONE = -10,     /* the session has ended */
+    SANDPOOL_E_BUDGET = -11,   /* the session has used up its runs or its time */
 } sandpool_code;
 
 typedef struct sandpool_error sandpool_error;

@@ -15,11 +15,23 @@ typedef struct sandpool_pool sandpool_pool;
 /* The config must stay unchanged and outlive the pool. The engine is first contacted when a run needs it. */
 int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sandpool_error **error);
 
+/* From now on keeps sandboxes ready, reuses them and rotates them as the config says, on threads of its own.
+ * Without this, each run starts a container. Call it before other threads use the pool. */
+int sandpool_pool_warm(sandpool_pool *pool, sandpool_error **error);
+
+#define SANDPOOL_SESSION_ID_SIZE 33
+
+/* A workspace that lasts across runs; see sandpool_request_set_session. It needs a warm pool.
+ * A NULL profile is "default". Closing cancels its run, if there is one. */
+int sandpool_session_open(sandpool_pool *pool, const char *profile, char id[SANDPOOL_SESSION_ID_SIZE],
+                          sandpool_error **error);
+int sandpool_session_close(sandpool_pool *pool, const char *id, sandpool_error **error);
+
 /* Removes the pool's containers. No run may be in progress. */
 void sandpool_pool_close(sandpool_pool *pool);
 
-/* Runs a request in a clean workspace. An error means that no code ran. Once code may have run there is always
- * a result, with SANDPOOL_ERROR as its status if the sandbox was lost. */
+/* Runs a request in its session, or else in a clean workspace. An error means that no code ran. Once code may have run
+ * there is always a result, with SANDPOOL_ERROR as its status if the sandbox was lost. */
 int sandpool_run(sandpool_pool *pool, const sandpool_request *request, sandpool_result **result,
                  sandpool_error **error);
 

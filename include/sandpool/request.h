@@ -48,6 +48,9 @@ int sandpool_request_set_timeout(sandpool_request *request, double seconds, sand
 
 int sandpool_request_set_profile(sandpool_request *request, const char *profile, sandpool_error **error);
 
+/* Runs in this session, after its earlier runs have ended. */
+int sandpool_request_set_session(sandpool_request *request, const char *id, sandpool_error **error);
+
 /* A name for the caller, which the result repeats. */
 int sandpool_request_set_agent(sandpool_request *request, const char *agent, sandpool_error **error);
 

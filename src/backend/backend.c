@@ -10,6 +10,19 @@ void image_free(struct image *image)
     buffer_free(&image->volumes);
 }
 
+void image_copy(const struct image *image, struct image *copy)
+{
+    image_free(copy);
+    buffer_append(&copy->name, image->name.data, image->name.size);
+    buffer_append(&copy->id, image->id.data, image->id.size);
+    buffer_append(&copy->path, image->path.data, image->path.size);
+    buffer_append(&copy->volumes, image->volumes.data, image->volumes.size);
+    copy->has_healthcheck = image->has_healthcheck;
+    copy->user = image->user;
+    if (copy->name.failed || copy->id.failed || copy->path.failed || copy->volumes.failed)
+        image_free(copy);
+}
+
 int backend_open(const sandpool_config *config, const char *instance, int cancel_fd, struct backend **backend,
                  sandpool_error **error)
 {

@@ -14,16 +14,20 @@ struct image {
     struct buffer id;      /* differs whenever the contents do */
     struct buffer path;    /* its PATH; may be empty */
     struct buffer volumes; /* folders that it asks to have writable, each ended by a NUL */
-    struct user user;      /* zero unless it names one by number */
+    bool has_healthcheck;
+    struct user user; /* zero unless it names one by number */
 };
 
 void image_free(struct image *image);
+
+/* Replaces `copy`, which is left empty if memory runs out. */
+void image_copy(const struct image *image, struct image *copy);
 
 /* One warden's stdin and stdout. Back ends embed this as their first member. */
 struct link {
     const struct link_ops *ops;
     int fd;        /* to poll, once receive or send has given 0 */
-    char name[64]; /* the sandbox's, as its engine shows it */
+    char name[72]; /* the sandbox's, as its engine shows it */
 };
 
 struct link_ops {
@@ -43,13 +47,16 @@ struct backend {
 };
 
 struct backend_ops {
-    /* Finds the profile's image, and fetches it where the config allows. */
-    int (*find_image)(struct backend *backend, const struct profile *profile, const struct watch *watch,
-                      struct image *image, sandpool_error **error);
+    /* Finds the profile's image, and fetches it where the rule allows. */
+    int (*find_image)(struct backend *backend, const struct profile *profile, enum pull_rule rule,
+                      const struct watch *watch, struct image *image, sandpool_error **error);
 
     /* Starts a warden inside the profile's walls, and proves those that cannot be seen from inside. */
     int (*start)(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
                  struct link **link, sandpool_error **error);
+
+    /* Removes the sandboxes that an earlier process left under this instance. Only before the first start. */
+    int (*sweep)(struct backend *backend, sandpool_error **error);
 
     /* Every link must have been destroyed. */
     void (*close)(struct backend *backend);

@@ -22,8 +22,18 @@ const char *json_member_text(json_object *object, const char *name)
     return member ? json_object_get_string(member) : "";
 }
 
-/* JSON allows U+0080 to U+009F bare, but a terminal that shows the document would obey them. */
-static void write_without_wide_controls(FILE *stream, const char *text, size_t size)
+bool json_decode_base64(json_object *text, struct buffer *bytes)
+{
+    size_t size = (size_t)json_object_get_string_len(text);
+    char *room = text ? buffer_reserve(bytes, size) : NULL;
+    if (!room || sodium_base642bin((uint8_t *)room, size, json_object_get_string(text), size, "\r\n", &size, NULL,
+                                   sodium_base64_VARIANT_ORIGINAL) < 0)
+        return false;
+    buffer_commit(bytes, size);
+    return true;
+}
+
+void json_write_printable(FILE *stream, const char *text, size_t size)
 {
     const char *end = text + size;
     for (const char *lead = text; (lead = memchr(lead, 0xC2, (size_t)(end - lead))); lead += 2) {
@@ -43,7 +53,7 @@ static void write_piece(struct json_writer *writer, const struct buffer *piece)
     const char *quoted =
         string ? json_object_to_json_string_length(string, JSON_C_TO_STRING_NOSLASHESCAPE, &size) : NULL;
     if (quoted && !piece->failed)
-        write_without_wide_controls(writer->stream, quoted + 1, size - 2);
+        json_write_printable(writer->stream, quoted + 1, size - 2);
     else
         writer->failed = true;
 }

@@ -1,6 +1,7 @@
 /* JSON in and out. Writing streams, so that a large result is never held twice. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 
 #include <json-c/json.h>
@@ -15,6 +16,12 @@ json_object *json_member(json_object *object, const char *name, json_type type);
 
 /* A string member, or "". */
 const char *json_member_text(json_object *object, const char *name);
+
+/* Appends a string's decoded bytes. False for bad base64, for NULL, and when memory runs out. */
+bool json_decode_base64(json_object *text, struct buffer *bytes);
+
+/* Writes JSON with U+0080 to U+009F escaped: it allows them bare, but a terminal would obey them. */
+void json_write_printable(FILE *stream, const char *text, size_t size);
 
 /* Start with {.stream = ...}. In every call, `key` is NULL for the top value and inside an array. */
 struct json_writer {

@@ -5,3 +5,7 @@
 enum { EXIT_OWN_FAILURE = 125 };
 
 int command_run(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_rotate(int argc, char **argv);
+int command_session(int argc, char **argv);

@@ -2,13 +2,14 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/interrupt.h"
 
 #include <poll.h>
 #include <stdarg.h>
 
 static struct text_decoder decoders[2];
-static bool line_is_open; /* where stderr goes */
+static _Atomic bool line_is_open; /* where stderr goes */
 
 /* Not write_all: a reader that has stopped reading must not keep Ctrl-C from working. */
 static int write_until_signal(int fd, const char *bytes, size_t size)
@@ -64,4 +65,11 @@ void console_say(const char *format, ...)
     va_end(arguments);
     fprintf(stderr, "%ssandpool: %s\n", line_is_open ? "\n" : "", line ? line : "out of memory");
     line_is_open = false;
+}
+
+int console_exit_code(int result, const sandpool_error *error)
+{
+    if (result < 0)
+        console_say("%s", sandpool_error_message(error));
+    return result < 0 ? EXIT_OWN_FAILURE : 0;
 }

@@ -12,3 +12,6 @@ void console_finish(void);
 
 /* One line of sandpool's own on stderr. Arguments may be untrusted. */
 __attribute__((format(printf, 1, 2))) void console_say(const char *format, ...);
+
+/* For a negative result, says the error and gives EXIT_OWN_FAILURE. Otherwise gives 0. */
+int console_exit_code(int result, const sandpool_error *error);

@@ -13,6 +13,10 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", command_run, "run the code blocks of a reply in a hardened container"},
+    {"serve", command_serve, "keep sandboxes warm, and serve the HTTP API"},
+    {"status", command_status, "show a daemon's sandboxes, sessions and queue"},
+    {"rotate", command_rotate, "replace a daemon's sandboxes"},
+    {"session", command_session, "open and close sessions, and move their files"},
 };
 
 static void print_usage(FILE *stream)

@@ -32,6 +32,8 @@ int options_parse(int argc, char **argv, const struct usage *usage, struct buffe
     for (int i = 0; i < MAX_FLAGS && usage->flags[i].name; i++)
         known[i + 1] = (struct option){usage->flags[i].name, usage->flags[i].is_set ? no_argument : required_argument,
                                        NULL, FIRST_FLAG + i};
+    AUTO(buffer_free) struct buffer unwanted = {0};
+    operands = operands ? operands : &unwanted;
     int result = 0;
     opterr = 0;
     for (int found = 0, at = 1; (found = getopt_long(argc, argv, "-:h", known, NULL)) != -1; at = optind) {
@@ -48,5 +50,8 @@ int options_parse(int argc, char **argv, const struct usage *usage, struct buffe
                           found == ':' ? "a value must follow" : "unknown option", argv[at], argv[0]);
     }
     buffer_append(operands, (const void *)(argv + optind), (size_t)(argc - optind) * sizeof *argv);
+    if (result == 0 && unwanted.size > 0)
+        return fail(error, SANDPOOL_E_INVALID, "unexpected '%s'; see 'sandpool %s --help'",
+                    *BUFFER_ITEMS(&unwanted, const char *), argv[0]);
     return result;
 }

@@ -21,5 +21,5 @@ struct usage {
 };
 
 /* Gives 1 after printing the help. Goes on past a bad flag, so that --json still says how to report it.
- * Operands are appended to `operands` as const char *. */
+ * Operands are appended to `operands` as const char *, or refused if that is NULL. */
 int options_parse(int argc, char **argv, const struct usage *usage, struct buffer *operands, sandpool_error **error);

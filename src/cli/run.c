@@ -1,4 +1,5 @@
 /* sandpool run */
+#include "base/environment.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -6,17 +7,16 @@
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
+#include "client/client.h"
 
 #include <sandpool/sandpool.h>
 
-DEFINE_RELEASE(sandpool_config, sandpool_config_free)
 DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
-DEFINE_RELEASE(sandpool_request, sandpool_request_free)
 DEFINE_RELEASE(sandpool_result, sandpool_result_free)
 
 struct run_options {
     bool json;
-    const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent;
+    const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent, *session;
     struct buffer files;
     struct buffer operands;
 };
@@ -46,6 +46,7 @@ static int parse(int argc, char **argv, struct run_options *options, sandpool_er
         {"profile", "NAME", "default, strict, or one from the config", .value = &options->profile},
         {"image", "REF", "the container image", .value = &options->image},
         {"agent", "NAME", "a name for the caller, which the result repeats", .value = &options->agent},
+        {"session", "ID", "run in this session of a daemon", .value = &options->session},
         {"config", "FILE", "the config file", .value = &options->config},
         {0},
     };
@@ -86,6 +87,7 @@ static int fill_request(const struct run_options *options, sandpool_request *req
         {options->profile, sandpool_request_set_profile},
         {options->default_language, sandpool_request_set_default_language},
         {options->agent, sandpool_request_set_agent},
+        {options->session, sandpool_request_set_session},
         {options->out, sandpool_request_set_output_folder},
         {options->stdin_path, input_add_stdin},
     };
@@ -110,24 +112,38 @@ static void show_progress(void *context, const char *line)
     console_say("%s", line);
 }
 
+static int run_here_or_there(const struct run_options *options, const sandpool_config *config,
+                             const sandpool_request *request, sandpool_result **result, sandpool_error **error)
+{
+    if (!options->session && !environment_value("SANDPOOL_URL")) {
+        AUTO(sandpool_pool_close_p) sandpool_pool *pool = NULL;
+        TRY(sandpool_pool_open(config, &pool, error));
+        return sandpool_run(pool, request, result, error);
+    }
+    if (options->image)
+        return fail(error, SANDPOOL_E_INVALID,
+                    "a daemon runs only its profiles' images; use --profile in place of --image");
+    AUTO(daemon_free) struct daemon daemon = {0};
+    TRY(daemon_locate(config, &daemon, error));
+    return daemon_run(&daemon, request, result, error);
+}
+
 static int run(const struct run_options *options, sandpool_result **result, sandpool_error **error)
 {
     AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
-    AUTO(sandpool_pool_close_p) sandpool_pool *pool = NULL;
     TRY(sandpool_config_load(options->config, &config, error));
     if (options->image)
         TRY(sandpool_config_set_image(config, options->image, error));
     TRY(sandpool_request_new(&request, error));
     TRY(fill_request(options, request, error));
-    TRY(sandpool_pool_open(config, &pool, error));
 
     struct streaming streaming = {.request = request};
     if (!options->json)
         sandpool_request_on_output(request, show_output, &streaming);
     sandpool_request_on_progress(request, show_progress, NULL);
     interrupt_cancels(request);
-    int ran = sandpool_run(pool, request, result, error);
+    int ran = run_here_or_there(options, config, request, result, error);
     interrupt_cancels(NULL);
     console_finish();
     /* A reader that has gone, such as head, has simply cancelled the run. */

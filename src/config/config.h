@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/cron.h"
 #include "base/error.h"
 
 #include <sandpool/config.h>
@@ -53,6 +54,29 @@ struct user {
     uint32_t uid, gid; /* 0 for not set */
 };
 
+struct pool_settings {
+    int64_t min, max, idle;
+};
+
+enum timezone_choice { TIMEZONE_UTC, TIMEZONE_LOCAL };
+
+struct rotation_settings {
+    struct cron schedule;
+    int timezone;                  /* enum timezone_choice */
+    int64_t max_age, max_sessions; /* 0 for none */
+    int64_t drain;
+};
+
+struct session_settings {
+    int64_t idle;
+    int64_t max_runs, max_time; /* 0 for none */
+};
+
+struct python_settings {
+    bool fork_server;
+    struct texts preload;
+};
+
 struct profile {
     const char *name;
     const char *image;   /* NULL for the default one */
@@ -68,6 +92,10 @@ struct profile {
     struct host_mount *mounts;
     size_t mount_count;
     unsigned waived; /* a bit for each enum waiver */
+    struct pool_settings pool;
+    struct rotation_settings rotation;
+    struct session_settings session;
+    struct python_settings python;
 };
 
 enum pull_rule { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
@@ -80,9 +108,15 @@ struct engine_settings {
     int pull; /* enum pull_rule */
 };
 
+struct server_settings {
+    const char *listen, *state_dir, *token_file; /* NULL when not set */
+    int64_t max_sandboxes, reserve, queue, queue_timeout, drain;
+};
+
 struct sandpool_config {
     struct arena arena;
     struct engine_settings engine;
+    struct server_settings server;
     struct language *languages;
     size_t language_count;
     struct profile *profiles;

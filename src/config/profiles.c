@@ -190,6 +190,10 @@ static const struct field profile_fields[] = {
     {"tmpfs", read_tmpfs, .detail = tmpfs_fields},
     {"mounts", read_mounts, .detail = mount_fields},
     {"waive", read_choices, MEMBER(waived), .detail = waivers},
+    {"pool", read_mapping, MEMBER(pool), .detail = pool_fields},
+    {"rotation", read_mapping, MEMBER(rotation), .detail = rotation_fields},
+    {"session", read_mapping, MEMBER(session), .detail = session_fields},
+    {"python", read_mapping, MEMBER(python), .detail = python_fields},
     {"network", read_misplaced, .detail = "a sandbox has no network, and no key turns it on"},
     {0},
 };
@@ -216,17 +220,22 @@ static int check_mount_points(struct reader *reader, const yaml_node_t *key, con
     return 0;
 }
 
-/* Whichever of the two limits was left out follows the one that was set. */
-static int reconcile_timeouts(struct reader *reader, const yaml_node_t *node, struct limits *limits)
+/* Two keys of one section, of which the first may not be above the second. */
+struct bounds {
+    const char *section, *low_key, *high_key;
+    int64_t *low, *high;
+};
+
+/* Whichever of the two was left out follows the one that was set. */
+static int reconcile(struct reader *reader, const yaml_node_t *node, struct bounds bounds)
 {
-    const yaml_node_t *section = node_member(reader, node, "limits");
-    if (!section || limits->timeout <= limits->max_timeout)
+    const yaml_node_t *section = node_member(reader, node, bounds.section);
+    if (!section || *bounds.low <= *bounds.high)
         return 0;
-    const yaml_node_t *timeout = node_member(reader, section, "timeout");
-    if (timeout && node_member(reader, section, "max_timeout"))
-        return reader_fail(reader, timeout, "timeout is above max_timeout (%s); raise that too",
-                           show_duration(limits->max_timeout).text);
-    limits->timeout = limits->max_timeout = timeout ? limits->timeout : limits->max_timeout;
+    const yaml_node_t *low = node_member(reader, section, bounds.low_key);
+    if (low && node_member(reader, section, bounds.high_key))
+        return reader_fail(reader, low, "%s is above %s; raise that too", bounds.low_key, bounds.high_key);
+    *bounds.low = *bounds.high = low ? *bounds.low : *bounds.high;
     return 0;
 }
 
@@ -257,7 +266,10 @@ static int read_profile(struct reader *reader, const yaml_node_t *key, const cha
         TRY(inherit(reader, extends, &profile));
     TRY(read_text(reader, key, &(struct field){.name = "profiles", .detail = &name_rule}, &profile.name));
     TRY(read_mapping(reader, value, &(struct field){.name = name, .detail = profile_fields}, &profile));
-    TRY(reconcile_timeouts(reader, value, &profile.limits));
+    TRY(reconcile(
+        reader, value,
+        (struct bounds){"limits", "timeout", "max_timeout", &profile.limits.timeout, &profile.limits.max_timeout}));
+    TRY(reconcile(reader, value, (struct bounds){"pool", "min", "max", &profile.pool.min, &profile.pool.max}));
     TRY(check_mount_points(reader, key, &profile));
     config->profiles[index] = profile;
     config->profile_count += is_new;

@@ -17,6 +17,9 @@ struct field;
 /* `target` is the struct's address plus the field's offset. */
 typedef int field_reader(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target);
 
+/* As a `min`: 0 is allowed, and means just that. */
+enum { ZERO_IS_A_VALUE = -1 };
+
 /* A table of these ends with a NULL name. */
 struct field {
     const char *name;

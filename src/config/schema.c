@@ -67,6 +67,7 @@ static int read_languages(struct reader *reader, const yaml_node_t *node, const 
 
 static const struct field top_fields[] = {
     {"engine", read_mapping, offsetof(sandpool_config, engine), .detail = engine_fields},
+    {"server", read_mapping, offsetof(sandpool_config, server), .detail = server_fields},
     {"languages", .read = read_languages},
     {"profiles", .read = read_nothing},
     {"image", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},

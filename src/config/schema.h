@@ -11,5 +11,7 @@
 /* Letters, digits and a little punctuation: for the names of profiles, languages and runtimes. */
 extern const struct text_rule name_rule;
 
+extern const struct field server_fields[], pool_fields[], rotation_fields[], session_fields[], python_fields[];
+
 /* Reads the `profiles` mapping into the reader's config, whose languages must be complete. */
 int read_profiles(struct reader *reader, const yaml_node_t *node);

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A warden has little to say while it is being sent something. */
 enum { MAX_UNREAD = 2 * FRAME_MAX_PAYLOAD };
@@ -91,6 +92,42 @@ int conversation_receive(struct conversation *conversation, int cancel_fd, struc
             return taken > 0 ? 0 : conversation_fail_protocol(conversation, error);
         TRY(advance(conversation, cancel_fd, error));
     }
+}
+
+int conversation_try_receive(struct conversation *conversation, struct frame *frame)
+{
+    TRY(transfer(conversation, NULL));
+    int taken = inbox_take(&conversation->inbox, frame);
+    return taken < 0 ? conversation_fail_protocol(conversation, NULL) : taken;
+}
+
+int conversation_read_done(struct conversation *conversation, struct frame frame, sandpool_error **error)
+{
+    uint64_t failure = frame_number(&frame);
+    frame_text(&frame);
+    if (frame.type != FRAME_DONE || !frame_complete(&frame) || failure > UINT8_MAX)
+        return conversation_fail_protocol(conversation, error);
+    return (int)failure;
+}
+
+int conversation_receive_done(struct conversation *conversation, int cancel_fd, sandpool_error **error)
+{
+    struct frame frame;
+    TRY(conversation_receive(conversation, cancel_fd, &frame, error));
+    return conversation_read_done(conversation, frame, error);
+}
+
+int conversation_send_data(struct conversation *conversation, const char *bytes, size_t size, int64_t patience_ms,
+                           sandpool_error **error)
+{
+    conversation_allow(conversation, patience_ms);
+    for (size_t at = 0; at < size; at += FRAME_CHUNK) {
+        frame_write(&conversation->outbox, FRAME_DATA, bytes + at, MIN(size - at, FRAME_CHUNK));
+        if (conversation->outbox.size >= FRAME_CHUNK)
+            TRY(conversation_flush(conversation, error));
+        conversation_allow(conversation, patience_ms);
+    }
+    return 0;
 }
 
 int conversation_flush(struct conversation *conversation, sandpool_error **error)

@@ -20,6 +20,17 @@ void conversation_allow(struct conversation *conversation, int64_t milliseconds)
  * Gives SANDPOOL_E_CANCELLED when `cancel_fd`, which may be -1, is readable. That alone does not break it. */
 int conversation_receive(struct conversation *conversation, int cancel_fd, struct frame *frame, sandpool_error **error);
 
+/* The same without waiting: 1 with a frame, 0 with none, negative when it is broken. */
+int conversation_try_receive(struct conversation *conversation, struct frame *frame);
+
+/* These take a DONE frame, and give the warden's errno or 0. */
+int conversation_receive_done(struct conversation *conversation, int cancel_fd, sandpool_error **error);
+int conversation_read_done(struct conversation *conversation, struct frame frame, sandpool_error **error);
+
+/* Part of a body, with `patience_ms` for each piece. The last piece may stay in the outbox. */
+int conversation_send_data(struct conversation *conversation, const char *bytes, size_t size, int64_t patience_ms,
+                           sandpool_error **error);
+
 /* Sends the outbox. */
 int conversation_flush(struct conversation *conversation, sandpool_error **error);
 

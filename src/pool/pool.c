@@ -1,15 +1,10 @@
-#include "pool/pool.h"
+/* A pool's life, and its leases. */
+#include "base/clock.h"
+#include "pool/state.h"
 
-#include "base/id.h"
+#include <sys/eventfd.h>
 
-#include <pthread.h>
-
-struct sandpool_pool {
-    const sandpool_config *config;
-    struct id instance;
-    pthread_mutex_t lock;
-    struct backend *backend; /* NULL until first needed */
-};
+enum { TEND_EVERY_MS = 1000 };
 
 int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sandpool_error **error)
 {
@@ -18,39 +13,166 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
     sandpool_pool *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
-    *made = (sandpool_pool){.config = config, .instance = id_random(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (sandpool_pool){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .connecting = PTHREAD_MUTEX_INITIALIZER,
+        .rotating = PTHREAD_MUTEX_INITIALIZER,
+        .config = config,
+        .watch.cancel_fd = -1,
+    };
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&made->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    snprintf(made->instance, sizeof made->instance, "%s", id_random().text);
     *pool = made;
     return 0;
+}
+
+void pool_wait(sandpool_pool *pool, int64_t milliseconds)
+{
+    int64_t until = clock_after_ms(milliseconds);
+    pthread_cond_timedwait(&pool->changed, &pool->lock, &(struct timespec){until / 1000000, until % 1000000 * 1000});
+}
+
+int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error)
+{
+    HOLD(&pool->connecting);
+    return pool->backend ? 0 : backend_open(pool_config(pool), pool->instance, cancel_fd, &pool->backend, error);
+}
+
+const sandpool_config *pool_config(sandpool_pool *pool)
+{
+    HOLD(&pool->lock);
+    return pool->config;
+}
+
+static void retire_unwanted(sandpool_pool *pool)
+{
+    for (struct slot *slot = pool->slots; slot; slot = slot->next) {
+        if (slot->state != SLOT_IDLE)
+            continue;
+        const struct pool_settings *settings = &slot->group->profile->pool;
+        struct census census = slots_count(pool, slot->group);
+        bool surplus = census.current > settings->min && clock_now() - slot->idle_since > settings->idle * 1000 &&
+                       (census.held == 0 || census.idle > 1);
+        if (pool->closing || surplus || slot_is_stale(slot) || sandbox_condition(slot->sandbox) == SANDBOX_UNFIT)
+            slot_retire(pool, slot);
+    }
+}
+
+static void tend(sandpool_pool *pool, void *unused)
+{
+    (void)unused;
+    HOLD(&pool->lock);
+    for (time_t checked = time(NULL), now = checked; !pool->closing; checked = now, now = time(NULL)) {
+        sessions_expire(pool);
+        retire_unwanted(pool);
+        rotation_tend(pool, checked, now);
+        queue_balance(pool);
+        for (int64_t next = clock_after_ms(TEND_EVERY_MS); !pool->closing && clock_now() < next;)
+            pool_wait(pool, clock_ms_until(next));
+    }
+}
+
+int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error)
+{
+    if (pool->warm || (pool->backend && options->instance))
+        return fail(error, SANDPOOL_E_INVALID, "the pool is already in use");
+    if (options->instance)
+        snprintf(pool->instance, sizeof pool->instance, "%s", options->instance);
+    TRY(pool_connect(pool, -1, error));
+    if (options->instance)
+        TRY(pool->backend->ops->sweep(pool->backend, error));
+
+    HOLD(&pool->lock);
+    close_p(&pool->watch.cancel_fd);
+    pool->watch = (struct watch){eventfd(0, EFD_CLOEXEC), options->report, options->context};
+    if (pool->watch.cancel_fd < 0)
+        return fail_errno(error, "cannot start the pool");
+    for (size_t i = 0; i < pool->config->profile_count; i++)
+        if (!group_named(pool, pool->config->profiles[i].name) && !group_add(pool, &pool->config->profiles[i]))
+            return fail_memory(error);
+    if (!pool->endings)
+        pool->endings = calloc(REMEMBERED_ENDINGS, sizeof *pool->endings);
+    pool->warm = pool->endings && worker_start(pool, tend, NULL);
+    return pool->warm ? 0 : fail_memory(error);
+}
+
+int sandpool_pool_warm(sandpool_pool *pool, sandpool_error **error)
+{
+    return pool_warm(pool, &(struct warm_options){0}, error);
+}
+
+void pool_stop_starting(sandpool_pool *pool)
+{
+    HOLD(&pool->lock);
+    pool->closing = true;
+    if (pool->watch.cancel_fd >= 0)
+        eventfd_write(pool->watch.cancel_fd, 1);
+    pthread_cond_broadcast(&pool->changed);
+}
+
+static void wind_down(sandpool_pool *pool)
+{
+    pool_stop_starting(pool);
+    HOLD(&pool->lock);
+    while (pool->slots || pool->workers > 0) {
+        sessions_expire(pool);
+        retire_unwanted(pool);
+        pool_wait(pool, 50);
+    }
 }
 
 void sandpool_pool_close(sandpool_pool *pool)
 {
     if (!pool)
         return;
+    wind_down(pool);
     if (pool->backend)
         pool->backend->ops->close(pool->backend);
-    pthread_mutex_destroy(&pool->lock);
+    while (pool->groups) {
+        AUTO(free_p) struct group *group = pool->groups;
+        pool->groups = group->next;
+        image_free(&group->image);
+        sandpool_error_free(group->last_failure);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&pool->owned_configs, void *); i++)
+        sandpool_config_free(BUFFER_ITEMS(&pool->owned_configs, void *)[i]);
+    buffer_free(&pool->owned_configs);
+    close_p(&pool->watch.cancel_fd);
+    pthread_cond_destroy(&pool->changed);
+    free(pool->endings);
     free(pool);
 }
 
-const sandpool_config *pool_config(const sandpool_pool *pool)
+int pool_lease(sandpool_pool *pool, const struct profile *profile, const struct watch *watch, struct lease *lease,
+               sandpool_error **error)
 {
-    return pool->config;
-}
-
-static int connect_once(sandpool_pool *pool, int cancel_fd, sandpool_error **error)
-{
-    pthread_mutex_lock(&pool->lock);
-    int result = pool->backend ? 0 : backend_open(pool->config, pool->instance.text, cancel_fd, &pool->backend, error);
-    pthread_mutex_unlock(&pool->lock);
-    return result;
-}
-
-int pool_acquire(sandpool_pool *pool, const struct profile *profile, const struct watch *watch,
-                 struct sandbox **sandbox, sandpool_error **error)
-{
-    TRY(connect_once(pool, watch->cancel_fd, error));
+    if (pool->warm) {
+        struct slot *slot = NULL;
+        TRY(queue_take(pool, profile->name, false, watch->cancel_fd, &slot, error));
+        *lease = (struct lease){pool, slot->sandbox, slot->config, .slot = slot};
+        return 0;
+    }
     AUTO(image_free) struct image image = {0};
-    TRY(pool->backend->ops->find_image(pool->backend, profile, watch, &image, error));
-    return sandbox_start(pool->backend, profile, &image, watch->cancel_fd, sandbox, error);
+    TRY(pool_connect(pool, watch->cancel_fd, error));
+    TRY(pool->backend->ops->find_image(pool->backend, profile, pool->config->engine.pull, watch, &image, error));
+    *lease = (struct lease){pool, .config = pool->config};
+    return sandbox_start(pool->backend, profile, &image, watch->cancel_fd, &lease->sandbox, error);
+}
+
+void lease_release(struct lease *lease)
+{
+    if (lease->slot) {
+        HOLD(&lease->pool->lock);
+        if (lease->session)
+            session_release(lease);
+        else
+            slot_return(lease->pool, lease->slot);
+    } else {
+        sandbox_destroy(lease->sandbox);
+    }
+    *lease = (struct lease){0};
 }

@@ -1,12 +1,66 @@
-/* Hands out clean sandboxes. Each serves one run and is then destroyed. */
+/* Hands out sandboxes. A cold pool starts one for each run. A warm one keeps them, scrubs them between sessions and
+ * rotates them. */
 #pragma once
 
+#include "base/id.h"
+#include "base/json.h"
 #include "pool/sandbox.h"
 
 #include <sandpool/pool.h>
 
-const sandpool_config *pool_config(const sandpool_pool *pool);
+/* The use of a sandbox by one thread. Start with a zeroed one. */
+struct lease {
+    sandpool_pool *pool;
+    struct sandbox *sandbox;
+    const sandpool_config *config; /* the one that the sandbox's profile belongs to */
+    struct slot *slot;             /* NULL in a cold pool */
+    struct session *session;       /* NULL for a one-shot run */
+    int64_t run_began;             /* 0 unless it counts against the session's budget */
+    int64_t run_deadline;          /* when that budget runs out; 0 for never */
+};
 
-/* The caller destroys the sandbox. */
-int pool_acquire(sandpool_pool *pool, const struct profile *profile, const struct watch *watch,
-                 struct sandbox **sandbox, sandpool_error **error);
+/* It stays valid until the pool is closed, even after a reload. */
+const sandpool_config *pool_config(sandpool_pool *pool);
+
+/* A clean sandbox of the profile with this name. */
+int pool_lease(sandpool_pool *pool, const struct profile *profile, const struct watch *watch, struct lease *lease,
+               sandpool_error **error);
+
+/* A session's sandbox, once its earlier users are done. With a `request`, this is a run: it counts against the
+ * session's budget, and cancelling or closing the session cancels it. */
+int pool_lease_session(sandpool_pool *pool, const char *id, const sandpool_request *request, int cancel_fd,
+                       struct lease *lease, sandpool_error **error);
+
+/* Does not wait for a warm sandbox's scrub. Leaves the lease zeroed. */
+void lease_release(struct lease *lease);
+
+/* The rest is for warm pools only. */
+
+struct warm_options {
+    const char *instance; /* a lasting name, under which an earlier pool's leftovers are swept; NULL for none */
+    sandpool_progress_fn *report;
+    void *context;
+};
+
+int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error);
+
+int pool_open_session(sandpool_pool *pool, const char *profile, int cancel_fd, struct id *id, sandpool_error **error);
+
+/* Cancels the session's run, if there is one. With `restart`, then ends all its processes and keeps its files. */
+int pool_interrupt_session(sandpool_pool *pool, const char *id, bool restart, sandpool_error **error);
+
+/* Gives each profile, or only the named one, a checked sandbox of its image as it is now, and retires the old ones.
+ * A profile that fails keeps its old ones. */
+int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error);
+
+/* Takes the config over, and rotates every profile to it, or on any failure none. The engine stays the same. */
+int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **error);
+
+/* Ends the starts, pulls and rotations that are under way, ahead of closing. */
+void pool_stop_starting(sandpool_pool *pool);
+
+/* Whether the default profile has a sandbox, or needs none in advance. */
+bool pool_is_ready(sandpool_pool *pool);
+
+/* Writes the members of the status object. */
+void pool_describe(sandpool_pool *pool, struct json_writer *json);

@@ -10,6 +10,11 @@ struct sandbox {
     struct conversation conversation;
     const struct profile *profile;
     struct buffer image_name;
+    const struct language *python; /* what its fork servers were started for */
+    enum wire_server best_server;
+    bool files_are_coming;
+    bool scrubbing;
+    char doubt[96]; /* why a scrub failed, in the warden's words */
 };
 
 /* The profile must outlive the sandbox. */
@@ -20,25 +25,28 @@ int sandbox_start(struct backend *backend, const struct profile *profile, const 
 void sandbox_destroy(struct sandbox *sandbox);
 DEFINE_RELEASE(struct sandbox, sandbox_destroy)
 
-/* Bytes for a sandbox: all that `fd` holds, or if that is -1, those in memory. */
-struct payload {
-    const char *bytes;
-    size_t size;
-    int fd;
-};
+enum sandbox_condition { SANDBOX_FIT, SANDBOX_SCRUBBING, SANDBOX_UNFIT };
 
-/* `path` must stay inside the workspace. Fails with SANDPOOL_E_LIMIT when the file does not fit. */
-int sandbox_put_file(struct sandbox *sandbox, const char *path, bool executable, struct payload payload, int cancel_fd,
-                     sandpool_error **error);
+/* Neither of these waits. They are for a sandbox that nobody is using. */
+void sandbox_begin_scrub(struct sandbox *sandbox);
+enum sandbox_condition sandbox_condition(struct sandbox *sandbox);
+
+/* Tells whether it is fit for a new session. */
+bool sandbox_await_scrub(struct sandbox *sandbox);
+
+/* Takes effect before anything that is asked later. */
+int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error);
 
 /* For the next block. */
-int sandbox_put_stdin(struct sandbox *sandbox, struct payload payload, sandpool_error **error);
+int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error);
 
 struct execution {
     const struct texts *command;
     const char *path; /* where in the workspace the source is saved */
     bool source_stays;
-    struct payload source;
+    const char *source;
+    enum wire_server server;
+    bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */
     int64_t timeout_ms;
     int cancel_fd;
     sandpool_output_fn *output;
@@ -64,6 +72,7 @@ struct file_receiver {
 };
 
 /* Fetches the files that are new or changed since they were last put or collected: at most SANDPOOL_MAX_FILES,
- * and in all no more than the workspace's size. `left_out` counts the rest. */
-int sandbox_collect(struct sandbox *sandbox, const struct file_receiver *receiver, int cancel_fd, uint64_t *left_out,
+ * and in all no more than the workspace's size. `left_out` counts the rest.
+ * It cannot be cancelled, which would cost a session its sandbox. */
+int sandbox_collect(struct sandbox *sandbox, const struct file_receiver *receiver, uint64_t *left_out,
                     sandpool_error **error);

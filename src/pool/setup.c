@@ -11,7 +11,7 @@
 #define PYTHON_PATH "PYTHONPATH="
 
 static const char *const fixed_variables[] = {
-    "HOME=" HOME, "USER=sandbox", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1", "MPLBACKEND=Agg",
+    "HOME=" HOME, "USER=sandbox", "SHELL=/bin/sh", "PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1", "MPLBACKEND=Agg",
 };
 
 /* Libraries size their thread pools by the host's cores, which on a large host is past the pids limit. */
@@ -68,6 +68,9 @@ static void write_environment(const struct profile *profile, const struct image 
     add_variable(&list, "PATH=", image->path.size ? image->path.data : USUAL_PATH);
     for (size_t i = 0; i < COUNT(fixed_variables); i++)
         add_variable(&list, fixed_variables[i], "");
+    /* C.UTF-8 differs from C only here, and as LANG it makes each program open a dozen more files. */
+    if (!memmem(list.texts.data, list.texts.size, "LANG=", strlen("LANG=")))
+        add_variable(&list, "LC_CTYPE=", "C.UTF-8");
     char cpus[24];
     snprintf(cpus, sizeof cpus, "=%" PRId64, (profile->limits.millicpus + 999) / 1000);
     for (size_t i = 0; i < COUNT(cpu_count_variables); i++)

@@ -1,6 +1,8 @@
 #include "run/execute.h"
 
+#include "base/clock.h"
 #include "base/files.h"
+#include "pool/python.h"
 #include "run/capture.h"
 #include "run/hints.h"
 
@@ -84,17 +86,23 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     }
     /* In the workspace, so that imports and __file__ work as usual; hidden, so that `ls` and `*` pass it over. */
     char unnamed[128];
-    snprintf(unnamed, sizeof unnamed, ".block-%zu-%.6s.%s", step->block + 1, run->result->id.text, step->extension);
+    snprintf(unnamed, sizeof unnamed, WIRE_UNNAMED_BLOCK "%s", step->extension);
     const struct execution execution = {
         .command = &step->language->command,
         .path = step->filename ? step->filename : unnamed,
         .source_stays = step->filename != NULL,
-        .source = {step->code, strlen(step->code), -1},
-        .timeout_ms = run->plan->timeout_ms,
+        .source = step->code,
+        .server = step->filename ? WIRE_NO_SERVER : python_choose_server(run->sandbox, step->language, step->code),
+        .timeout_ms = run->plan->deadline ? MIN(run->plan->timeout_ms, clock_ms_until(run->plan->deadline))
+                                          : run->plan->timeout_ms,
         .cancel_fd = run->request->watch.cancel_fd,
+        .is_last =
+            step == BUFFER_ITEMS(&run->plan->steps, struct step) + BUFFER_COUNT(&run->plan->steps, struct step) - 1,
         .output = on_output,
         .context = run,
     };
+    if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
+        TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
     TRY(sandbox_execute(run->sandbox, &execution, outcome, error));
     if (outcome->ending == ENDING_CANCELLED)
         return fail_cancelled(error);

@@ -1,5 +1,6 @@
 #include "run/hints.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -112,6 +113,8 @@ const char *hint_for(sandpool_result *result, const struct plan *plan, const san
                      struct outcome outcome)
 {
     const struct limits *limits = &plan->profile->limits;
+    if (block->status == SANDPOOL_TIMEOUT && plan->deadline && clock_now() >= plan->deadline)
+        return "The session has used up its running time; open a new one.";
     if (block->status == SANDPOOL_TIMEOUT)
         return result_line(result, "The block was stopped at its time limit of %s; do less in one block.",
                            show_duration(plan->timeout_ms).text);

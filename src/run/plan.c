@@ -186,7 +186,6 @@ static int check_files(struct plan *plan, const sandpool_request *request, sandp
 int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
               sandpool_result *result, sandpool_error **error)
 {
-    TRY(config_need_profile(config, request->profile, &plan->profile, error));
     const struct limits *limits = &plan->profile->limits;
     plan->timeout_ms = request->timeout_ms ? request->timeout_ms : limits->timeout;
     if (plan->timeout_ms > limits->max_timeout)

@@ -18,11 +18,12 @@ struct plan {
     struct arena arena;
     const struct profile *profile;
     int64_t timeout_ms;
+    int64_t deadline;    /* for the whole run; 0 for none */
     struct buffer steps; /* of struct step */
 };
 
-/* Adds every block to the result, as skipped or not run. If nothing is to run, the plan has no steps and the
- * result says why. */
+/* The plan's profile must be set. Adds every block to the result, as skipped or not run. If nothing is to run, the plan
+ * has no steps and the result says why. */
 int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
               sandpool_result *result, sandpool_error **error);
 

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
@@ -13,12 +14,22 @@ enum { MAX_NAME = 256 };
 
 int sandpool_request_new(sandpool_request **request, sandpool_error **error)
 {
-    AUTO(free_p) sandpool_request *made = calloc(1, sizeof *made);
+    AUTO(sandpool_request_free_p) sandpool_request *made = calloc(1, sizeof *made);
     if (!made)
         return fail_memory(error);
-    if ((made->watch.cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    made->cancel_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    made->watch.cancel_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (made->cancel_event < 0 || made->watch.cancel_fd < 0)
         return fail_errno(error, "cannot make a request");
+    TRY(request_cancel_on(made, made->cancel_event, EPOLLIN, error));
     *request = TAKE(made);
+    return 0;
+}
+
+int request_cancel_on(sandpool_request *request, int fd, uint32_t events, sandpool_error **error)
+{
+    if (epoll_ctl(request->watch.cancel_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = events}) < 0)
+        return fail_errno(error, "cannot make a request");
     return 0;
 }
 
@@ -27,6 +38,7 @@ void sandpool_request_free(sandpool_request *request)
     if (!request)
         return;
     close_p(&request->watch.cancel_fd);
+    close_p(&request->cancel_event);
     arena_free(&request->arena);
     buffer_free(&request->markdown);
     buffer_free(&request->blocks);
@@ -97,6 +109,11 @@ int sandpool_request_set_profile(sandpool_request *request, const char *profile,
     return set_text(request, &request->profile, profile, "the profile's name", MAX_NAME, error);
 }
 
+int sandpool_request_set_session(sandpool_request *request, const char *id, sandpool_error **error)
+{
+    return set_text(request, &request->session, id, "the session's id", MAX_NAME, error);
+}
+
 int sandpool_request_set_agent(sandpool_request *request, const char *agent, sandpool_error **error)
 {
     return set_text(request, &request->agent, agent, "the agent's name", MAX_NAME, error);
@@ -127,7 +144,7 @@ int sandpool_request_set_timeout(sandpool_request *request, double seconds, sand
     return 0;
 }
 
-static int add_file(sandpool_request *request, struct given_file file, sandpool_error **error)
+int request_add_file(sandpool_request *request, struct given_file file, sandpool_error **error)
 {
     if (!path_stays_inside(file.name))
         return fail(error, SANDPOOL_E_INVALID,
@@ -145,9 +162,9 @@ static int add_file(sandpool_request *request, struct given_file file, sandpool_
 int sandpool_request_add_file(sandpool_request *request, const char *name, const void *bytes, size_t size,
                               sandpool_error **error)
 {
-    return add_file(request,
-                    (struct given_file){name, .bytes = arena_sized_text(&request->arena, bytes, size), .size = size},
-                    error);
+    return request_add_file(
+        request, (struct given_file){name, .bytes = arena_sized_text(&request->arena, bytes, size), .size = size},
+        error);
 }
 
 int sandpool_request_add_host_file(sandpool_request *request, const char *name, const char *host_path,
@@ -158,10 +175,11 @@ int sandpool_request_add_host_file(sandpool_request *request, const char *name, 
         return fail_errno(error, "cannot read %s", host_path);
     if (!S_ISREG(status.st_mode))
         return fail(error, SANDPOOL_E_INVALID, "%s is not a regular file, so it cannot go in the workspace", host_path);
-    return add_file(request,
-                    (struct given_file){name, arena_text(&request->arena, host_path), .size = (uint64_t)status.st_size,
-                                        .executable = status.st_mode & S_IXUSR},
-                    error);
+    return request_add_file(request,
+                            (struct given_file){name, arena_text(&request->arena, host_path),
+                                                .size = (uint64_t)status.st_size,
+                                                .executable = status.st_mode & S_IXUSR},
+                            error);
 }
 
 void sandpool_request_keep_files(sandpool_request *request)
@@ -184,6 +202,6 @@ void sandpool_request_on_progress(sandpool_request *request, sandpool_progress_f
 void sandpool_request_cancel(sandpool_request *request)
 {
     int saved = errno;
-    eventfd_write(request->watch.cancel_fd, 1);
+    eventfd_write(request->cancel_event, 1);
     errno = saved;
 }

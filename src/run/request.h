@@ -32,13 +32,21 @@ struct sandpool_request {
     struct buffer stdin_bytes;
     int64_t timeout_ms; /* 0 for the profile's */
     const char *profile;
+    const char *session;
     const char *default_language;
     const char *agent;
     const char *output_folder;
     bool keep_files;
     sandpool_output_fn *output;
     void *output_context;
+    void (*started)(void *output_context); /* once nothing can keep it from giving a result */
+    int cancel_event;
     struct watch watch;
 };
 
 DEFINE_RELEASE(sandpool_request, sandpool_request_free)
+
+/* Also cancels it when `fd` has one of these epoll events. */
+int request_cancel_on(sandpool_request *request, int fd, uint32_t events, sandpool_error **error);
+
+int request_add_file(sandpool_request *request, struct given_file file, sandpool_error **error);

@@ -64,6 +64,14 @@ void result_set_error(sandpool_result *result, const sandpool_error *cause)
     result->hint = cancelled ? "The run was cancelled before it finished." : result->error;
 }
 
+void result_set_file_error(sandpool_result *result, const sandpool_error *cause)
+{
+    if (result->status == SANDPOOL_OK)
+        result_set_error(result, cause);
+    else if (!result->error)
+        result->error = result_line(result, "%s", sandpool_error_message(cause));
+}
+
 int sandpool_result_from_error(const sandpool_error *cause, sandpool_result **result, sandpool_error **error)
 {
     TRY(result_new(result, error));

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/id.h"
+#include "base/json.h"
 
 #include <sandpool/result.h>
 
@@ -60,6 +61,12 @@ int status_exit_code(sandpool_status status);
 
 /* Makes it a cancelled or an error result, as the cause says. */
 void result_set_error(sandpool_result *result, const sandpool_error *cause);
+
+/* For a file that did not come back, which must not hide how the code itself failed. */
+void result_set_file_error(sandpool_result *result, const sandpool_error *cause);
+
+void result_put_json(const sandpool_result *result, struct json_writer *json);
+int result_from_json(json_object *object, sandpool_result **result, sandpool_error **error);
 
 /* One printable line in the result's arena. Never NULL. */
 __attribute__((format(printf, 2, 3))) const char *result_line(sandpool_result *result, const char *format, ...);

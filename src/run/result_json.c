@@ -47,28 +47,33 @@ static void put_file(struct json_writer *json, const sandpool_file *file, bool w
     json_close(json, '}');
 }
 
+void result_put_json(const sandpool_result *result, struct json_writer *json)
+{
+    json_open(json, NULL, '{');
+    json_put_text(json, "id", result->id.text);
+    json_put_text(json, "status", sandpool_status_name(result->status));
+    json_put_integer(json, "exit_code", result->exit_code);
+    json_put_thousandths(json, "duration_ms", (uint64_t)result->duration_us);
+    json_put_sized_text(json, "output", result->output.data, result->output.size);
+    json_put_text(json, "hint", result->hint);
+    json_put_text(json, "error", result->error);
+    json_put_text(json, "agent", result->agent);
+    json_open(json, "blocks", '[');
+    for (size_t i = 0; sandpool_result_block(result, i); i++)
+        put_block(json, sandpool_result_block(result, i), i);
+    json_close(json, ']');
+    json_open(json, "files", '[');
+    for (size_t i = 0; sandpool_result_file(result, i); i++)
+        put_file(json, sandpool_result_file(result, i), result->keeps_files);
+    json_close(json, ']');
+    json_put_integer(json, "files_omitted", (int64_t)result->files_omitted);
+    json_close(json, '}');
+}
+
 int sandpool_result_write_json(const sandpool_result *result, FILE *stream, sandpool_error **error)
 {
     struct json_writer json = {.stream = stream};
-    json_open(&json, NULL, '{');
-    json_put_text(&json, "id", result->id.text);
-    json_put_text(&json, "status", sandpool_status_name(result->status));
-    json_put_integer(&json, "exit_code", result->exit_code);
-    json_put_thousandths(&json, "duration_ms", (uint64_t)result->duration_us);
-    json_put_sized_text(&json, "output", result->output.data, result->output.size);
-    json_put_text(&json, "hint", result->hint);
-    json_put_text(&json, "error", result->error);
-    json_put_text(&json, "agent", result->agent);
-    json_open(&json, "blocks", '[');
-    for (size_t i = 0; sandpool_result_block(result, i); i++)
-        put_block(&json, sandpool_result_block(result, i), i);
-    json_close(&json, ']');
-    json_open(&json, "files", '[');
-    for (size_t i = 0; sandpool_result_file(result, i); i++)
-        put_file(&json, sandpool_result_file(result, i), result->keeps_files);
-    json_close(&json, ']');
-    json_put_integer(&json, "files_omitted", (int64_t)result->files_omitted);
-    json_close(&json, '}');
+    result_put_json(result, &json);
     fputc('\n', stream);
     return json_finish(&json) ? 0 : fail_errno(error, "cannot write the result");
 }

@@ -4,11 +4,8 @@
 #include "pool/sandbox.h"
 #include "run/request.h"
 #include "run/result.h"
+#include "run/saver.h"
 
-/* Makes and opens the request's output folder, so that a bad one is refused before any code runs.
- * Leaves `folder` alone if there is none. */
-int returned_open_folder(const sandpool_request *request, int *folder, sandpool_error **error);
-
-/* Nothing is written outside `folder`, which may be -1. A file that cannot be saved costs none of the others. */
-int returned_collect(struct sandbox *sandbox, const sandpool_request *request, int folder, sandpool_result *result,
-                     sandpool_error **error);
+/* Files past the limits are a failure, unless a session keeps them and nobody asked to save them. */
+int returned_collect(struct sandbox *sandbox, const sandpool_request *request, struct saver *saver,
+                     sandpool_result *result, sandpool_error **error);

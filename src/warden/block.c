@@ -6,6 +6,7 @@
 #include "warden/channel.h"
 #include "warden/children.h"
 #include "warden/launch.h"
+#include "warden/servers.h"
 #include "warden/workspace.h"
 
 #include <fcntl.h>
@@ -23,9 +24,14 @@ struct outcome {
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
 static int next_stdin = -1;
 
-void block_receive_stdin(void)
+void block_forget_stdin(void)
 {
     close_p(&next_stdin);
+}
+
+void block_receive_stdin(void)
+{
+    block_forget_stdin();
     next_stdin = memfd_create("stdin", MFD_CLOEXEC);
     int result = channel_receive_body(next_stdin < 0 ? -errno : next_stdin, NULL);
     lseek(next_stdin, 0, SEEK_SET);
@@ -69,12 +75,12 @@ static void drain(int outputs[2])
 
 static bool cancel_arrived(void)
 {
-    struct frame frame;
-    if (!channel_take(&frame))
-        return false;
-    if (frame.type != FRAME_CANCEL)
-        channel_abort("the host spoke during a block");
-    return true;
+    for (struct frame frame; channel_take(&frame);) {
+        if (frame.type == FRAME_CANCEL)
+            return true;
+        channel_defer(frame);
+    }
+    return false;
 }
 
 static struct outcome supervise(int outputs[2], int64_t deadline)
@@ -83,7 +89,7 @@ static struct outcome supervise(int outputs[2], int64_t deadline)
     while (!children_ended(&status)) {
         bool cancelled = cancel_arrived();
         if (cancelled || clock_now() >= deadline) {
-            children_kill_all();
+            servers_kill_others();
             return (struct outcome){cancelled ? ENDING_CANCELLED : ENDING_TIMED_OUT, 0};
         }
         /* While the host lags, the pipes fill and the code waits. */
@@ -111,7 +117,7 @@ static int open_pipe(int *reader, int *writer)
     return fcntl(*reader, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
 }
 
-static pid_t start(const struct settings *settings, char **command, int outputs[2])
+static pid_t start(const struct settings *settings, char **command, enum wire_server server, int outputs[2])
 {
     AUTO(close_p) int input = next_stdin >= 0 ? TAKE_FD(next_stdin) : open("/dev/null", O_RDONLY | O_CLOEXEC);
     AUTO(close_p) int output = -1;
@@ -121,19 +127,22 @@ static pid_t start(const struct settings *settings, char **command, int outputs[
     TRY(open_pipe(&outputs[0], &output));
     TRY(open_pipe(&outputs[1], &errors));
     const int streams[3] = {input, output, errors};
-    pid_t pid = launch(settings, command, streams);
+    pid_t pid = servers_launch(server, streams);
+    if (pid == 0)
+        pid = launch(settings, command, streams, -1);
     if (pid == -EAGAIN) {
         /* Earlier blocks left no room for another process, not even one that would end them. */
-        children_kill_all();
-        pid = launch(settings, command, streams);
+        servers_kill_others();
+        pid = launch(settings, command, streams, -1);
     }
     return pid;
 }
 
-static struct outcome execute(const struct settings *settings, char **command, int64_t timeout_ms)
+static struct outcome execute(const struct settings *settings, char **command, enum wire_server server,
+                              int64_t timeout_ms)
 {
     int outputs[2] = {-1, -1};
-    pid_t pid = start(settings, command, outputs);
+    pid_t pid = start(settings, command, server, outputs);
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
         children_follow(pid);
@@ -160,8 +169,9 @@ void block_run(const struct settings *settings, struct frame *request)
     AUTO(buffer_free) struct buffer source = {0};
     buffer_printf(&source, "%s/%s", settings->workspace, frame_text(request));
     bool source_stays = frame_number(request);
+    uint64_t server = frame_number(request);
     AUTO(free_p) char **command = frame_list(request, 1);
-    if (!command || source.failed || !frame_complete(request))
+    if (!command || server >= WIRE_SERVERS || source.failed || !frame_complete(request))
         channel_abort("cannot read a RUN frame");
     size_t words = 0;
     while (command[words])
@@ -171,8 +181,9 @@ void block_run(const struct settings *settings, struct frame *request)
     const char *path = source.data + strlen(settings->workspace) + 1;
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(path);
-    struct outcome outcome =
-        saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, command, timeout_ms);
+    struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved}
+                                       : execute(settings, command, (enum wire_server)server, timeout_ms);
+    block_forget_stdin();
     if (!source_stays)
         unlinkat(workspace_fd(), path, 0);
     workspace_refill_reserve();

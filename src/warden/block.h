@@ -6,6 +6,7 @@
 
 /* Serves STDIN. The next block reads it. */
 void block_receive_stdin(void);
+void block_forget_stdin(void);
 
 /* Serves RUN. */
 void block_run(const struct settings *settings, struct frame *request);

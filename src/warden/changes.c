@@ -121,6 +121,14 @@ static const struct known_file *find_known(const struct tree_entry *entry)
                : NULL;
 }
 
+uint64_t changes_send_file(const char *path, int fd, off_t size)
+{
+    channel_announce_file(path, (uint64_t)size);
+    uint64_t contents = read_contents(fd, size, true);
+    frame_write(channel_outbox(), FRAME_END, NULL, 0);
+    return contents;
+}
+
 static uint64_t send_file(struct collection *collection, const char *path, int fd, off_t size)
 {
     if (collection->files_left == 0 || (uint64_t)size > collection->bytes_left) {
@@ -129,14 +137,7 @@ static uint64_t send_file(struct collection *collection, const char *path, int f
     }
     collection->files_left--;
     collection->bytes_left -= (uint64_t)size;
-    struct buffer *out = channel_outbox();
-    size_t start = frame_begin(out, FRAME_FILE);
-    frame_add_text(out, path);
-    frame_add_number(out, (uint64_t)size);
-    frame_end(out, start);
-    uint64_t contents = read_contents(fd, size, true);
-    frame_write(out, FRAME_END, NULL, 0);
-    return contents;
+    return changes_send_file(path, fd, size);
 }
 
 static void collect_entry(const struct tree_entry *entry, void *context)
@@ -173,9 +174,10 @@ void changes_send(int root, uint64_t most_files, uint64_t most_bytes)
     size_t unreached = tree_walk(root, collect_entry, &collection);
     buffer_free(&known);
     known = collection.now_known;
+    channel_end_files(collection.left_out + unreached);
+}
 
-    struct buffer *out = channel_outbox();
-    size_t start = frame_begin(out, FRAME_COLLECTED);
-    frame_add_number(out, collection.left_out + unreached);
-    frame_end(out, start);
+void changes_forget(void)
+{
+    buffer_free(&known);
 }

@@ -2,9 +2,15 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 /* Notes that the host knows this file, which is open for reading. */
 void changes_remember(const char *path, int fd);
 
 /* Sends each new or changed regular file beneath `root`, within the limits, and then COLLECTED. */
 void changes_send(int root, uint64_t most_files, uint64_t most_bytes);
+
+/* Sends one file with its body, and gives a checksum of that. */
+uint64_t changes_send_file(const char *path, int fd, off_t size);
+
+void changes_forget(void);

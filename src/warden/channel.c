@@ -5,9 +5,11 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 static struct inbox inbox;
 static struct buffer outbox;
+static struct frame deferred;
 
 void channel_abort(const char *reason)
 {
@@ -81,10 +83,22 @@ bool channel_take(struct frame *frame)
     return taken > 0;
 }
 
+void channel_defer(struct frame frame)
+{
+    static char bytes[64];
+    if (deferred.type || frame.size > sizeof bytes)
+        channel_abort("the host spoke during a block");
+    deferred = frame;
+    deferred.bytes = memcpy(bytes, frame.bytes, frame.size);
+}
+
 struct frame channel_receive(void)
 {
     struct pollfd polls[CHANNEL_POLLS];
-    struct frame frame;
+    struct frame frame = deferred;
+    deferred.type = 0;
+    if (frame.type)
+        return frame;
     for (channel_flush(); !channel_take(&frame);)
         channel_wait(polls, COUNT(polls), -1);
     return frame;
@@ -108,6 +122,8 @@ int channel_receive_body(int fd, bool (*make_room)(void))
 {
     int result = fd < 0 ? fd : 0;
     for (struct frame frame; (frame = channel_receive()).type != FRAME_END;) {
+        if (frame.type == FRAME_CANCEL)
+            return -ECANCELED;
         if (frame.type != FRAME_DATA)
             channel_abort("the host broke off a body");
         if (result == 0)
@@ -121,5 +137,22 @@ void channel_done(int result, const char *step)
     size_t start = frame_begin(&outbox, FRAME_DONE);
     frame_add_number(&outbox, result < 0 ? (uint64_t)-result : 0);
     frame_add_text(&outbox, step);
+    frame_end(&outbox, start);
+}
+
+void channel_announce_file(const char *path, uint64_t size)
+{
+    size_t start = frame_begin(&outbox, FRAME_FILE);
+    frame_add_text(&outbox, path);
+    frame_add_number(&outbox, size);
+    frame_end(&outbox, start);
+    if (outbox.size >= FRAME_CHUNK)
+        channel_flush();
+}
+
+void channel_end_files(uint64_t left_out)
+{
+    size_t start = frame_begin(&outbox, FRAME_COLLECTED);
+    frame_add_number(&outbox, left_out);
     frame_end(&outbox, start);
 }

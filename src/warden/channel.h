@@ -26,12 +26,19 @@ void channel_wait(struct pollfd *polls, size_t count, int timeout_ms);
 /* Takes a frame that has already arrived. */
 bool channel_take(struct frame *frame);
 
+/* Keeps one short frame for the next channel_receive. */
+void channel_defer(struct frame frame);
+
 /* Receives a whole body into `fd`, or drops it if that is a -errno. Gives 0 or the first -errno.
  * On a full disk it goes on while `make_room`, which may be NULL, returns true. */
 int channel_receive_body(int fd, bool (*make_room)(void));
 
 /* Answers with DONE. `result` is 0 or -errno. */
 void channel_done(int result, const char *step);
+
+/* Sends FILE, and COLLECTED. */
+void channel_announce_file(const char *path, uint64_t size);
+void channel_end_files(uint64_t left_out);
 
 /* Says why on stderr, which the host shows, and exits. */
 _Noreturn void channel_abort(const char *reason);

@@ -2,6 +2,8 @@
 
 #include "base/cleanup.h"
 
+#include <dirent.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
@@ -14,6 +16,7 @@ static int events = -1;
 static int exits = -1;
 static int discarded[MAX_DISCARDED];
 static size_t next_discarded;
+static pid_t protected[CHILDREN_MAX_PROTECTED];
 static struct {
     pid_t pid;
     int status;
@@ -45,10 +48,44 @@ int children_fd(void)
     return events;
 }
 
+static pid_t *place_of(pid_t pid)
+{
+    for (size_t i = 0; i < COUNT(protected); i++)
+        if (protected[i] == pid)
+            return &protected[i];
+    return NULL;
+}
+
+void children_protect(pid_t pid)
+{
+    pid_t *place = place_of(0);
+    if (place)
+        *place = pid;
+}
+
+bool children_is_protected(pid_t pid)
+{
+    return pid > 0 && place_of(pid);
+}
+
+bool children_unprotect(pid_t pid)
+{
+    pid_t *place = pid > 0 ? place_of(pid) : NULL;
+    if (place)
+        *place = 0;
+    return place;
+}
+
+pid_t children_protected(size_t index)
+{
+    return protected[index];
+}
+
 static bool reap_one(int options)
 {
     int status = 0;
     pid_t pid = waitpid(-1, &status, options | __WALL);
+    children_unprotect(pid);
     if (pid > 0 && pid == followed.pid && !followed.ended) {
         followed.status = status;
         followed.ended = true;
@@ -96,10 +133,32 @@ void children_discard(int pipe)
         close_p(&discarded[slot]);
 }
 
-void children_kill_all(void)
+/* Nothing is reaped meanwhile, so a process that hops to a new number still leaves one to be found. */
+static bool kill_listed(void)
 {
-    /* The kernel signals all of them under one lock, and a fork that races with it fails. */
-    kill(-1, SIGKILL);
-    while (reap_one(0))
+    DIR *listing = opendir("/proc");
+    if (!listing)
+        return kill(-1, SIGKILL) == 0;
+    bool found = false;
+    for (const struct dirent *each = NULL; (each = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
+        if (pid > 1 && !children_is_protected(pid)) {
+            kill(pid, SIGKILL);
+            found = true;
+        }
+    }
+    closedir(listing);
+    return found;
+}
+
+void children_kill_unprotected(void)
+{
+    /* The kernel signals all of them under one lock, so none can fork its way out. */
+    for (kill(-1, SIGSTOP); kill_listed(); kill(-1, SIGSTOP)) {
+        poll(&(struct pollfd){.fd = exits, .events = POLLIN}, 1, 1);
+        children_tend();
+    }
+    kill(-1, SIGCONT);
+    while (reap_one(WNOHANG))
         continue;
 }

@@ -18,5 +18,13 @@ bool children_ended(int *status);
 /* Takes over a pipe, and reads it until its last writer has gone, so that writers neither block nor die. */
 void children_discard(int pipe);
 
-/* Returns when no other process is left. */
-void children_kill_all(void);
+enum { CHILDREN_MAX_PROTECTED = 8 };
+
+/* A child is protected until it is reaped, so a later process with its number is not. */
+void children_protect(pid_t pid);
+bool children_unprotect(pid_t pid); /* tells whether it was */
+bool children_is_protected(pid_t pid);
+pid_t children_protected(size_t index); /* 0 for an empty place */
+
+/* Returns when only protected processes are left. */
+void children_kill_unprotected(void);

@@ -68,6 +68,7 @@ int confine_prepare(const struct settings *settings)
         return -errno;
     for (char **path = settings->writable; *path; path++)
         TRY(allow_beneath(*path, ACCESS_CHANGE_TREE | truncate));
+    TRY(allow_beneath("/dev/mqueue", ACCESS_CHANGE_TREE | truncate));
     return allow_beneath("/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncate);
 }
 

@@ -10,18 +10,20 @@
 static int failures = -1;
 
 /* Returns only on failure. */
-static int become(const struct settings *settings, char **command, const int streams[3])
+static int become(const struct settings *settings, char **command, const int streams[3], int control)
 {
     for (int fd = 0; fd < 3; fd++)
         if (dup2(streams[fd], fd) < 0)
             return -errno;
     TRY(confine_child(settings));
     environ = settings->environment;
+    if (control >= 0 && (dup2(control, 3) < 0 || setenv("SANDPOOL_FORK_SERVER", "1", 1) < 0))
+        return -errno;
     execvp(command[0], command);
     return -errno;
 }
 
-pid_t launch(const struct settings *settings, char **command, const int streams[3])
+pid_t launch(const struct settings *settings, char **command, const int streams[3], int control)
 {
     int ends[2];
     close_p(&failures);
@@ -30,7 +32,7 @@ pid_t launch(const struct settings *settings, char **command, const int streams[
     failures = ends[0];
     pid_t pid = confine_fork();
     if (pid == 0) {
-        int failure = become(settings, command, streams);
+        int failure = become(settings, command, streams, control);
         write_all(ends[1], &failure, sizeof failure);
         _exit(127);
     }

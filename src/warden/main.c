@@ -8,6 +8,9 @@
 #include "warden/children.h"
 #include "warden/confine.h"
 #include "warden/facts.h"
+#include "warden/scrub.h"
+#include "warden/servers.h"
+#include "warden/transfer.h"
 #include "warden/workspace.h"
 
 #include <string.h>
@@ -35,16 +38,30 @@ static int set_up(const char **step)
     *step = "apply the profile's rlimits";
     TRY(facts_report(&settings));
     *step = "prepare the workspace and HOME";
-    return workspace_open(&settings);
+    TRY(workspace_open(&settings));
+    return scrub_take_baseline(&settings);
 }
 
-static void serve_put(struct frame *request)
+static void serve_server(struct frame *request)
 {
-    AUTO(free_p) char *path = strdup(frame_text(request));
-    bool executable = frame_number(request);
-    if (!path || !frame_complete(request))
-        channel_abort("cannot read a PUT frame");
-    channel_done(workspace_receive_file(path, executable), "write the file");
+    uint64_t kind = frame_number(request);
+    AUTO(free_p) char *preload = strdup(frame_text(request));
+    AUTO(free_p) char **command = frame_list(request, 0);
+    if (!preload || !command || kind >= WIRE_SERVERS || !frame_complete(request))
+        channel_abort("cannot read a SERVE frame");
+    int result = servers_start(&settings, (enum wire_server)kind, command, preload);
+    /* What the server left as it started is no part of a clean sandbox. */
+    servers_kill_others();
+    if (scrub_clear(&settings) < 0 || scrub_take_baseline(&settings) < 0)
+        channel_abort("cannot clear up after starting a fork server");
+    channel_done(result, "");
+}
+
+static void serve_scrub(void)
+{
+    const char *doubt = "";
+    int result = scrub(&settings, &doubt);
+    channel_done(result, doubt);
 }
 
 static void serve_collect(struct frame *request)
@@ -57,7 +74,22 @@ static void serve(struct frame request)
 {
     switch (request.type) {
     case FRAME_PUT:
-        serve_put(&request);
+        transfer_put(&request);
+        break;
+    case FRAME_GET:
+        transfer_get(&request);
+        break;
+    case FRAME_DELETE:
+        transfer_delete(&request);
+        break;
+    case FRAME_LIST:
+        transfer_list(&request);
+        break;
+    case FRAME_SERVE:
+        serve_server(&request);
+        break;
+    case FRAME_SCRUB:
+        serve_scrub();
         break;
     case FRAME_STDIN:
         block_receive_stdin();
@@ -66,7 +98,7 @@ static void serve(struct frame request)
         block_run(&settings, &request);
         break;
     case FRAME_CANCEL:
-        children_kill_all();
+        servers_kill_others();
         break;
     case FRAME_COLLECT:
         serve_collect(&request);

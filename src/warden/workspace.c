@@ -9,6 +9,8 @@
 #include <fcntl.h>
 #include <sys/sendfile.h>
 
+#define ARRIVING ".sandpool-arriving"
+
 enum { RESERVE_SIZE = 128 << 10, RESERVE_STEP = 4 << 10 };
 
 static int root = -1;
@@ -42,7 +44,7 @@ static void seed_entry(const struct tree_entry *entry, void *context)
         seeding->result = copy_file(entry, seeding->home);
 }
 
-static int seed_home(const struct settings *settings)
+int workspace_seed_home(const struct settings *settings)
 {
     TRY(make_folders(settings->home, 0700));
     AUTO(close_p) int skeleton = open(settings->skeleton, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -62,7 +64,7 @@ int workspace_open(const struct settings *settings)
     if (root < 0 || fchdir(root) < 0 || (reserve = openat(root, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)) < 0)
         return -errno;
     workspace_refill_reserve();
-    return seed_home(settings);
+    return workspace_seed_home(settings);
 }
 
 int workspace_fd(void)
@@ -105,10 +107,14 @@ static int remove_on_failure(const char *path, int fd, int result)
     return result;
 }
 
+/* Under another name until it is whole, so that a transfer that fails costs no earlier file. */
 int workspace_receive_file(const char *path, bool executable)
 {
-    AUTO(close_p) int fd = create_file(path, executable ? 0755 : 0644);
-    TRY(remove_on_failure(path, fd, channel_receive_body(fd, NULL)));
+    AUTO(close_p) int fd = create_file(ARRIVING, executable ? 0755 : 0644);
+    int result = channel_receive_body(fd, NULL);
+    AUTO(close_p) int folder = result < 0 ? result : open_parent(root, path, true);
+    result = folder < 0 ? folder : renameat(root, ARRIVING, folder, path_leaf(path)) < 0 ? -errno : 0;
+    TRY(remove_on_failure(ARRIVING, fd, result));
     changes_remember(path, fd);
     return 0;
 }

@@ -5,8 +5,11 @@
 
 #include <stdbool.h>
 
-/* Enters the workspace, and seeds HOME from the image's skeleton. */
+/* Enters the workspace, and seeds HOME. */
 int workspace_open(const struct settings *settings);
+
+/* Makes HOME as a copy of the image's skeleton. */
+int workspace_seed_home(const struct settings *settings);
 
 /* The workspace's root, with its owner's permissions given back if the code took them away. */
 int workspace_fd(void);

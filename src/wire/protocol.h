@@ -5,11 +5,16 @@
  *
  *   (start)                     -> HELLO
  *   SETUP                       -> FACT... MOUNT... DONE
- *   PUT, body                   -> DONE
+ *   SERVE                       -> DONE
+ *   PUT, body                   -> DONE           a CANCEL in place of END keeps the old file
+ *   GET                         -> FILE, body; or DONE for a failure
+ *   DELETE                      -> DONE
+ *   LIST                        -> FILE... COLLECTED
+ *   SCRUB                       -> DONE
  *   STDIN, body                 -> DONE
  *   RUN, body (the source)      -> STDOUT... STDERR... ENDED
  *   CANCEL                         no answer of its own; it may arrive during RUN
- *   COLLECT                     -> (FILE, body)... COLLECTED
+ *   COLLECT                     -> (FILE, body)... COLLECTED   it may arrive during RUN, and is then served after it
  */
 #pragma once
 
@@ -29,7 +34,7 @@ enum frame_type {
     FRAME_END,       /* nothing */
     FRAME_PUT,       /* path, whether executable */
     FRAME_STDIN,     /* nothing */
-    FRAME_RUN,       /* timeout in ms, the source's path, whether it stays there, [command] */
+    FRAME_RUN,       /* timeout in ms, the source's path, whether it stays there, wire_server, [command] */
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
@@ -37,7 +42,19 @@ enum frame_type {
     FRAME_COLLECT,   /* most files, most bytes */
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
+    FRAME_SERVE,     /* wire_server, modules to preload, [command, with the source's absolute path] */
+    FRAME_GET,       /* path, most bytes */
+    FRAME_DELETE,    /* path */
+    FRAME_LIST,      /* most files */
+    FRAME_SCRUB,     /* nothing */
 };
+
+/* A fork server that is missing is stood in for by the one before it. */
+enum wire_server { WIRE_NO_SERVER, WIRE_PLAIN_SERVER, WIRE_PRELOADED_SERVER, WIRE_SERVERS };
+enum { WIRE_SERVER_START_MS = 120000 };
+
+/* A block with no name of its own has this one, with its extension. Fork servers are started for it. */
+#define WIRE_UNNAMED_BLOCK ".sandpool-block."
 
 enum ending {
     ENDING_EXITED,    /* the value is the exit code */

@@ -68,8 +68,8 @@ static int collect(const struct buffer *script)
                               .profile = &(struct profile){.limits.workspace = WORKSPACE}};
     uint64_t room = 0;
     uint64_t left_out = 0;
-    int result = sandbox_collect(&sandbox, &(struct file_receiver){begin_file, write_file, end_file, &room}, -1,
-                                 &left_out, NULL);
+    int result =
+        sandbox_collect(&sandbox, &(struct file_receiver){begin_file, write_file, end_file, &room}, &left_out, NULL);
     ck_assert_int_eq(sandbox.conversation.broken, result < 0);
     conversation_end(&sandbox.conversation);
     return result;

@@ -19,6 +19,7 @@ static inline size_t random_below(uint64_t *state, size_t limit)
 
 void add_text_tests(TCase *tests);
 void add_units_tests(TCase *tests);
+void add_cron_tests(TCase *tests);
 void add_frame_tests(TCase *tests);
 void add_markdown_tests(TCase *tests);
 void add_config_tests(TCase *tests);

@@ -7,19 +7,22 @@
 #include "backend/kit.h"
 #include "wire/protocol.h"
 
+#include <pthread.h>
 #include <string.h>
 
 struct engine_backend {
     struct backend backend;
-    const struct engine_settings *settings;
     struct engine engine;
     struct service *service;
     char instance[64];
     char volume[64];
+    pthread_mutex_t lock;
+    struct buffer orphans; /* of struct container: those that the engine was not there to remove */
 };
 
 struct engine_link {
     struct link link;
+    struct engine_backend *backend;
     struct container container;
     struct attachment attachment;
 };
@@ -39,11 +42,32 @@ static const char *link_last_words(const struct link *link)
     return buffer_text(&((const struct engine_link *)link)->attachment.last_words);
 }
 
+static void remove_or_remember(struct engine_backend *backend, struct container container)
+{
+    enum { MOST_ORPHANS = 4096 };
+    container.engine = &backend->engine;
+    container_remove(&container);
+    pthread_mutex_lock(&backend->lock);
+    if (*container.name && BUFFER_COUNT(&backend->orphans, struct container) < MOST_ORPHANS)
+        buffer_append(&backend->orphans, &container, sizeof container);
+    pthread_mutex_unlock(&backend->lock);
+}
+
+static void remove_orphans(struct engine_backend *backend)
+{
+    pthread_mutex_lock(&backend->lock);
+    AUTO(buffer_free) struct buffer orphans = backend->orphans;
+    backend->orphans = (struct buffer){0};
+    pthread_mutex_unlock(&backend->lock);
+    for (size_t i = 0; i < BUFFER_COUNT(&orphans, struct container); i++)
+        remove_or_remember(backend, BUFFER_ITEMS(&orphans, struct container)[i]);
+}
+
 static void link_destroy(struct link *link)
 {
     struct engine_link *own = (struct engine_link *)link;
     attach_close(&own->attachment);
-    container_remove(&own->container);
+    remove_or_remember(own->backend, own->container);
     free(own);
 }
 
@@ -66,13 +90,13 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
         return fail_memory(error);
     AUTO(link_destroy_p) struct link *made = &own->link;
     AUTO(buffer_free) struct buffer body = {0};
+    own->backend = backend;
     own->container.engine = spec->engine;
     TRY(spec_sandbox(spec, &body, error));
     TRY(container_create(&own->container, &body, error));
     TRY(container_check(&own->container, spec->profile->runtime, error));
     TRY(attach_open(&own->attachment, &own->container, error));
     TRY(container_start(&own->container, error));
-    own->container.engine = &backend->engine;
     *made = (struct link){.ops = &link_ops, .fd = own->attachment.fd};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
     *link = TAKE(made);
@@ -87,6 +111,7 @@ static int start(struct backend *backend, const struct profile *profile, const s
     const struct spec spec = {&engine, profile, image, own->instance, own->volume};
     int exists = volume_exists(&spec, error);
     TRY(exists);
+    remove_orphans(own);
     /* Looking inside the volume costs a container, so it is taken to be full until a start fails. */
     AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
     if (exists && start_once(own, &spec, link, &first) == 0)
@@ -97,23 +122,31 @@ static int start(struct backend *backend, const struct profile *profile, const s
     return start_once(own, &spec, link, error);
 }
 
-static int find_image(struct backend *backend, const struct profile *profile, const struct watch *watch,
-                      struct image *image, sandpool_error **error)
+static int find_image(struct backend *backend, const struct profile *profile, enum pull_rule rule,
+                      const struct watch *watch, struct image *image, sandpool_error **error)
 {
     struct engine_backend *own = (struct engine_backend *)backend;
     const struct engine engine = cancellable(own, watch->cancel_fd);
-    return image_find(&engine, profile->image, own->settings->pull, watch, image, error);
+    return image_find(&engine, profile->image, rule, watch, image, error);
+}
+
+static int sweep(struct backend *backend, sandpool_error **error)
+{
+    struct engine_backend *own = (struct engine_backend *)backend;
+    return container_sweep(&own->engine, own->instance, error);
 }
 
 static void close_backend(struct backend *backend)
 {
-    service_stop(((struct engine_backend *)backend)->service);
+    struct engine_backend *own = (struct engine_backend *)backend;
+    service_stop(own->service);
+    buffer_free(&own->orphans);
     free(backend);
 }
 
 DEFINE_RELEASE(struct backend, close_backend)
 
-static const struct backend_ops backend_ops = {find_image, start, close_backend};
+static const struct backend_ops backend_ops = {find_image, start, sweep, close_backend};
 
 int engine_backend_open(const struct engine_settings *settings, const char *instance, int cancel_fd,
                         struct backend **backend, sandpool_error **error)
@@ -123,7 +156,7 @@ int engine_backend_open(const struct engine_settings *settings, const char *inst
         return fail_memory(error);
     AUTO(close_backend_p) struct backend *made = &own->backend;
     made->ops = &backend_ops;
-    own->settings = settings;
+    pthread_mutex_init(&own->lock, NULL);
     snprintf(own->instance, sizeof own->instance, "%s", instance);
     snprintf(own->volume, sizeof own->volume, "sandpool-warden-" KIT_ARCHITECTURE "-%s", kit_hash());
     own->engine.cancel_fd = cancel_fd;

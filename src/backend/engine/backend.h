@@ -3,6 +3,5 @@
 
 #include "backend/backend.h"
 
-/* `settings` must outlive the back end. */
 int engine_backend_open(const struct engine_settings *settings, const char *instance, int cancel_fd,
                         struct backend **backend, sandpool_error **error);

@@ -58,10 +58,31 @@ void container_remove(struct container *container)
         AUTO(api_reply_free) struct api_reply reply = {0};
         if (api_call(container->engine,
                      (struct api_request){"DELETE", .timeout_s = REMOVE_TIMEOUT_S, .must_finish = true}, &reply, NULL,
-                     "/containers/%s?force=1&v=1", container->name) < 0 ||
-            (reply.status != 409 && reply.status != 500))
-            break;
-        poll(NULL, 0, REMOVE_PAUSE_MS);
+                     "/containers/%s?force=1&v=1", container->name) < 0)
+            return;
+        if (reply.status == 409 || reply.status == 500)
+            poll(NULL, 0, REMOVE_PAUSE_MS);
+        else
+            *container->name = '\0';
     }
-    *container->name = '\0';
+}
+
+int container_sweep(const struct engine *engine, const char *instance, sandpool_error **error)
+{
+    AUTO(api_reply_free) struct api_reply reply = {0};
+    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error,
+                 "/containers/json?all=1&filters=%%7B%%22label%%22:%%5B%%22sandpool.instance=%s%%22%%5D%%7D",
+                 instance));
+    TRY(api_check(engine, &reply, "list its containers", error));
+    for (size_t i = 0; json_object_is_type(reply.json, json_type_array) && i < json_object_array_length(reply.json);
+         i++) {
+        json_object *listed = json_object_array_get_idx(reply.json, i);
+        struct container container = {.engine = engine};
+        /* Checked again, since an engine that ignored the filter would list everyone's. */
+        if (text_equal(json_member_text(json_member(listed, "Labels", json_type_object), "sandpool.instance"),
+                       instance))
+            snprintf(container.name, sizeof container.name, "%s", json_member_text(listed, "Id"));
+        container_remove(&container);
+    }
+    return 0;
 }

@@ -5,7 +5,7 @@
 
 struct container {
     const struct engine *engine;
-    char name[48]; /* empty when there is nothing to remove */
+    char name[72]; /* empty when there is nothing to remove */
 };
 
 /* Call container_remove afterwards, whatever the result. */
@@ -16,5 +16,8 @@ int container_check(const struct container *container, const char *runtime, sand
 
 int container_start(const struct container *container, sandpool_error **error);
 
-/* Kills it, and returns when it is gone or the engine cannot be reached. */
+/* Kills it, and returns when it is gone. If the engine cannot be reached, the name stays. */
 void container_remove(struct container *container);
+
+/* Removes every container with this value in its sandpool.instance label. */
+int container_sweep(const struct engine *engine, const char *instance, sandpool_error **error);

@@ -82,8 +82,10 @@ static void read_image_settings(json_object *settings, struct image *image)
     json_object *variables = json_member(settings, "Env", json_type_array);
     for (size_t i = 0; variables && i < json_object_array_length(variables); i++) {
         const char *variable = json_object_get_string(json_object_array_get_idx(variables, i));
-        if (variable && text_starts_with(variable, "PATH=") && image->path.size == 0)
+        if (variable && text_starts_with(variable, "PATH=")) {
+            buffer_truncate(&image->path, 0);
             buffer_append_text(&image->path, variable + strlen("PATH="));
+        }
     }
     json_object *volumes = json_member(settings, "Volumes", json_type_object);
     if (!volumes)
@@ -116,7 +118,9 @@ static int inspect(const struct engine *engine, const char *name, struct image *
                     name, architecture);
     buffer_append_text(&image->name, name);
     buffer_append_text(&image->id, json_member_text(reply.json, "Id"));
-    read_image_settings(json_member(reply.json, "Config", json_type_object), image);
+    json_object *settings = json_member(reply.json, "Config", json_type_object);
+    read_image_settings(settings, image);
+    image->has_healthcheck = json_member(settings, "Healthcheck", json_type_object);
     return image->name.failed || image->id.failed || image->path.failed || image->volumes.failed ? fail_memory(error)
                                                                                                  : 1;
 }

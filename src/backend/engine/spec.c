@@ -24,7 +24,9 @@ static void put_process(struct json_writer *json, const struct spec *spec)
     json_put_literal(json, "Cmd", "[]");
     /* Docker would make a working folder itself, owned by root. The warden enters the workspace. */
     json_put_text(json, "WorkingDir", "/");
-    json_put_literal(json, "Healthcheck", "{\"Test\":[\"NONE\"]}");
+    /* Podman 4.3 sets a timer even for this one, so it is sent only where there is one to turn off. */
+    if (spec->image->has_healthcheck)
+        json_put_literal(json, "Healthcheck", "{\"Test\":[\"NONE\"]}");
     json_put_integer(json, "StopTimeout", 0);
     json_put_text(json, "StopSignal", "SIGKILL");
     json_open(json, "Labels", '{');

@@ -1,21 +1,18 @@
-"""Makes os.cpu_count() follow the sandbox's CPU cap on Pythons older than 3.13.
-
-Otherwise a default multiprocessing pool on a large host would start more workers than the sandbox allows.
-"""
+"""Runs as each Python in a sandbox starts. It is compiled every time, so it stays short."""
 
 import os
 import sys
 
 
 def _follow_cpu_cap() -> None:
+    """Otherwise a default multiprocessing pool on a large host would start more workers than the sandbox allows."""
     cap = os.environ.get("PYTHON_CPU_COUNT", "")
     if sys.version_info < (3, 13) and cap.isdigit():
         os.cpu_count = lambda: int(cap)
 
 
 def _step_aside() -> None:
-    """Leave sys.path as it would have been, and let the image's own sitecustomize run."""
-    sys.path.remove(os.path.dirname(__file__))
+    """Let the image's own sitecustomize run."""
     this = sys.modules.pop(__name__)
     try:
         __import__(__name__)
@@ -26,5 +23,16 @@ def _step_aside() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-_follow_cpu_cap()
-_step_aside()
+def _start() -> None:
+    folder = os.path.dirname(__file__)
+    sys.path.remove(folder)
+    _follow_cpu_cap()
+    _step_aside()
+    if os.environ.pop("SANDPOOL_FORK_SERVER", None):
+        sys.path.append(folder)
+        server = __import__("sandpool_fork_server")
+        sys.path.remove(folder)
+        server.serve()
+
+
+_start()

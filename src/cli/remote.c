@@ -1,0 +1,69 @@
+#include "cli/remote.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+enum { MAX_COLUMNS = 8 };
+
+int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error **error)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
+    TRY(sandpool_config_load(config_path, &config, error));
+    return daemon_locate(config, daemon, error);
+}
+
+int remote_post(const struct daemon *daemon, const char *route, const char *profile, bool pull, json_object **answer,
+                sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer body = {0};
+    struct json_writer json = {.stream = buffer_stream(&body)};
+    if (!json.stream)
+        return fail_memory(error);
+    json_open(&json, NULL, '{');
+    json_put_text(&json, "profile", profile);
+    if (pull)
+        json_put_bool(&json, "pull", true);
+    json_close(&json, '}');
+    fclose(json.stream);
+    return daemon_send(daemon, &(struct daemon_call){"POST", route, .body = &body}, answer, error);
+}
+
+void remote_print_json(json_object *answer)
+{
+    size_t size = 0;
+    const char *text = json_object_to_json_string_length(answer, JSON_C_TO_STRING_NOSLASHESCAPE, &size);
+    json_write_printable(stdout, text ? text : "", size);
+    putchar('\n');
+}
+
+static char *cell(json_object *rows, size_t row, const char *key)
+{
+    if (row == 0) {
+        char *heading = strdup(key);
+        for (char *letter = heading; letter && *letter; letter++)
+            *letter = (char)toupper(*letter);
+        return heading;
+    }
+    json_object *value = NULL;
+    json_object_object_get_ex(json_object_array_get_idx(rows, row - 1), key, &value);
+    return text_line(value ? json_object_get_string(value) : "-");
+}
+
+void remote_print_table(json_object *rows, const char *const *keys)
+{
+    size_t count = rows ? json_object_array_length(rows) : 0;
+    int widths[MAX_COLUMNS] = {0};
+    for (int printing = 0; printing < 2; printing++) {
+        for (size_t row = 0; row <= count; row++) {
+            for (size_t column = 0; keys[column]; column++) {
+                AUTO(free_p) char *text = cell(rows, row, keys[column]);
+                widths[column] = MAX(widths[column], text ? (int)strlen(text) : 0);
+                if (printing)
+                    printf("%-*s%s", keys[column + 1] ? widths[column] : 0, text ? text : "",
+                           keys[column + 1] ? "  " : "\n");
+            }
+        }
+    }
+}

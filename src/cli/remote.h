@@ -1,0 +1,15 @@
+/* What the subcommands that only talk to a daemon share. */
+#pragma once
+
+#include "client/client.h"
+
+int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error **error);
+
+/* POSTs {"profile": ...}, with "pull" if that is true. */
+int remote_post(const struct daemon *daemon, const char *route, const char *profile, bool pull, json_object **answer,
+                sandpool_error **error);
+
+void remote_print_json(json_object *answer);
+
+/* A row for each object of `rows`, under headings that are its keys. `keys` ends with NULL. */
+void remote_print_table(json_object *rows, const char *const *keys);

@@ -1,0 +1,163 @@
+/* sandpool serve */
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/options.h"
+#include "config/places.h"
+#include "server/listener.h"
+#include "server/server.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+
+enum { SHORTEST_TOKEN = 16, DRAIN_POLL_MS = 20, LARGE_ALLOCATION = 256 << 10 };
+
+struct serving {
+    const char *config_path, *listen;
+    sandpool_config *config;
+    struct buffer address;
+    int state_lock, listener;
+    bool listening;
+    sandpool_pool *pool;
+    struct server *server;
+    pthread_t reloader;
+    bool has_reloader;
+    atomic_bool reloading;
+};
+
+static void serving_free(struct serving *serving)
+{
+    if (serving->pool)
+        pool_stop_starting(serving->pool);
+    server_stop(serving->server);
+    if (serving->has_reloader)
+        pthread_join(serving->reloader, NULL);
+    if (serving->listening && address_socket_path(serving->address.data))
+        unlink(address_socket_path(serving->address.data));
+    sandpool_pool_close(serving->pool);
+    sandpool_config_free(serving->config);
+    buffer_free(&serving->address);
+    close_p(&serving->listener);
+    close_p(&serving->state_lock);
+}
+
+static void log_line(void *context, const char *line)
+{
+    (void)context;
+    console_say("%s", line);
+}
+
+static int start(struct serving *serving, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer folder = {0};
+    AUTO(buffer_free) struct buffer token = {0};
+    TRY(sandpool_config_load(serving->config_path, &serving->config, error));
+    TRY(config_state_folder(serving->config, &folder, error));
+    if (serving->listen)
+        serving->config->server.listen = serving->listen;
+    TRY(config_listen_address(serving->config, &serving->address, error));
+    if (!address_socket_path(serving->address.data)) {
+        TRY(config_token(serving->config, &token, error));
+        if (token.size < SHORTEST_TOKEN)
+            return fail(
+                error, SANDPOOL_E_INVALID,
+                "listening on '%s' needs a token of at least %d characters, or unix: before a path; set SANDPOOL_TOKEN "
+                "or server.token_file, as from 'openssl rand -hex 32'",
+                serving->address.data, SHORTEST_TOKEN);
+    }
+    struct id instance;
+    TRY(sandpool_pool_open(serving->config, &serving->pool, error));
+    TRY(state_claim(folder.data, &serving->state_lock, &instance, error));
+    TRY(listener_open(serving->address.data, &serving->listener, error));
+    serving->listening = true;
+    TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, log_line, NULL}, error));
+    TRY(server_start(serving->pool, TAKE_FD(serving->listener), buffer_text(&token), &serving->server, error));
+    console_say("listening on %s", serving->address.data);
+    return 0;
+}
+
+/* On a thread, since a new image may take minutes to pull, and SIGTERM must still be heard. */
+static void *reload(void *context)
+{
+    struct serving *serving = context;
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    sandpool_config *config = NULL;
+    if (sandpool_config_load(serving->config_path, &config, &error) < 0 ||
+        pool_reload(serving->pool, config, &error) < 0)
+        console_say("keeping the old config: %s", sandpool_error_message(error));
+    else
+        console_say("reloaded the config");
+    serving->reloading = false;
+    return NULL;
+}
+
+static void begin_reload(struct serving *serving)
+{
+    if (serving->has_reloader)
+        pthread_join(serving->reloader, NULL);
+    serving->reloading = true;
+    serving->has_reloader = pthread_create(&serving->reloader, NULL, reload, serving) == 0;
+    if (!serving->has_reloader)
+        serving->reloading = false;
+}
+
+static int next_signal(const sigset_t *signals, long milliseconds)
+{
+    return sigtimedwait(signals, NULL, &(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000});
+}
+
+static void serve_until_told(struct serving *serving, const sigset_t *signals)
+{
+    bool reload_wanted = false;
+    for (int signal = 0; signal != SIGTERM && signal != SIGINT; signal = next_signal(signals, 1000)) {
+        server_tend(serving->server);
+        reload_wanted |= signal == SIGHUP;
+        if (reload_wanted && !serving->reloading) {
+            reload_wanted = false;
+            begin_reload(serving);
+        }
+    }
+    console_say("draining; another signal stops at once");
+    int64_t deadline = clock_after_ms(pool_config(serving->pool)->server.drain);
+    for (int signal = 0;
+         server_drain(serving->server) > 0 && clock_now() < deadline && signal != SIGTERM && signal != SIGINT;)
+        signal = next_signal(signals, DRAIN_POLL_MS);
+}
+
+static void suit_a_daemon(sigset_t *signals)
+{
+    sigemptyset(signals);
+    sigaddset(signals, SIGTERM);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, signals, NULL);
+    /* A connection can take seven descriptors. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* Left to itself, malloc keeps the memory of the largest request, once for each of many arenas. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
+    mallopt(M_ARENA_MAX, 2);
+}
+
+int command_serve(int argc, char **argv)
+{
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    AUTO(serving_free) struct serving serving = {.state_lock = -1, .listener = -1};
+    const struct flag flags[] = {
+        {"listen", "ADDRESS", "unix:PATH, or HOST:PORT, which needs SANDPOOL_TOKEN", .value = &serving.listen},
+        {"config", "FILE", "the config file", .value = &serving.config_path},
+        {0},
+    };
+    const struct usage usage = {"sandpool serve [OPTION...]\n\nKeeps sandboxes warm, and serves the HTTP API.", flags,
+                                "SIGTERM lets runs finish and then stops. SIGHUP reloads the config."};
+    sigset_t signals;
+    suit_a_daemon(&signals);
+    int result = options_parse(argc, argv, &usage, NULL, &error);
+    if (result == 0 && (result = start(&serving, &error)) == 0)
+        serve_until_told(&serving, &signals);
+    return console_exit_code(result, error);
+}

@@ -1,0 +1,158 @@
+#include "client/client.h"
+
+#include "base/environment.h"
+#include "base/text.h"
+#include "config/places.h"
+
+#include <curl/curl.h>
+#include <sys/stat.h>
+
+enum { CONNECT_TIMEOUT_S = 10, MAX_ANSWER = 512 << 20 };
+
+DEFINE_RELEASE(CURL, curl_easy_cleanup)
+DEFINE_RELEASE(struct curl_slist, curl_slist_free_all)
+
+struct reception {
+    CURL *curl;
+    const struct daemon_call *call;
+    struct buffer body;
+};
+
+int daemon_locate(const sandpool_config *config, struct daemon *daemon, sandpool_error **error)
+{
+    const char *url = environment_value("SANDPOOL_URL");
+    if (url && !address_socket_path(url) && !text_starts_with(url, "http://") && !text_starts_with(url, "https://"))
+        return fail(error, SANDPOOL_E_INVALID, "SANDPOOL_URL: '%.200s' is not unix:PATH, http://... or https://...",
+                    url);
+    if (url)
+        buffer_append_text(&daemon->address, url);
+    else if (config->server.listen && !address_socket_path(config->server.listen))
+        buffer_printf(&daemon->address, "http://%s", config->server.listen);
+    else
+        TRY(config_listen_address(config, &daemon->address, error));
+    while (daemon->address.size > 0 && daemon->address.data[daemon->address.size - 1] == '/')
+        buffer_truncate(&daemon->address, daemon->address.size - 1);
+    return config_token(config, &daemon->token, error);
+}
+
+void daemon_free(struct daemon *daemon)
+{
+    buffer_free(&daemon->address);
+    buffer_free(&daemon->token);
+}
+
+static void append_escaped(CURL *curl, struct buffer *url, const char *before, const char *text)
+{
+    char *escaped = curl_easy_escape(curl, text, 0);
+    url->failed |= !escaped;
+    buffer_printf(url, "%s%s", before, escaped ? escaped : "");
+    curl_free(escaped);
+}
+
+static bool set_url(CURL *curl, const struct daemon *daemon, const struct daemon_call *call)
+{
+    const char *socket = address_socket_path(buffer_text(&daemon->address));
+    AUTO(buffer_free) struct buffer url = {0};
+    buffer_printf(&url, "%s/v1", socket ? "http://localhost" : buffer_text(&daemon->address));
+    if (call->session)
+        append_escaped(curl, &url, "/sessions/", call->session);
+    buffer_append_text(&url, call->route);
+    if (call->file)
+        append_escaped(curl, &url, "/", call->file);
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket);
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+    /* A proxy would see the token and the code. */
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    return !url.failed && curl_easy_setopt(curl, CURLOPT_URL, url.data) == CURLE_OK;
+}
+
+static void set_body(CURL *curl, const struct daemon_call *call)
+{
+    struct stat status;
+    if (call->upload) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_READDATA, call->upload);
+        if (fstat(fileno(call->upload), &status) == 0 && S_ISREG(status.st_mode))
+            curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)status.st_size);
+    } else if (text_equal(call->method, "POST")) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->body ? buffer_text(call->body) : "");
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)(call->body ? call->body->size : 0));
+    }
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
+}
+
+static size_t on_body(char *bytes, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct reception *reception = context;
+    long status = 0;
+    curl_easy_getinfo(reception->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (reception->call->receive && status / 100 == 2)
+        return reception->call->receive(reception->call->context, bytes, size) ? size : 0;
+    buffer_append(&reception->body, bytes, size);
+    return reception->body.failed || reception->body.size > MAX_ANSWER ? 0 : size;
+}
+
+static int on_progress(void *watch, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    (void)a, (void)b, (void)c, (void)d;
+    return watch && is_cancelled(((const struct watch *)watch)->cancel_fd);
+}
+
+static int judge(const struct daemon *daemon, struct reception *reception, CURLcode code, json_object **answer,
+                 sandpool_error **error)
+{
+    const char *address = buffer_text(&daemon->address);
+    long status = 0;
+    long failure = 0;
+    curl_easy_getinfo(reception->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(reception->curl, CURLINFO_OS_ERRNO, &failure);
+    AUTO(json_object_put_p) json_object *parsed = json_tokener_parse(buffer_text(&reception->body));
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return fail_cancelled(error);
+    if (*json_member_text(parsed, "detail"))
+        return fail(error, SANDPOOL_E_INVALID, "%s", json_member_text(parsed, "detail"));
+    if (code == CURLE_COULDNT_CONNECT)
+        return fail(error, SANDPOOL_E_ENGINE,
+                    "cannot reach a daemon at %s (%s); start 'sandpool serve' as this user, or set SANDPOOL_URL",
+                    address, failure ? strerror((int)failure) : "nothing listens there");
+    if (code != CURLE_OK)
+        return fail(error, SANDPOOL_E_ENGINE, "the exchange with the daemon at %s broke off: %s", address,
+                    curl_easy_strerror(code));
+    if (status / 100 != 2 || (answer && !json_object_is_type(parsed, json_type_object)))
+        return fail(error, SANDPOOL_E_ENGINE, "what answers at %s is not a sandpool daemon (HTTP %ld)", address,
+                    status);
+    if (answer)
+        *answer = TAKE(parsed);
+    return 0;
+}
+
+int daemon_send(const struct daemon *daemon, const struct daemon_call *call, json_object **answer,
+                sandpool_error **error)
+{
+    AUTO(curl_easy_cleanup_p) CURL *curl = curl_easy_init();
+    AUTO(curl_slist_free_all_p)
+    struct curl_slist *headers =
+        curl_slist_append(NULL, call->wants_events ? "Accept: text/event-stream" : "Accept: */*");
+    if (!curl || !headers ||
+        !curl_slist_append(headers, call->upload ? "Content-Type: application/octet-stream"
+                                                 : "Content-Type: application/json") ||
+        !set_url(curl, daemon, call))
+        return fail_memory(error);
+    set_body(curl, call);
+    if (daemon->token.size) {
+        curl_easy_setopt(curl, CURLOPT_HTTPAUTH, (long)CURLAUTH_BEARER);
+        curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, daemon->token.data);
+    }
+    struct reception reception = {.curl = curl, .call = call};
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reception);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, call->watch);
+    int result = judge(daemon, &reception, curl_easy_perform(curl), answer, error);
+    buffer_free(&reception.body);
+    return result;
+}

@@ -1,0 +1,42 @@
+/* The command line as a client of a daemon. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/json.h"
+#include "config/config.h"
+#include "run/request.h"
+
+#include <sandpool/result.h>
+
+/* Start with a zeroed one. */
+struct daemon {
+    struct buffer address; /* unix:PATH or a URL */
+    struct buffer token;
+};
+
+/* SANDPOOL_URL, else where the config has a daemon listen. */
+int daemon_locate(const sandpool_config *config, struct daemon *daemon, sandpool_error **error);
+void daemon_free(struct daemon *daemon);
+
+struct daemon_call {
+    const char *method;
+    const char *route;   /* after /v1, or after the session's own path */
+    const char *session; /* NULL for none */
+    const char *file;    /* a path in the workspace, which follows the route; NULL for none */
+    const struct buffer *body;
+    FILE *upload;
+    bool wants_events;
+    const struct watch *watch; /* NULL for never cancelled */
+
+    /* Takes a successful body piece by piece, and gives false to hang up. Without it, the body is JSON. */
+    bool (*receive)(void *context, const char *bytes, size_t size);
+    void *context;
+};
+
+/* Any status but 2xx is an error, in the daemon's words. `answer` may be NULL. */
+int daemon_send(const struct daemon *daemon, const struct daemon_call *call, json_object **answer,
+                sandpool_error **error);
+
+/* As sandpool_run. */
+int daemon_run(const struct daemon *daemon, const sandpool_request *request, sandpool_result **result,
+               sandpool_error **error);

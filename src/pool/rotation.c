@@ -1,0 +1,190 @@
+/* Replacing a profile's sandboxes. A new one is started and checked before any old one is retired. */
+#include "base/clock.h"
+#include "pool/state.h"
+
+#include <strings.h>
+#include <sys/param.h>
+
+enum { RETRY_MS = 5 * 60000, LONGEST_CATCH_UP_S = 86400 };
+
+/* The first sandbox of a new generation. */
+struct candidate {
+    const sandpool_config *config;
+    const struct profile *profile;
+    struct image image;
+    struct sandbox *sandbox; /* NULL for a profile that is not in use */
+    struct slot *slot;
+};
+
+static void candidate_free(struct candidate *candidate)
+{
+    image_free(&candidate->image);
+    sandbox_destroy(TAKE(candidate->sandbox));
+    free(TAKE(candidate->slot));
+}
+
+static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, sandpool_error **error)
+{
+    const struct profile *profile = candidate->profile;
+    pthread_mutex_lock(&pool->lock);
+    const struct group *group = group_named(pool, profile->name);
+    bool in_use = profile->pool.min > 0 || (group && group->image.id.size > 0);
+    bool needs_python = group && group->has_fork_server && group->profile == profile;
+    pthread_mutex_unlock(&pool->lock);
+    if (!in_use)
+        return 0;
+    if (!(candidate->slot = calloc(1, sizeof *candidate->slot)))
+        return fail_memory(error);
+
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    enum pull_rule rule = pull ? PULL_ALWAYS : candidate->config->engine.pull;
+    if (warm_sandbox_start(pool, candidate->config, profile, rule, &candidate->image, &candidate->sandbox, &cause) ==
+            0 &&
+        needs_python && candidate->sandbox->best_server == WIRE_NO_SERVER)
+        error_set(&cause, SANDPOOL_E_SANDBOX, "Python does not start in the new %s, as it did in the old",
+                  buffer_text(&candidate->image.name));
+    if (cause)
+        return fail(error, sandpool_error_code(cause), "profile '%s' keeps its old sandboxes: %s", profile->name,
+                    sandpool_error_message(cause));
+    return 0;
+}
+
+static void start_generation(sandpool_pool *pool, struct group *group)
+{
+    group->generation++;
+    group->generation_born = clock_now();
+    group->failures = 0;
+    group->retry_at = 0;
+    sandpool_error_free(TAKE(group->last_failure));
+    for (struct slot *slot = pool->slots; slot; slot = slot->next)
+        if (slot->group == group && slot->state == SLOT_IDLE)
+            slot_retire(pool, slot);
+}
+
+static void adopt(sandpool_pool *pool, struct candidate *candidate)
+{
+    struct group *group = group_named(pool, candidate->profile->name);
+    if (!group && !(group = group_add(pool, candidate->profile)))
+        return;
+    start_generation(pool, group);
+    group->config = candidate->config;
+    group->profile = candidate->profile;
+    group->removed = false;
+    image_copy(&candidate->image, &group->image);
+    if (!candidate->sandbox)
+        return;
+    group->has_fork_server = candidate->sandbox->best_server != WIRE_NO_SERVER;
+    *candidate->slot = (struct slot){pool->slots,         group,
+                                     SLOT_IDLE,           TAKE(candidate->sandbox),
+                                     candidate->config,   group->generation,
+                                     .born = clock_now(), .idle_since = clock_now()};
+    pool->slots = TAKE(candidate->slot);
+}
+
+static int rotate_profile(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile, bool pull,
+                          sandpool_error **error)
+{
+    AUTO(candidate_free) struct candidate candidate = {.config = config, .profile = profile};
+    TRY(prepare(pool, &candidate, pull, error));
+    HOLD(&pool->lock);
+    if (candidate.sandbox)
+        watch_report(&pool->watch, "rotated profile '%s' to %s", profile->name, buffer_text(&candidate.image.id));
+    adopt(pool, &candidate);
+    queue_balance(pool);
+    return 0;
+}
+
+int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error)
+{
+    HOLD(&pool->rotating);
+    const sandpool_config *config = pool_config(pool);
+    const struct profile *only = NULL;
+    if (profile)
+        TRY(config_need_profile(config, profile, &only, error));
+    if (pull && config->engine.pull == PULL_NEVER)
+        return fail(error, SANDPOOL_E_INVALID, "engine.pull is 'never'; rotate without pulling, or change that");
+    AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (!only || only == &config->profiles[i])
+            rotate_profile(pool, config, &config->profiles[i], pull, first ? NULL : &first);
+    return first ? fail_with(error, &first) : 0;
+}
+
+static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct candidate *candidates)
+{
+    HOLD(&pool->lock);
+    pool->config = config;
+    for (size_t i = 0; i < config->profile_count; i++)
+        adopt(pool, &candidates[i]);
+    for (struct group *group = pool->groups; group; group = group->next) {
+        if (group->config == config)
+            continue;
+        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+        error_set(&cause, SANDPOOL_E_INVALID, "the config no longer has the profile '%s'", group->profile->name);
+        group->removed = true;
+        start_generation(pool, group);
+        queue_refuse(pool, group, cause);
+    }
+    queue_balance(pool);
+}
+
+int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **error)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *owned = config;
+    AUTO(free_p) struct candidate *candidates = calloc(config->profile_count, sizeof *candidates);
+    HOLD(&pool->rotating);
+    if (!candidates || !buffer_reserve(&pool->owned_configs, sizeof(void *)))
+        return fail_memory(error);
+    int result = 0;
+    for (size_t i = 0; i < config->profile_count && result == 0; i++) {
+        candidates[i] = (struct candidate){.config = config, .profile = &config->profiles[i]};
+        result = prepare(pool, &candidates[i], false, error);
+    }
+    if (result == 0) {
+        buffer_append(&pool->owned_configs, &(void *){TAKE(owned)}, sizeof(void *));
+        adopt_config(pool, config, candidates);
+    }
+    for (size_t i = 0; i < config->profile_count; i++)
+        candidate_free(&candidates[i]);
+    return result;
+}
+
+static void rotate_in_background(sandpool_pool *pool, void *argument)
+{
+    struct group *group = argument;
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    pthread_mutex_lock(&pool->lock);
+    const char *name = group->profile->name;
+    pthread_mutex_unlock(&pool->lock);
+    pool_rotate(pool, name, false, &cause);
+    HOLD(&pool->lock);
+    pool->rotation_running = false;
+    group->rotation_due = cause != NULL;
+    group->rotate_after = cause ? clock_after_ms(RETRY_MS) : 0;
+    if (cause && !pool->closing)
+        watch_report(&pool->watch, "rotation failed, and will be tried again in 5 minutes: %s",
+                     sandpool_error_message(cause));
+}
+
+static bool scheduled_between(const struct rotation_settings *settings, time_t from, time_t to)
+{
+    for (time_t minute = MAX(from, to - LONGEST_CATCH_UP_S) / 60 * 60 + 60; minute <= to; minute += 60) {
+        struct tm parts;
+        if ((settings->timezone == TIMEZONE_LOCAL ? localtime_r : gmtime_r)(&minute, &parts) &&
+            cron_matches(&settings->schedule, &parts))
+            return true;
+    }
+    return false;
+}
+
+void rotation_tend(sandpool_pool *pool, time_t from, time_t to)
+{
+    for (struct group *group = pool->groups; group; group = group->next) {
+        const struct rotation_settings *settings = &group->profile->rotation;
+        /* No sandbox is older than its generation. */
+        bool too_old = settings->max_age && clock_now() - group->generation_born >= settings->max_age * 1000;
+        group->rotation_due |= too_old || scheduled_between(settings, from, to);
+        if (group->rotation_due && !group->removed && !pool->rotation_running && clock_now() >= group->rotate_after)
+            pool->rotation_running = worker_start(pool, rotate_in_background, group);
+    }
+}

@@ -1,0 +1,205 @@
+/* A warm sandbox's life: started and destroyed by workers, and scrubbed between sessions. */
+#include "base/clock.h"
+#include "pool/python.h"
+#include "pool/state.h"
+
+#include <signal.h>
+#include <strings.h>
+#include <sys/param.h>
+
+enum { FIRST_RETRY_MS = 250, LAST_RETRY_MS = 8000 };
+
+struct worker {
+    sandpool_pool *pool;
+    void (*work)(sandpool_pool *pool, void *argument);
+    void *argument;
+};
+
+static void *run_worker(void *context)
+{
+    struct worker worker = *(struct worker *)context;
+    free(context);
+    worker.work(worker.pool, worker.argument);
+    HOLD(&worker.pool->lock);
+    worker.pool->workers--;
+    pthread_cond_broadcast(&worker.pool->changed);
+    return NULL;
+}
+
+bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument)
+{
+    struct worker *worker = malloc(sizeof *worker);
+    if (!worker)
+        return false;
+    *worker = (struct worker){pool, work, argument};
+    /* Signals are for the program's own threads. */
+    sigset_t all;
+    sigset_t before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(&thread, NULL, run_worker, worker) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started)
+        pthread_detach(thread);
+    else
+        free(worker);
+    pool->workers += started;
+    return started;
+}
+
+struct group *group_named(const sandpool_pool *pool, const char *name)
+{
+    struct group *group = pool->groups;
+    while (group && strcasecmp(group->profile->name, name) != 0)
+        group = group->next;
+    return group;
+}
+
+struct group *group_add(sandpool_pool *pool, const struct profile *profile)
+{
+    struct group **end = &pool->groups;
+    while (*end)
+        end = &(*end)->next;
+    if ((*end = malloc(sizeof **end)))
+        **end =
+            (struct group){.config = pool->config, .profile = profile, .generation = 1, .generation_born = clock_now()};
+    return *end;
+}
+
+bool slot_is_stale(const struct slot *slot)
+{
+    return slot->generation != slot->group->generation;
+}
+
+struct census slots_count(const sandpool_pool *pool, const struct group *group)
+{
+    struct census census = {0};
+    for (const struct slot *slot = pool->slots; slot; slot = slot->next) {
+        if (group && slot->group != group)
+            continue;
+        census.starting += slot->state == SLOT_STARTING;
+        census.idle += slot->state == SLOT_IDLE;
+        census.busy += slot->state == SLOT_BUSY;
+        census.held += slot->state == SLOT_HELD;
+        census.retiring += slot->state == SLOT_RETIRING;
+        census.current += slot->state != SLOT_RETIRING && !slot_is_stale(slot);
+    }
+    return census;
+}
+
+static void remove_slot(sandpool_pool *pool, struct slot *slot)
+{
+    struct slot **link = &pool->slots;
+    while (*link != slot)
+        link = &(*link)->next;
+    *link = slot->next;
+    free(slot);
+}
+
+int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
+                       enum pull_rule rule, struct image *image, struct sandbox **sandbox, sandpool_error **error)
+{
+    AUTO(sandbox_destroy_p) struct sandbox *made = NULL;
+    if (image->id.size == 0)
+        TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, image, error));
+    TRY(sandbox_start(pool->backend, profile, image, pool->watch.cancel_fd, &made, error));
+    TRY(python_start_servers(made, config, pool->watch.cancel_fd, error));
+    *sandbox = TAKE(made);
+    return 0;
+}
+
+static void note_failure(sandpool_pool *pool, struct group *group, sandpool_error *cause)
+{
+    if (group->failures == 0 && !pool->closing)
+        watch_report(&pool->watch, "profile '%s' cannot start a sandbox: %s", group->profile->name,
+                     sandpool_error_message(cause));
+    group->retry_at = clock_after_ms(MIN(FIRST_RETRY_MS << MIN(group->failures, 8), LAST_RETRY_MS));
+    group->failures++;
+    sandpool_error_free(group->last_failure);
+    group->last_failure = cause;
+    struct census census = slots_count(pool, group);
+    if (census.idle + census.busy == 0)
+        queue_refuse(pool, group, cause);
+}
+
+static void start_in_background(sandpool_pool *pool, void *argument)
+{
+    struct slot *slot = argument;
+    struct group *group = slot->group;
+    AUTO(image_free) struct image image = {0};
+    pthread_mutex_lock(&pool->lock);
+    const struct profile *profile = group->profile;
+    slot->config = group->config;
+    slot->generation = group->generation;
+    /* The image may have been pruned, so every other retry goes by its name. */
+    if (group->failures % 2 == 0)
+        image_copy(&group->image, &image);
+    pthread_mutex_unlock(&pool->lock);
+
+    sandpool_error *cause = NULL;
+    struct sandbox *sandbox = NULL;
+    int started = warm_sandbox_start(pool, slot->config, profile, slot->config->engine.pull, &image, &sandbox, &cause);
+
+    HOLD(&pool->lock);
+    if (started < 0) {
+        remove_slot(pool, slot);
+        note_failure(pool, group, cause);
+        return;
+    }
+    if (!slot_is_stale(slot)) {
+        image_copy(&image, &group->image);
+        group->has_fork_server = sandbox->best_server != WIRE_NO_SERVER;
+    }
+    group->failures = 0;
+    group->retry_at = 0;
+    sandpool_error_free(TAKE(group->last_failure));
+    slot->sandbox = sandbox;
+    slot->state = SLOT_IDLE;
+    slot->born = slot->idle_since = clock_now();
+    queue_balance(pool);
+}
+
+void slot_start(sandpool_pool *pool, struct group *group)
+{
+    struct slot *slot = malloc(sizeof *slot);
+    if (!slot)
+        return;
+    *slot = (struct slot){pool->slots, group, SLOT_STARTING, .generation = group->generation, .born = clock_now()};
+    pool->slots = slot;
+    if (!worker_start(pool, start_in_background, slot))
+        remove_slot(pool, slot);
+}
+
+static void destroy_in_background(sandpool_pool *pool, void *argument)
+{
+    struct slot *slot = argument;
+    sandbox_destroy(slot->sandbox);
+    HOLD(&pool->lock);
+    remove_slot(pool, slot);
+    queue_balance(pool);
+}
+
+void slot_retire(sandpool_pool *pool, struct slot *slot)
+{
+    if (*slot->sandbox->doubt)
+        watch_report(&pool->watch, "retiring %s: %s", slot->sandbox->conversation.link->name, slot->sandbox->doubt);
+    slot->sandbox->conversation.broken = true;
+    /* With no thread to be had it stays idle, where it is found unfit and retired again. */
+    slot->state = worker_start(pool, destroy_in_background, slot) ? SLOT_RETIRING : SLOT_IDLE;
+}
+
+void slot_return(sandpool_pool *pool, struct slot *slot)
+{
+    int64_t most = slot->sandbox->profile->rotation.max_sessions;
+    slot->sessions++;
+    if (slot->sandbox->conversation.broken || slot_is_stale(slot) || (most && slot->sessions >= most) ||
+        pool->closing) {
+        slot_retire(pool, slot);
+    } else {
+        sandbox_begin_scrub(slot->sandbox);
+        slot->state = SLOT_IDLE;
+        slot->idle_since = clock_now();
+    }
+    queue_balance(pool);
+}

@@ -1,0 +1,137 @@
+/* What the pool's files share. One lock guards all of it, and nothing that can block is done under that lock. */
+#pragma once
+
+#include "base/id.h"
+#include "pool/pool.h"
+
+#include <pthread.h>
+
+enum { REMEMBERED_ENDINGS = 4096 };
+
+enum slot_state {
+    SLOT_STARTING, /* belongs to a worker */
+    SLOT_IDLE,     /* belongs to whoever holds the lock; its scrub may be under way */
+    SLOT_BUSY,     /* belongs to a one-shot lease */
+    SLOT_HELD,     /* belongs to a session */
+    SLOT_RETIRING, /* belongs to a worker */
+};
+
+/* A sandbox's place in the pool. */
+struct slot {
+    struct slot *next;
+    struct group *group;
+    enum slot_state state;
+    struct sandbox *sandbox;
+    const sandpool_config *config;
+    uint64_t generation;
+    int64_t sessions;
+    int64_t born, idle_since, stale_since;
+};
+
+/* The sandboxes of one profile's name. Groups last as long as the pool. */
+struct group {
+    struct group *next;
+    const sandpool_config *config;
+    const struct profile *profile;
+    bool removed; /* by a reload */
+
+    /* A rotation starts a new generation, and sandboxes of older ones serve no new session. */
+    uint64_t generation;
+    int64_t generation_born;
+    struct image image; /* with no id until a sandbox has started from it */
+    bool has_fork_server;
+    bool rotation_due;
+    int64_t rotate_after;
+
+    unsigned failures; /* starts that failed in a row */
+    int64_t retry_at;
+    sandpool_error *last_failure;
+};
+
+/* A caller in the queue. It lives on that caller's stack. */
+struct waiter {
+    struct waiter *next;
+    struct group *group;
+    bool for_session;
+    int64_t since;
+    int wake_fd;
+    struct slot *granted;
+    sandpool_error *refusal;
+};
+
+struct session {
+    struct session *next;
+    struct id id;
+    struct slot *slot;
+    const char *ending; /* why it is over; its last user then frees it */
+    struct turn *turns; /* in order; the first has the sandbox */
+    int64_t runs, spent, last_used;
+};
+
+struct ending_record {
+    struct id id;
+    const char *reason;
+};
+
+struct sandpool_pool {
+    pthread_mutex_t lock;
+    pthread_mutex_t connecting; /* guards `backend` until it is set; taken without the lock */
+    pthread_mutex_t rotating;   /* one rotation or reload at a time; taken before the lock */
+    pthread_cond_t changed;     /* a worker ended, a session's turn passed on, or the pool is closing */
+    const sandpool_config *config;
+    struct buffer owned_configs; /* of sandpool_config *: kept, since sandboxes and plans point into them */
+    char instance[64];
+    struct backend *backend;
+
+    bool warm, closing, rotation_running;
+    struct watch watch; /* cancelled when the pool closes */
+    unsigned workers;
+    struct group *groups;
+    struct slot *slots;
+    struct waiter *queue;
+    struct session *sessions;
+    struct ending_record *endings; /* a ring */
+    size_t endings_made;
+};
+
+static inline void unlock_p(pthread_mutex_t **lock)
+{
+    pthread_mutex_unlock(*lock);
+}
+
+/* Holds a mutex for the rest of the scope. */
+#define HOLD(mutex) __attribute__((unused)) AUTO(unlock_p) pthread_mutex_t *held = (pthread_mutex_lock(mutex), (mutex))
+
+/* pool.c */
+int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error); /* without the lock */
+void pool_wait(sandpool_pool *pool, int64_t milliseconds);
+
+/* slots.c */
+struct census {
+    int64_t starting, idle, busy, held, retiring, current; /* current: of the present generation, and not retiring */
+};
+struct census slots_count(const sandpool_pool *pool, const struct group *group); /* NULL for all */
+struct group *group_named(const sandpool_pool *pool, const char *name);
+struct group *group_add(sandpool_pool *pool, const struct profile *profile);
+bool slot_is_stale(const struct slot *slot);
+bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument);
+void slot_start(sandpool_pool *pool, struct group *group);
+void slot_retire(sandpool_pool *pool, struct slot *slot);
+void slot_return(sandpool_pool *pool, struct slot *slot); /* at the end of a session: scrubs or retires it */
+
+/* Without the lock. Finds the image unless `image` has an id. */
+int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
+                       enum pull_rule rule, struct image *image, struct sandbox **sandbox, sandpool_error **error);
+
+/* queue.c */
+void queue_balance(sandpool_pool *pool); /* after any change: serves waiters, and starts what is missing */
+void queue_refuse(sandpool_pool *pool, const struct group *group, const sandpool_error *cause);
+int queue_take(sandpool_pool *pool, const char *profile, bool for_session, int cancel_fd, struct slot **slot,
+               sandpool_error **error); /* without the lock */
+
+/* sessions.c */
+void sessions_expire(sandpool_pool *pool);
+void session_release(struct lease *lease);
+
+/* rotation.c */
+void rotation_tend(sandpool_pool *pool, time_t from, time_t to); /* starts those that fell due between the two times */

@@ -1,0 +1,85 @@
+/* What a warm pool says about itself. */
+#include "base/clock.h"
+#include "pool/state.h"
+
+bool pool_is_ready(sandpool_pool *pool)
+{
+    HOLD(&pool->lock);
+    const struct group *group = group_named(pool, "default");
+    struct census census = slots_count(pool, group);
+    return census.idle + census.busy + census.held > 0 || (group->profile->pool.min == 0 && group->failures == 0);
+}
+
+static void put_seconds_since(struct json_writer *json, const char *key, int64_t moment)
+{
+    json_put_integer(json, key, (clock_now() - moment) / 1000000);
+}
+
+static void put_group(struct json_writer *json, const struct group *group)
+{
+    json_open(json, NULL, '{');
+    json_put_text(json, "name", group->profile->name);
+    json_put_text(json, "image", group->image.name.size ? group->image.name.data : group->profile->image);
+    json_put_text(json, "image_id", group->image.id.size ? group->image.id.data : NULL);
+    json_put_integer(json, "min", group->profile->pool.min);
+    json_put_integer(json, "max", group->profile->pool.max);
+    json_put_integer(json, "generation", (int64_t)group->generation);
+    json_put_text(json, "error", group->last_failure ? sandpool_error_message(group->last_failure) : NULL);
+    json_close(json, '}');
+}
+
+static void put_slot(struct json_writer *json, const struct slot *slot)
+{
+    static const char *const states[] = {"starting", "idle", "busy", "session", "retiring"};
+    static const char *const servers[WIRE_SERVERS] = {"none", "plain", "preloaded"};
+    /* A worker owns the sandbox in the other two states. */
+    const struct sandbox *sandbox = slot->state == SLOT_STARTING || slot->state == SLOT_RETIRING ? NULL : slot->sandbox;
+    json_open(json, NULL, '{');
+    json_put_text(json, "name", sandbox ? sandbox->conversation.link->name : NULL);
+    json_put_text(json, "profile", slot->group->profile->name);
+    json_put_text(json, "state", states[slot->state]);
+    json_put_text(json, "fork_server", sandbox ? servers[sandbox->best_server] : NULL);
+    json_put_bool(json, "draining", slot_is_stale(slot));
+    json_put_integer(json, "sessions_served", slot->sessions);
+    put_seconds_since(json, "age_s", slot->born);
+    json_close(json, '}');
+}
+
+static void put_session(struct json_writer *json, const struct session *session)
+{
+    json_open(json, NULL, '{');
+    json_put_text(json, "id", session->id.text);
+    json_put_text(json, "profile", session->slot->group->profile->name);
+    json_put_text(json, "sandbox", session->slot->sandbox->conversation.link->name);
+    json_put_bool(json, "busy", session->turns != NULL);
+    json_put_integer(json, "runs", session->runs);
+    put_seconds_since(json, "idle_s", session->turns ? clock_now() : session->last_used);
+    json_close(json, '}');
+}
+
+void pool_describe(sandpool_pool *pool, struct json_writer *json)
+{
+    HOLD(&pool->lock);
+    json_put_text(json, "instance", pool->instance);
+    json_open(json, "profiles", '[');
+    for (const struct group *group = pool->groups; group; group = group->next)
+        if (!group->removed)
+            put_group(json, group);
+    json_close(json, ']');
+    json_open(json, "sandboxes", '[');
+    for (const struct slot *slot = pool->slots; slot; slot = slot->next)
+        put_slot(json, slot);
+    json_close(json, ']');
+    json_open(json, "sessions", '[');
+    for (const struct session *session = pool->sessions; session; session = session->next)
+        if (!session->ending)
+            put_session(json, session);
+    json_close(json, ']');
+    int64_t waiting = 0;
+    for (const struct waiter *waiter = pool->queue; waiter; waiter = waiter->next)
+        waiting++;
+    json_open(json, "queue", '{');
+    json_put_integer(json, "waiting", waiting);
+    json_put_integer(json, "limit", pool->config->server.queue);
+    json_close(json, '}');
+}

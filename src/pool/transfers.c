@@ -1,0 +1,138 @@
+#include "pool/transfers.h"
+
+#include "base/files.h"
+#include "base/units.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+static void ask(struct sandbox *sandbox, enum frame_type type, const char *path, const uint64_t *number)
+{
+    struct buffer *out = &sandbox->conversation.outbox;
+    size_t start = frame_begin(out, type);
+    if (path)
+        frame_add_text(out, path);
+    if (number)
+        frame_add_number(out, *number);
+    frame_end(out, start);
+    conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
+}
+
+static int fail_transfer(const struct sandbox *sandbox, const char *action, const char *path, int failure,
+                         sandpool_error **error)
+{
+    if (failure == ENOSPC || failure == EFBIG)
+        return fail(error, SANDPOOL_E_LIMIT,
+                    "%s does not fit in the workspace of %s; send less, or raise limits.workspace", path,
+                    show_size(sandbox->profile->limits.workspace).text);
+    if (failure == ENOENT)
+        return fail(error, SANDPOOL_E_NOT_FOUND, "the workspace has no file %s", path);
+    return failure > 0 ? fail(error, SANDPOOL_E_INVALID, "cannot %s %s: %s", action, path, strerror(failure)) : failure;
+}
+
+void upload_begin(struct sandbox *sandbox, const char *path, bool executable)
+{
+    ask(sandbox, FRAME_PUT, path, &(uint64_t){executable});
+}
+
+int upload_write(struct sandbox *sandbox, const char *bytes, size_t size, sandpool_error **error)
+{
+    return conversation_send_data(&sandbox->conversation, bytes, size, SANDBOX_PATIENCE_MS, error);
+}
+
+int upload_end(struct sandbox *sandbox, const char *path, sandpool_error **error)
+{
+    ask(sandbox, FRAME_END, NULL, NULL);
+    return fail_transfer(sandbox, "write", path, conversation_receive_done(&sandbox->conversation, -1, error), error);
+}
+
+void upload_abandon(struct sandbox *sandbox)
+{
+    if (sandbox->conversation.broken)
+        return;
+    ask(sandbox, FRAME_CANCEL, NULL, NULL);
+    conversation_receive_done(&sandbox->conversation, -1, NULL);
+}
+
+int download_begin(struct sandbox *sandbox, const char *path, struct download *download, sandpool_error **error)
+{
+    struct conversation *conversation = &sandbox->conversation;
+    uint64_t most = (uint64_t)sandbox->profile->limits.workspace;
+    struct frame frame;
+    ask(sandbox, FRAME_GET, path, &most);
+    TRY(conversation_receive(conversation, -1, &frame, error));
+    if (frame.type == FRAME_DONE) {
+        int failure = conversation_read_done(conversation, frame, error);
+        return failure ? fail_transfer(sandbox, "read", path, failure, error)
+                       : conversation_fail_protocol(conversation, error);
+    }
+    frame_text(&frame);
+    uint64_t size = frame_number(&frame);
+    if (frame.type != FRAME_FILE || !frame_complete(&frame) || size > most)
+        return conversation_fail_protocol(conversation, error);
+    *download = (struct download){.sandbox = sandbox, .size = size, .left = size};
+    return 0;
+}
+
+static int next_piece(struct download *download, sandpool_error **error)
+{
+    struct sandbox *sandbox = TAKE(download->sandbox);
+    struct frame piece;
+    conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
+    TRY(conversation_receive(&sandbox->conversation, -1, &piece, error));
+    if (piece.type == FRAME_END)
+        return 0;
+    if (piece.type != FRAME_DATA || piece.size == 0 || piece.size > download->left)
+        return conversation_fail_protocol(&sandbox->conversation, error);
+    download->left -= piece.size;
+    download->piece = piece;
+    download->sandbox = sandbox;
+    return 0;
+}
+
+ssize_t download_read(struct download *download, char *bytes, size_t size, sandpool_error **error)
+{
+    if (download->sandbox && download->piece.size == 0)
+        TRY(next_piece(download, error));
+    size = MIN(size, download->piece.size);
+    if (size == 0)
+        return 0;
+    memcpy(bytes, download->piece.bytes, size);
+    download->piece.bytes += size;
+    download->piece.size -= size;
+    return (ssize_t)size;
+}
+
+void download_end(struct download *download)
+{
+    while (download->sandbox)
+        next_piece(download, NULL);
+}
+
+int transfer_delete(struct sandbox *sandbox, const char *path, sandpool_error **error)
+{
+    ask(sandbox, FRAME_DELETE, path, NULL);
+    return fail_transfer(sandbox, "delete", path, conversation_receive_done(&sandbox->conversation, -1, error), error);
+}
+
+int transfer_list(struct sandbox *sandbox, void (*found)(void *context, const char *path, uint64_t size), void *context,
+                  uint64_t *left_out, sandpool_error **error)
+{
+    struct conversation *conversation = &sandbox->conversation;
+    ask(sandbox, FRAME_LIST, NULL, &(uint64_t){SANDPOOL_MAX_FILES});
+    for (int files = 0; files <= SANDPOOL_MAX_FILES; files++) {
+        struct frame frame;
+        TRY(conversation_receive(conversation, -1, &frame, error));
+        const char *path = frame.type == FRAME_FILE ? frame_text(&frame) : "";
+        uint64_t number = frame_number(&frame);
+        if (!frame_complete(&frame) || number > INT64_MAX ||
+            (frame.type != FRAME_COLLECTED && !path_stays_inside(path)))
+            break;
+        if (frame.type == FRAME_COLLECTED) {
+            *left_out = number;
+            return 0;
+        }
+        found(context, path, number);
+    }
+    return conversation_fail_protocol(conversation, error);
+}

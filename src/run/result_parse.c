@@ -1,0 +1,86 @@
+/* A result read back from its JSON, without the files' contents. */
+#include "base/json.h"
+#include "base/text.h"
+#include "run/result.h"
+
+static int64_t integer(json_object *object, const char *key, int64_t otherwise)
+{
+    json_object *member = json_member(object, key, json_type_int);
+    return member ? json_object_get_int64(member) : otherwise;
+}
+
+static const char *line(sandpool_result *result, json_object *object, const char *key)
+{
+    return *json_member_text(object, key) ? result_line(result, "%s", json_member_text(object, key)) : NULL;
+}
+
+static bool append_text(struct buffer *text, json_object *object, const char *key)
+{
+    json_object *member = json_member(object, key, json_type_string);
+    buffer_append(text, json_object_get_string(member), (size_t)json_object_get_string_len(member));
+    return !text->failed;
+}
+
+static bool read_status(json_object *object, sandpool_status *status)
+{
+    for (*status = SANDPOOL_OK; *status <= SANDPOOL_NOT_RUN; (*status)++)
+        if (text_equal(sandpool_status_name(*status), json_member_text(object, "status")))
+            return true;
+    return false;
+}
+
+static bool add_block(sandpool_result *result, json_object *object)
+{
+    if (!buffer_reserve(&result->blocks, sizeof(sandpool_block)))
+        return false;
+    json_object *violations = json_member(object, "violations", json_type_array);
+    json_object *violation = violations ? json_object_array_get_idx(violations, 0) : NULL;
+    sandpool_block block = {
+        .language = result_line(result, "%s", json_member_text(object, "language")),
+        .exit_code = (int)integer(object, "exit_code", -1),
+        .out.bytes = (uint64_t)integer(object, "stdout_bytes", 0),
+        .err.bytes = (uint64_t)integer(object, "stderr_bytes", 0),
+        .truncated = json_object_get_boolean(json_member(object, "truncated", json_type_boolean)),
+        .violation = {line(result, violation, "rule"), line(result, violation, "message")},
+    };
+    bool read = read_status(object, &block.status) && append_text(&block.out.text, object, "stdout") &&
+                append_text(&block.err.text, object, "stderr");
+    buffer_append(&result->blocks, &block, sizeof block);
+    return read;
+}
+
+static bool add_file(sandpool_result *result, json_object *object)
+{
+    sandpool_file file = {.path = arena_text(&result->arena, json_member_text(object, "path")),
+                          .size = (uint64_t)integer(object, "size", 0)};
+    snprintf(file.sha256, sizeof file.sha256, "%s", json_member_text(object, "sha256"));
+    buffer_append(&result->files, &file, sizeof file);
+    return file.path && !result->files.failed;
+}
+
+static bool add_each(sandpool_result *result, json_object *list, bool (*add)(sandpool_result *, json_object *))
+{
+    for (size_t i = 0; list && i < json_object_array_length(list); i++)
+        if (!add(result, json_object_array_get_idx(list, i)))
+            return false;
+    return list;
+}
+
+int result_from_json(json_object *object, sandpool_result **result, sandpool_error **error)
+{
+    AUTO(sandpool_result_free_p) sandpool_result *made = NULL;
+    TRY(result_new(&made, error));
+    snprintf(made->id.text, sizeof made->id.text, "%s", json_member_text(object, "id"));
+    made->exit_code = (int)integer(object, "exit_code", status_exit_code(SANDPOOL_ERROR));
+    made->duration_us = (int64_t)(json_object_get_double(json_member(object, "duration_ms", json_type_double)) * 1000);
+    made->files_omitted = (uint64_t)integer(object, "files_omitted", 0);
+    made->hint = line(made, object, "hint");
+    made->error = line(made, object, "error");
+    made->agent = line(made, object, "agent");
+    if (!read_status(object, &made->status) || !append_text(&made->output, object, "output") ||
+        !add_each(made, json_member(object, "blocks", json_type_array), add_block) ||
+        !add_each(made, json_member(object, "files", json_type_array), add_file))
+        return fail(error, SANDPOOL_E_ENGINE, "the daemon sent no whole result; check its log");
+    *result = TAKE(made);
+    return 0;
+}

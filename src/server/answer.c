@@ -1,0 +1,81 @@
+/* Writing responses. */
+#include "server/call.h"
+
+int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error)
+{
+    if (!response)
+        return fail_memory(error);
+    if (type)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    /* A body may hold what the code wrote, which no browser should take for a page. */
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    call->answered = MHD_queue_response(call->connection, status, response) == MHD_YES;
+    MHD_destroy_response(response);
+    return 0;
+}
+
+int answer_empty(struct call *call, sandpool_error **error)
+{
+    return answer(call, MHD_HTTP_NO_CONTENT, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
+                  error);
+}
+
+int answer_begin(struct json_answer *document, sandpool_error **error)
+{
+    document->json.stream = buffer_stream(&document->bytes);
+    return document->json.stream ? 0 : fail_memory(error);
+}
+
+void json_answer_free(struct json_answer *document)
+{
+    if (document->json.stream)
+        fclose(document->json.stream);
+    buffer_free(&document->bytes);
+}
+
+static struct MHD_Response *response_of(struct json_answer *document)
+{
+    fputc('\n', document->json.stream);
+    if (!json_finish(&document->json))
+        return NULL;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(document->bytes.size, document->bytes.data, MHD_RESPMEM_MUST_FREE);
+    if (response)
+        document->bytes = (struct buffer){0};
+    return response;
+}
+
+int answer_end(struct call *call, unsigned status, struct json_answer *document, sandpool_error **error)
+{
+    return answer(call, status, "application/json", response_of(document), error);
+}
+
+void answer_problem(struct call *call, unsigned status, const char *detail, const char *const header[2])
+{
+    AUTO(json_answer_free) struct json_answer document = {0};
+    if (answer_begin(&document, NULL) < 0)
+        return;
+    json_open(&document.json, NULL, '{');
+    json_put_text(&document.json, "title", MHD_get_reason_phrase_for(status));
+    json_put_integer(&document.json, "status", status);
+    json_put_text(&document.json, "detail", detail);
+    json_close(&document.json, '}');
+    struct MHD_Response *response = response_of(&document);
+    if (response && header)
+        MHD_add_response_header(response, header[0], header[1]);
+    answer(call, status, "application/problem+json", response, NULL);
+}
+
+void answer_error(struct call *call, const sandpool_error *cause)
+{
+    static const unsigned statuses[] = {
+        [-SANDPOOL_E_SYSTEM] = 500,    [-SANDPOOL_E_INVALID] = 400, [-SANDPOOL_E_LIMIT] = 413,
+        [-SANDPOOL_E_ENGINE] = 503,    [-SANDPOOL_E_WALL] = 503,    [-SANDPOOL_E_SANDBOX] = 503,
+        [-SANDPOOL_E_CANCELLED] = 409, [-SANDPOOL_E_BUSY] = 429,    [-SANDPOOL_E_NOT_FOUND] = 404,
+        [-SANDPOOL_E_GONE] = 410,      [-SANDPOOL_E_BUDGET] = 403,
+    };
+    sandpool_code code = sandpool_error_code(cause);
+    unsigned status = code == SANDPOOL_E_SANDBOX && *call->session ? MHD_HTTP_GONE : statuses[-code];
+    answer_problem(call, status, sandpool_error_message(cause),
+                   status == 429 || status == 503 ? (const char *[]){"Retry-After", "1"} : NULL);
+}

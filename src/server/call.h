@@ -1,0 +1,56 @@
+/* One HTTP request, as the routes see it. */
+#pragma once
+
+#include "pool/pool.h"
+#include "server/body.h"
+
+#include <microhttpd.h>
+
+struct call {
+    sandpool_pool *pool;
+    struct MHD_Connection *connection;
+    int socket;
+    bool draining;
+    const struct route *route;
+    char session[80];
+    char *path; /* of a file in the workspace */
+    struct json_body body;
+    struct lease lease; /* released when the request ends */
+    uint64_t received;
+    sandpool_error *failure; /* held back until the body has been read */
+    bool answered;
+};
+
+/* Answers the call, or fails; the server then answers with the error. */
+typedef int route_fn(struct call *call, sandpool_error **error);
+
+struct route {
+    const char *method;
+    const char *pattern; /* with {id} for a session, and {path} at the end for a file */
+    route_fn *serve;
+    route_fn *begin_upload; /* for a body that is not JSON */
+    bool is_public;         /* needs no token */
+    bool starts_work;       /* refused while draining */
+};
+
+/* Sets the call's route, session and path. Otherwise lists in `allowed` the methods that the URL has, if any. */
+int route_find(struct call *call, const char *method, const char *url, struct buffer *allowed, sandpool_error **error);
+
+route_fn serve_run, serve_list_files, serve_download, serve_delete_file, begin_upload, serve_upload;
+
+/* Takes the response over; NULL stands for out of memory. */
+int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error);
+int answer_empty(struct call *call, sandpool_error **error);
+
+/* A JSON answer, written between these two calls. */
+struct json_answer {
+    struct buffer bytes;
+    struct json_writer json;
+};
+int answer_begin(struct json_answer *document, sandpool_error **error);
+int answer_end(struct call *call, unsigned status, struct json_answer *document, sandpool_error **error);
+void json_answer_free(struct json_answer *document);
+
+/* application/problem+json. `header` is a name and a value, or NULL. */
+void answer_problem(struct call *call, unsigned status, const char *detail, const char *const header[2]);
+void answer_error(struct call *call, const sandpool_error *cause);

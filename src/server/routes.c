@@ -1,0 +1,179 @@
+/* The table of routes, and those that only pass a call on. */
+#include "base/text.h"
+#include "run/result.h"
+#include "server/events.h"
+#include "server/run_body.h"
+
+#include <sys/epoll.h>
+
+static const struct body_field no_fields[] = {{0}};
+
+/* It is cancelled when the client hangs up. */
+static int new_request(const struct call *call, sandpool_request **request, sandpool_error **error)
+{
+    TRY(sandpool_request_new(request, error));
+    return request_cancel_on(*request, call->socket, EPOLLRDHUP, error);
+}
+
+int serve_run(struct call *call, sandpool_error **error)
+{
+    AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
+    TRY(new_request(call, &request, error));
+    TRY(run_body_read(&call->body, request, error));
+    body_free(&call->body);
+    if (*call->session)
+        TRY(sandpool_request_set_session(request, call->session, error));
+    else
+        sandpool_request_keep_files(request);
+    const char *accept = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT);
+    if (accept && strcasestr(accept, "text/event-stream"))
+        return events_run(call, TAKE(request), error);
+
+    AUTO(sandpool_result_free_p) sandpool_result *result = NULL;
+    AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(answer_begin(&document, error));
+    TRY(sandpool_run(call->pool, request, &result, error));
+    result_put_json(result, &document.json);
+    return answer_end(call, MHD_HTTP_OK, &document, error);
+}
+
+static int answer_one_text(struct call *call, unsigned status, const char *key, const char *text,
+                           sandpool_error **error)
+{
+    AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(answer_begin(&document, error));
+    json_open(&document.json, NULL, '{');
+    json_put_text(&document.json, key, text);
+    json_close(&document.json, '}');
+    return answer_end(call, status, &document, error);
+}
+
+static int serve_open_session(struct call *call, sandpool_error **error)
+{
+    AUTO(sandpool_request_free_p) sandpool_request *hang_up = NULL;
+    const char *profile = NULL;
+    struct id id;
+    TRY(body_finish(&call->body, (const struct body_field[]){{"profile", json_type_string, false}, {0}}, error));
+    TRY(body_name(call->body.value, "profile", &profile, error));
+    TRY(new_request(call, &hang_up, error));
+    TRY(pool_open_session(call->pool, profile, hang_up->watch.cancel_fd, &id, error));
+    return answer_one_text(call, MHD_HTTP_CREATED, "id", id.text, error);
+}
+
+static int serve_close_session(struct call *call, sandpool_error **error)
+{
+    TRY(sandpool_session_close(call->pool, call->session, error));
+    return answer_empty(call, error);
+}
+
+static int interrupt(struct call *call, bool restart, sandpool_error **error)
+{
+    TRY(body_finish(&call->body, no_fields, error));
+    TRY(pool_interrupt_session(call->pool, call->session, restart, error));
+    return answer_empty(call, error);
+}
+
+static int serve_cancel(struct call *call, sandpool_error **error)
+{
+    return interrupt(call, false, error);
+}
+
+static int serve_restart(struct call *call, sandpool_error **error)
+{
+    return interrupt(call, true, error);
+}
+
+static int serve_rotate(struct call *call, sandpool_error **error)
+{
+    const char *profile = NULL;
+    TRY(body_finish(
+        &call->body,
+        (const struct body_field[]){{"profile", json_type_string, false}, {"pull", json_type_boolean, false}, {0}},
+        error));
+    TRY(body_name(call->body.value, "profile", &profile, error));
+    TRY(pool_rotate(call->pool, profile,
+                    json_object_get_boolean(json_member(call->body.value, "pull", json_type_boolean)), error));
+    return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
+}
+
+static int serve_status(struct call *call, sandpool_error **error)
+{
+    AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(answer_begin(&document, error));
+    json_open(&document.json, NULL, '{');
+    json_put_bool(&document.json, "draining", call->draining);
+    pool_describe(call->pool, &document.json);
+    json_close(&document.json, '}');
+    return answer_end(call, MHD_HTTP_OK, &document, error);
+}
+
+static int serve_health(struct call *call, sandpool_error **error)
+{
+    return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
+}
+
+static int serve_readiness(struct call *call, sandpool_error **error)
+{
+    if (!pool_is_ready(call->pool))
+        return fail(error, SANDPOOL_E_ENGINE, "the default profile has no sandbox yet; 'sandpool status' says more");
+    return serve_health(call, error);
+}
+
+#define SESSION "/v1/sessions/{id}"
+
+static const struct route routes[] = {
+    {"POST", "/v1/run", serve_run, .starts_work = true},
+    {"POST", SESSION "/run", serve_run, .starts_work = true},
+    {"POST", "/v1/sessions", serve_open_session, .starts_work = true},
+    {"DELETE", SESSION, .serve = serve_close_session},
+    {"POST", SESSION "/cancel", .serve = serve_cancel},
+    {"POST", SESSION "/restart", .serve = serve_restart},
+    {"GET", SESSION "/files", .serve = serve_list_files},
+    {"GET", SESSION "/files/{path}", .serve = serve_download},
+    {"PUT", SESSION "/files/{path}", serve_upload, .begin_upload = begin_upload},
+    {"DELETE", SESSION "/files/{path}", .serve = serve_delete_file},
+    {"POST", "/v1/rotate", serve_rotate, .starts_work = true},
+    {"GET", "/v1/status", .serve = serve_status},
+    {"GET", "/healthz", serve_health, .is_public = true},
+    {"GET", "/readyz", serve_readiness, .is_public = true, .starts_work = true},
+};
+
+struct match {
+    const char *session, *path;
+};
+
+static bool matches(const char *pattern, const char *url, struct match *match)
+{
+    while (*pattern && *url) {
+        if (text_equal(pattern, "{path}")) {
+            match->path = url;
+            return true;
+        }
+        if (text_starts_with(pattern, "{id}") && *url != '/') {
+            match->session = url;
+            pattern += strlen("{id}");
+            url += strcspn(url, "/");
+        } else if (*pattern++ != *url++) {
+            return false;
+        }
+    }
+    return !*pattern && !*url;
+}
+
+int route_find(struct call *call, const char *method, const char *url, struct buffer *allowed, sandpool_error **error)
+{
+    for (size_t i = 0; i < COUNT(routes) && !call->route; i++) {
+        struct match match = {.session = ""};
+        if (!matches(routes[i].pattern, url, &match))
+            continue;
+        if (!text_equal(routes[i].method, method)) {
+            buffer_append_listed(allowed, routes[i].method);
+            continue;
+        }
+        snprintf(call->session, sizeof call->session, "%.*s", (int)strcspn(match.session, "/"), match.session);
+        if (match.path && !(call->path = strdup(match.path)))
+            return fail_memory(error);
+        call->route = &routes[i];
+    }
+    return 0;
+}

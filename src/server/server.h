@@ -1,0 +1,18 @@
+/* The HTTP front, with a thread for each connection. docs/openapi.yaml describes it. */
+#pragma once
+
+#include "pool/pool.h"
+
+struct server;
+
+/* Takes the listening socket over. With an empty `token`, whoever can connect is trusted. */
+int server_start(sandpool_pool *pool, int listener, const char *token, struct server **server, sandpool_error **error);
+
+/* Call about once a second: it hangs up on clients that are too slow. */
+void server_tend(struct server *server);
+
+/* From now on refuses new runs, sessions and rotations. Gives how many requests are still being served. */
+unsigned server_drain(struct server *server);
+
+/* Hangs up on every client, which cancels their runs. Accepts NULL. */
+void server_stop(struct server *server);

@@ -1,0 +1,192 @@
+"""A Python that has already started, and hands out forks of itself.
+
+The warden starts it with the very command of a block. sitecustomize calls serve(), which returns only in a fork that
+has been given a block. The interpreter then finishes starting and runs the file as it always does, so __main__,
+tracebacks, exit codes and the duties at exit are Python's own. The server itself never sees a block.
+"""
+
+import os
+import sys
+
+CONTROL_FD = 3
+PR_SET_DUMPABLE = 4
+
+_LOADED_AT_START = frozenset(sys.modules) - {__name__}
+
+import _socket  # noqa: E402
+import atexit  # noqa: E402
+import ctypes  # noqa: E402
+import gc  # noqa: E402
+import io  # noqa: E402
+
+_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+_fflush = ctypes.CDLL(None).fflush
+_prctl = ctypes.CDLL(None).prctl
+_prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
+_preloaded: "set[str]" = set()
+
+# A cycle that the collector never visits, so what is put here is never torn down.
+_kept: "list[object]" = []
+_kept.append(_kept)
+
+
+def _hide(names: "set[str]") -> None:
+    _kept.extend([sys.modules.pop(name, None) for name in names])
+
+
+def _preload(names: "list[str]") -> None:
+    for name in names:
+        try:
+            __import__(name)
+        except ModuleNotFoundError:
+            continue
+    if not any(name in sys.modules for name in names):
+        os._exit(1)
+    _preloaded.update(set(sys.modules) - _LOADED_AT_START)
+
+
+def _ran_to_its_end() -> bool:
+    """Whether the exit code will be 0. Python takes these two names out of __main__ unless SystemExit ended it."""
+    main = getattr(sys.modules.get("__main__"), "__dict__", {})
+    return "__loader__" in main and not ("__file__" in main or "__cached__" in main or hasattr(sys, "last_value"))
+
+
+def _teardown_would_show() -> bool:
+    """Whether the block has left anything that acts when it is destroyed."""
+    if sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__:
+        return True
+    # All that the server made is frozen, and so is not listed.
+    made = gc.get_objects()
+    for kind in set(map(type, made)):
+        if kind in _FILES:
+            if not all(each.closed for each in made if type(each) is kind):
+                return True
+        elif hasattr(kind, "__del__"):
+            return True
+    # Compiled code can act in its deallocators, where that cannot be seen.
+    return any(type(each) is type(sys) and each.__dict__.get("__file__", "").endswith(".so") for each in made)
+
+
+def _shorten_exit() -> None:
+    """The last duty at exit. Taking an interpreter apart writes to all its pages, and costs more than most blocks."""
+    try:
+        if _ran_to_its_end() and not _teardown_would_show():
+            sys.stdout.flush()
+            sys.stderr.flush()
+            _fflush(None)
+            os._exit(0)
+    except Exception:
+        pass  # Python's own exit meets the same fault, and reports it in its own way.
+    if _preloaded:
+        gc.collect()
+        # The libraries stay whole, so a file that only they hold would never be closed.
+        for each in gc.get_objects():
+            if type(each) in _FILES:
+                try:  # noqa: SIM105 (contextlib is not loaded)
+                    each.flush()
+                except (OSError, ValueError):
+                    pass
+        _hide(_preloaded)
+    else:
+        gc.unfreeze()
+
+
+def _shares_nothing() -> bool:
+    """Whether a fork has no way to reach back into the server."""
+    # Some libraries end their threads at the first fork.
+    if os.fork() == 0:
+        os._exit(0)
+    os.wait()
+    with open("/proc/self/maps") as maps:
+        shared = any(line.split()[1][1::2] == "ws" for line in maps)
+    # The listing has a descriptor of its own.
+    return not shared and len(os.listdir("/proc/self/task")) == 1 and len(os.listdir("/proc/self/fd")) == CONTROL_FD + 2
+
+
+def _receive_descriptors(channel: _socket.socket, count: int) -> "list[int]":
+    _, extras, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(4 * count))
+    if not extras:
+        os._exit(0)
+    return memoryview(extras[0][2]).cast("i").tolist()
+
+
+def _fork_orphan() -> bool:
+    """Gives True in a fork whose parent is the warden, which does all the waiting."""
+    try:
+        middle = os.fork()
+    except OSError:
+        return False
+    if middle:
+        os.waitpid(middle, 0)
+        return False
+    try:
+        if os.fork() == 0:
+            return True
+    except OSError:
+        pass
+    os._exit(0)
+
+
+def _preloading_would_show(roots: "set[str]") -> bool:
+    """Whether a plain interpreter would have loaded those libraries differently."""
+    home = os.environ.get("HOME", "")
+    if os.path.exists(f"{home}/.config/matplotlib/matplotlibrc") or os.path.exists("matplotlibrc"):
+        return True
+    with open(sys.argv[0], errors="replace") as file:
+        lines = [line for line in file if "import" in line]
+    # A module of the workspace may hide a loaded one, or change how they load.
+    imported = set("".join(lines).replace(",", " ").replace(".", " ").replace(";", " ").split())
+    for entry in os.listdir():
+        name, dot, _ = entry.partition(".")
+        if (name in roots or name in imported) and (not dot or entry.endswith((".py", ".pyc", ".so"))):
+            return True
+    return False
+
+
+def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
+    os.setsid()
+    # The server's __main__ is frozen, so a cycle through it would never be collected.
+    main = type(sys)("__main__")
+    main.__dict__.update(sys.modules["__main__"].__dict__)
+    sys.modules["__main__"] = main
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    job.send(os.getpid().to_bytes(4, sys.byteorder))
+    # A rehearsal, so that the pages which every block writes to are copied while nobody waits.
+    exec("str([2**10, {}])", {})
+    _teardown_would_show()
+    for target, fd in enumerate(_receive_descriptors(job, 3)):
+        os.dup2(fd, target)
+        os.close(fd)
+    job.close()
+    _prctl(PR_SET_DUMPABLE, 1)
+    user_site = sys.modules["site"].USER_SITE
+    if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots)):
+        with open("/proc/self/cmdline", "rb") as command:
+            os.execv(sys.executable, command.read().split(b"\0")[:-1])
+
+
+def serve() -> None:
+    _hide(set(sys.modules) - _LOADED_AT_START)
+    control = _socket.socket(fileno=CONTROL_FD)
+    names = control.recv(1 << 16).decode().split()
+    # Duties run in reverse order, so this would come before any that the image has registered.
+    if atexit._ncallbacks() == 0:
+        atexit.register(_shorten_exit)
+    if names:
+        _preload(names)
+    roots = {name.partition(".")[0] for name in _preloaded}
+    if not _shares_nothing() or _prctl(PR_SET_DUMPABLE, 0) != 0:
+        os._exit(1)
+    # Python would find this out in every fork: the block's file is no zip archive or folder.
+    sys.path_importer_cache[sys.argv[0]] = None
+    gc.collect()
+    gc.freeze()
+    while True:
+        control.send(b".")
+        job = _socket.socket(fileno=_receive_descriptors(control, 1)[0])
+        if _fork_orphan():
+            control.close()
+            _wait_for_block(job, roots)
+            return
+        job.close()

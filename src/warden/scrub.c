@@ -1,0 +1,170 @@
+#include "warden/scrub.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "warden/block.h"
+#include "warden/cgroup.h"
+#include "warden/changes.h"
+#include "warden/children.h"
+#include "warden/servers.h"
+#include "warden/wipe.h"
+#include "warden/workspace.h"
+
+#include <sched.h>
+#include <sys/msg.h>
+#include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+
+#define MESSAGE_QUEUES "/dev/mqueue"
+
+enum { MAX_LISTING = 16 << 20, IOPRIO_WHO_PROCESS = 1 };
+
+/* Each of these appends a description that must come out the same after every scrub. */
+typedef void describe_fn(const struct settings *settings, struct buffer *state);
+
+static void describe_mounts(const struct settings *settings, struct buffer *state)
+{
+    for (char **path = settings->writable; *path; path++) {
+        struct stat root = {0};
+        struct statvfs space = {0};
+        state->failed |= stat(*path, &root) < 0 || statvfs(*path, &space) < 0;
+        /* The free counts also show a file that has no name but is still held somewhere. */
+        const uint64_t marks[] = {root.st_mode, root.st_uid, root.st_gid, space.f_bfree, space.f_ffree};
+        buffer_append(state, marks, sizeof marks);
+    }
+}
+
+static void describe_process(pid_t pid, struct buffer *state)
+{
+    struct rlimit limits[RLIMIT_NLIMITS] = {0};
+    cpu_set_t cpus = {0};
+    for (unsigned i = 0; i < RLIMIT_NLIMITS; i++)
+        prlimit(pid, i, NULL, &limits[i]);
+    sched_getaffinity(pid, sizeof cpus, &cpus);
+    const long ranks[] = {getpriority(PRIO_PROCESS, (id_t)pid), sched_getscheduler(pid),
+                          syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, pid)};
+    buffer_append(state, limits, sizeof limits);
+    buffer_append(state, &cpus, sizeof cpus);
+    buffer_append(state, ranks, sizeof ranks);
+}
+
+/* The servers and their forks come and go in any order, and all have the same limits. */
+static void describe_processes(const struct settings *settings, struct buffer *state)
+{
+    (void)settings;
+    describe_process(0, state);
+    for (size_t i = 0; i < CHILDREN_MAX_PROTECTED; i++)
+        if (children_protected(i))
+            describe_process(children_protected(i), state);
+}
+
+/* Not /proc/net/tcp, which walks the whole host's table. The other counts in these files are the host's. */
+static void describe_sockets(const struct settings *settings, struct buffer *state)
+{
+    (void)settings;
+    static const char *const counts[] = {" inuse ", " tw "};
+    AUTO(buffer_free) struct buffer text = {0};
+    state->failed |= buffer_read_file(&text, "/proc/net/sockstat", MAX_LISTING) < 0;
+    buffer_read_file(&text, "/proc/net/sockstat6", MAX_LISTING); /* absent without IPv6 */
+    for (size_t i = 0; i < COUNT(counts); i++)
+        for (const char *found = buffer_text(&text); (found = strstr(found, counts[i])); found++)
+            buffer_printf(state, "%ld ", strtol(found + strlen(counts[i]), NULL, 10));
+    /* A Unix socket that was sent over itself outlives its process. */
+    buffer_truncate(&text, 0);
+    state->failed |= buffer_read_file(&text, "/proc/net/unix", MAX_LISTING) < 0;
+    size_t lines = 0;
+    for (size_t i = 0; i < text.size; i++)
+        lines += text.data[i] == '\n';
+    buffer_append(state, &lines, sizeof lines);
+}
+
+static void describe_oom_kills(const struct settings *settings, struct buffer *state)
+{
+    (void)settings;
+    buffer_append(state, &(uint64_t){cgroup_oom_kills()}, sizeof(uint64_t));
+}
+
+static struct {
+    describe_fn *describe;
+    const char *doubt;
+    struct buffer baseline;
+} checks[] = {
+    {describe_oom_kills, .doubt = "a process was killed for memory"},
+    {describe_mounts, .doubt = "a writable folder is not as it was"},
+    {describe_processes, .doubt = "a limit or a priority has changed"},
+    {describe_sockets, .doubt = "a socket is left"},
+};
+
+static struct buffer modes; /* of mode_t, for each writable mount */
+
+int scrub_take_baseline(const struct settings *settings)
+{
+    buffer_truncate(&modes, 0);
+    for (char **path = settings->writable; *path; path++) {
+        struct stat root;
+        if (stat(*path, &root) < 0)
+            return -errno;
+        buffer_append(&modes, &(mode_t){root.st_mode & ALLPERMS}, sizeof(mode_t));
+    }
+    for (size_t i = 0; i < COUNT(checks); i++) {
+        buffer_free(&checks[i].baseline);
+        checks[i].describe(settings, &checks[i].baseline);
+    }
+    return modes.failed ? -ENOMEM : 0;
+}
+
+static int remove_ipc_objects(void)
+{
+    static const char *const listings[] = {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"};
+    for (size_t kind = 0; kind < COUNT(listings); kind++) {
+        AUTO(buffer_free) struct buffer listing = {0};
+        int read = buffer_read_file(&listing, listings[kind], MAX_LISTING);
+        TRY(read == -ENOENT ? 0 : read);
+        /* After the heading, each line starts with a key and an id. */
+        for (char *line = strchr(buffer_text(&listing), '\n'); line && line[1]; line = strchr(line, '\n')) {
+            strtol(line + 1, &line, 10);
+            int id = (int)strtol(line, NULL, 10);
+            if ((kind == 0   ? shmctl(id, IPC_RMID, NULL)
+                 : kind == 1 ? semctl(id, 0, IPC_RMID)
+                             : msgctl(id, IPC_RMID, NULL)) < 0)
+                return -errno;
+        }
+    }
+    /* Where this is not mounted, queues could not be listed, and the failure retires the sandbox. */
+    return wipe_mount(MESSAGE_QUEUES, S_ISVTX | ACCESSPERMS);
+}
+
+int scrub_clear(const struct settings *settings)
+{
+    for (size_t i = 0; settings->writable[i]; i++)
+        TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
+    changes_forget();
+    block_forget_stdin();
+    workspace_refill_reserve();
+    return workspace_seed_home(settings);
+}
+
+int scrub(const struct settings *settings, const char **step)
+{
+    servers_kill_others();
+    *step = "a fork server has died";
+    TRY(servers_all_well() ? 0 : -ESRCH);
+    *step = "IPC objects could not be removed";
+    TRY(remove_ipc_objects());
+    *step = "a writable folder could not be cleared";
+    TRY(scrub_clear(settings));
+    for (size_t i = 0; i < COUNT(checks); i++) {
+        AUTO(buffer_free) struct buffer state = {0};
+        const struct buffer *baseline = &checks[i].baseline;
+        checks[i].describe(settings, &state);
+        *step = checks[i].doubt;
+        if (state.failed || baseline->failed || state.size != baseline->size ||
+            memcmp(state.data, baseline->data, state.size) != 0)
+            return -EUCLEAN;
+    }
+    return 0;
+}

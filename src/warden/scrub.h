@@ -1,0 +1,13 @@
+/* Making a sandbox as new between sessions, and proving it. Failures are -errno. */
+#pragma once
+
+#include "warden/settings.h"
+
+/* Records what "as new" is. The last call before the first session counts. */
+int scrub_take_baseline(const struct settings *settings);
+
+/* Empties the writable mounts, and seeds HOME again. */
+int scrub_clear(const struct settings *settings);
+
+/* After a failure, `step` says what is in doubt, and the sandbox must serve no other session. */
+int scrub(const struct settings *settings, const char **step);

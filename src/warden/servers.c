@@ -1,0 +1,167 @@
+#include "warden/servers.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "warden/channel.h"
+#include "warden/children.h"
+#include "warden/launch.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+enum { FORK_TIMEOUT_MS = 1000 };
+
+struct server {
+    pid_t pid; /* 0 for none */
+    int control;
+    int job;     /* to the fork that is waiting or on order; -1 for none */
+    pid_t spare; /* that fork, once it has been heard from */
+};
+
+static struct server servers[WIRE_SERVERS];
+static bool one_was_lost;
+
+static bool send_descriptors(int socket, const int *fds, size_t count)
+{
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(3 * sizeof(int))];
+    } extra = {.space = {0}};
+    extra.header =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&extra.header), fds, count * sizeof(int));
+    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){'.'}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &extra,
+                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+}
+
+static bool receive_by(int socket, void *bytes, size_t size, int64_t deadline)
+{
+    struct pollfd polls[CHANNEL_POLLS + 1] = {[CHANNEL_POLLS] = {.fd = socket, .events = POLLIN}};
+    ssize_t got = 0;
+    while ((got = recv(socket, bytes, size, MSG_DONTWAIT)) < 0 && errno == EAGAIN && clock_now() < deadline)
+        channel_wait(polls, COUNT(polls), clock_ms_until(deadline));
+    return got == (ssize_t)size;
+}
+
+static void drop_spare(struct server *server)
+{
+    children_unprotect(server->spare);
+    server->spare = 0;
+    close_p(&server->job);
+}
+
+static void drop(struct server *server)
+{
+    if (children_unprotect(server->pid))
+        kill(server->pid, SIGKILL);
+    drop_spare(server);
+    close_p(&server->control);
+    server->pid = 0;
+}
+
+static void order_spare(struct server *server)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    server->job = ends[0];
+    send_descriptors(server->control, &ends[1], 1); /* a failure shows when the answer is awaited */
+    close(ends[1]);
+}
+
+/* Waits for the fork on order. The server may have had no room for one, and that is no fault. */
+static void await_spare(struct server *server)
+{
+    if (!server->pid || server->job < 0 || server->spare)
+        return;
+    int64_t deadline = clock_after_ms(FORK_TIMEOUT_MS);
+    pid_t spare = 0;
+    if (children_is_protected(server->pid))
+        kill(server->pid, SIGCONT);
+    if (!receive_by(server->control, &(char){0}, 1, deadline)) {
+        one_was_lost = true;
+        drop(server);
+    } else if (receive_by(server->job, &spare, sizeof spare, deadline) && spare > 1) {
+        children_protect(server->spare = spare);
+        /* If it has died and been reaped meanwhile, the number may be another's by now. */
+        if (poll(&(struct pollfd){.fd = server->job, .events = POLLIN}, 1, 0) != 0)
+            drop_spare(server);
+    } else {
+        drop_spare(server);
+    }
+}
+
+static pid_t start_process(const struct settings *settings, char **command, int control)
+{
+    /* The same kinds of file as a block gets, since Python looks at them as it starts. */
+    AUTO(close_p) int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int ends[2];
+    if (input < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    AUTO(close_p) int output = ends[1];
+    children_discard(ends[0]);
+    return launch(settings, command, (const int[]){input, output, output}, control);
+}
+
+int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    struct server *server = &servers[kind];
+    dprintf(ends[0], " %s", preload);
+    *server = (struct server){.pid = start_process(settings, command, ends[1]), .control = ends[0], .job = -1};
+    close(ends[1]);
+    if (server->pid > 0)
+        children_protect(server->pid);
+    if (server->pid < 0 || !receive_by(server->control, &(char){0}, 1, clock_after_ms(WIRE_SERVER_START_MS))) {
+        drop(server);
+        return -ENOEXEC;
+    }
+    order_spare(server);
+    await_spare(server);
+    return 0;
+}
+
+static pid_t launch_from(struct server *server, const int streams[3])
+{
+    if (server->pid && server->job < 0)
+        order_spare(server);
+    await_spare(server);
+    if (!server->spare)
+        return 0;
+    pid_t pid = children_is_protected(server->spare) && send_descriptors(server->job, streams, 3) ? server->spare : 0;
+    if (pid)
+        kill(pid, SIGCONT);
+    drop_spare(server);
+    order_spare(server);
+    return pid;
+}
+
+pid_t servers_launch(enum wire_server kind, const int streams[3])
+{
+    pid_t pid = 0;
+    for (; kind > WIRE_NO_SERVER && !pid; kind--)
+        pid = launch_from(&servers[kind], streams);
+    return pid;
+}
+
+void servers_kill_others(void)
+{
+    for (size_t i = 0; i < WIRE_SERVERS; i++)
+        await_spare(&servers[i]);
+    children_kill_unprotected();
+}
+
+bool servers_all_well(void)
+{
+    for (size_t i = 0; i < WIRE_SERVERS; i++)
+        if (servers[i].pid && (!children_is_protected(servers[i].pid) || !children_is_protected(servers[i].spare)))
+            return false;
+    return !one_was_lost;
+}

@@ -1,0 +1,20 @@
+/* The Python fork servers. Each keeps one fork waiting, so that no block waits for a fork. */
+#pragma once
+
+#include "warden/settings.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Only while no session's process is alive: until the server turns non-dumpable, one could write its memory.
+ * `preload` names modules, with spaces between. Gives 0 or -errno. */
+int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload);
+
+/* As launch, from that server or a plainer one. Gives 0 if none can. */
+pid_t servers_launch(enum wire_server kind, const int streams[3]);
+
+/* Ends every process but the servers and their waiting forks. */
+void servers_kill_others(void);
+
+/* Whether every server that started still works. */
+bool servers_all_well(void);

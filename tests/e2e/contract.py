@@ -1,0 +1,47 @@
+"""Holds exchanges with the server against docs/openapi.yaml."""
+
+import re
+
+import jsonschema
+import yaml
+from harness import ROOT
+
+SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
+OPERATIONS = {
+    (method.upper(), path) for path, item in SPEC["paths"].items() for method in item if method != "parameters"
+}
+
+
+def resolved(node):
+    """With references filled in, and closed to undocumented fields."""
+    if isinstance(node, list):
+        return [resolved(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        _, _, kind, name = node["$ref"].split("/")
+        return resolved(SPEC["components"][kind][name])
+    closed = {"additionalProperties": False} if node.get("type") == "object" else {}
+    return {key: resolved(value) for key, value in node.items()} | closed
+
+
+PATHS = resolved(SPEC["paths"])
+
+
+def check(method, route, body, answer):
+    """Gives the operation that the exchange was, or None for one that the file lacks."""
+    for operation in OPERATIONS:
+        pattern = operation[1].replace("{id}", "[^/]+").replace("{path}", ".+")
+        if operation[0] == method and re.fullmatch(pattern, route):
+            break
+    else:
+        assert answer.status in (401, 404, 405)
+        return None
+    described = PATHS[operation[1]][method.lower()]
+    response = described["responses"][str(answer.status) if answer.status < 400 else "default"]
+    content = response["content"][answer.headers["Content-Type"]] if answer.status != 204 else {}
+    if "schema" in content:
+        jsonschema.validate(answer.json(), content["schema"])
+    if answer.status < 400 and isinstance(body, dict):
+        jsonschema.validate(body, described["requestBody"]["content"]["application/json"]["schema"])
+    return operation

@@ -1,0 +1,144 @@
+"""Many clients at once, while sandboxes are killed, rotation fires and the engine restarts. `make soak` runs it long.
+
+The engine is a private one, since the host's is not ours to restart.
+"""
+
+import collections
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from daemon import serving
+from harness import BUILD, background, listens, wait_for
+
+CLIENTS = 16
+CONFIG = {"pool": {"min": 2, "max": 6, "idle": 2}, "python": {"preload": []}, "server": {"reserve": 0}}
+
+
+class PrivateEngine(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.socket = folder, f"{folder}/podman.sock"
+        self.restart()
+
+    def restart(self):
+        self.close()
+        self.enter_context(
+            background(["podman", "system", "service", "--time=0", f"unix://{self.socket}"], cwd=self.folder)
+        )
+        wait_for(lambda: listens(self.socket), "Podman's service")
+
+
+def one_run(client, number):
+    """Gives "right" or the kind of clean error. Anything else fails."""
+    session = None
+    if number % 10 == 0:
+        answer = client.call("POST", "/v1/sessions")
+        if answer.status == 429:
+            return one_run(client, number + 0.5)
+        if answer.status != 201:
+            assert answer.status == 503, answer.body
+            return "HTTP 503"
+        session = answer.json()["id"]
+    code = f"import os; print({number}, os.path.exists('mine')); open('mine', 'w')"
+    answer = client.try_run(code, session=session)
+    if session:
+        assert client.call("DELETE", f"/v1/sessions/{session}").status in (204, 410)
+    if answer.status != 200:
+        assert answer.status in (410, 503), answer.body
+        return f"HTTP {answer.status}"
+    result = answer.json()
+    # A killed container may take its block down first.
+    if result["status"] == "error" or result["exit_code"] == 137:
+        assert f"{number} False\n".startswith(result["output"]), result
+        return "lost"
+    assert (result["status"], result["output"]) == ("ok", f"{number} False\n"), result
+    return "right"
+
+
+def under_load(daemon, runs, disturb, deadline):
+    """Runs at least `runs`, and until `disturb` has returned. That is given a function that tells how far they are."""
+    outcomes, lock, disturbed = collections.Counter(), threading.Lock(), threading.Event()
+
+    def work(first):
+        with contextlib.closing(daemon.client()) as client:
+            for number in range(first, 10**9, CLIENTS):
+                assert time.monotonic() < deadline, "out of time"
+                if number >= runs and disturbed.is_set():
+                    return
+                outcome = one_run(client, number)
+                time.sleep(0 if outcome == "right" else 0.1)
+                with lock:
+                    outcomes[outcome] += 1
+
+    with ThreadPoolExecutor(CLIENTS) as threads:
+        workers = [threads.submit(work, first) for first in range(CLIENTS)]
+        try:
+            disturb(lambda: 1 if any(worker.done() for worker in workers) else outcomes.total() / runs)
+        finally:
+            disturbed.set()
+        for worker in workers:
+            worker.result()
+    return dict(outcomes)
+
+
+def at_rest(daemon):
+    """The daemon's containers, descriptors and memory in KiB, once the pool is back at its minimum."""
+    with contextlib.closing(daemon.client()) as client:
+        wait_for(lambda: len(client.sandboxes()) == len(client.sandboxes("idle")) == 2, "the pool to settle")
+        label = f"label=sandpool.instance={client.status()['instance']}"
+    containers = subprocess.check_output(["podman", "ps", "-aq", "--filter", label]).split()
+    process = Path(f"/proc/{daemon.process.pid}")
+    time.sleep(1)
+    memory = next(line for line in (process / "status").read_text().splitlines() if line.startswith("RssAnon"))
+    return len(containers), len(os.listdir(process / "fd")), int(memory.split()[1])
+
+
+def soak(binary, runs, seconds):
+    deadline = time.monotonic() + seconds
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        PrivateEngine(folder) as engine,
+        serving(engine.socket, binary, **CONFIG) as daemon,
+    ):
+
+        def rotate():
+            with contextlib.closing(daemon.client()) as client:
+                assert client.call("POST", "/v1/rotate").status == 200
+
+        def kill_one():
+            with contextlib.closing(daemon.client()) as client:
+                subprocess.run(
+                    ["podman", "kill", *client.sandboxes("busy", "idle", "session")[:1]], capture_output=True
+                )
+
+        def spread(*events):
+            def disturb(progress):
+                for index, event in enumerate(events, 1):
+                    wait_for(lambda index=index: progress() >= index / (len(events) + 1), "progress", seconds)
+                    event()
+
+            return disturb
+
+        began = at_rest(daemon)
+        calm = under_load(daemon, runs // 4, spread(rotate, rotate), deadline)
+        warmed = at_rest(daemon)
+        kills = [kill_one] * (1 + runs // 2000)
+        rough = under_load(daemon, runs - runs // 4, spread(*kills, rotate, engine.restart, *kills, rotate), deadline)
+        ended = at_rest(daemon)
+    print(f"with rotation alone: {calm}\nwith kills, rotation and an engine restart: {rough}")
+    print(f"containers, descriptors, KiB: {began} at the start, {warmed} between the two, {ended} at the end")
+    assert set(calm) == {"right"}
+    assert rough["right"] > runs / 4
+    assert began[:2] == ended[:2]
+    return ended[2] - began[2]
+
+
+if __name__ == "__main__":
+    sys.exit(soak(BUILD / "sandpool", 20000, 900) > 4096)
