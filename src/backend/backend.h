@@ -51,7 +51,8 @@ struct backend_ops {
     int (*find_image)(struct backend *backend, const struct profile *profile, enum pull_rule rule,
                       const struct watch *watch, struct image *image, sandpool_error **error);
 
-    /* Starts a warden inside the profile's walls, and proves those that cannot be seen from inside. */
+    /* Starts a warden inside the profile's walls, and proves those that cannot be seen from inside.
+     * Gives SANDPOOL_E_NOT_FOUND if the image has gone since it was found. */
     int (*start)(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
                  struct link **link, sandpool_error **error);
 

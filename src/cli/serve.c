@@ -89,7 +89,7 @@ static void *reload(void *context)
         pool_reload(serving->pool, config, &error) < 0)
         console_say("keeping the old config: %s", sandpool_error_message(error));
     else
-        console_say("reloaded the config");
+        console_say("reloaded the config; the engine, listener, token and state folder change only with a restart");
     serving->reloading = false;
     return NULL;
 }

@@ -38,8 +38,8 @@ static const char *const timezones[] = {[TIMEZONE_UTC] = "UTC", [TIMEZONE_LOCAL]
 
 const struct field server_fields[] = {
     {"listen", read_text, IN(server_settings, listen)},
-    {"state_dir", read_text, IN(server_settings, state_dir)},
-    {"token_file", read_text, IN(server_settings, token_file)},
+    {"state_dir", read_host_path, IN(server_settings, state_dir)},
+    {"token_file", read_host_path, IN(server_settings, token_file)},
     {"max_sandboxes", read_count, IN(server_settings, max_sandboxes), .min = 1, .max = MAX_SANDBOXES},
     {"reserve", read_count, IN(server_settings, reserve), .min = ZERO_IS_A_VALUE, .max = MAX_SANDBOXES},
     {"queue", read_count, IN(server_settings, queue), .min = 1, .max = 400},

@@ -66,6 +66,7 @@ field_reader read_mapping;   /* a struct; its field table */
 field_reader read_nothing;   /* for a key that is looked up with node_member, because order matters */
 field_reader read_misplaced; /* for a key that people try and that is not valid here; what to tell them */
 field_reader read_text;      /* const char *; a text_rule or NULL */
+field_reader read_host_path; /* const char *, with a leading ~ made the home folder */
 field_reader read_texts;     /* struct texts; a text_rule or NULL */
 field_reader read_bool;      /* bool */
 field_reader read_choice;    /* int, the index; NULL-terminated names */

@@ -21,7 +21,7 @@ static const char *const pull_rules[] = {
 static const struct field engine_fields[] = {
     {"host", read_text, .offset = offsetof(struct engine_settings, host)},
     {"sockets", read_texts, .offset = offsetof(struct engine_settings, sockets)},
-    {"certificates", read_text, .offset = offsetof(struct engine_settings, certificates)},
+    {"certificates", read_host_path, .offset = offsetof(struct engine_settings, certificates)},
     {"pull", read_choice, offsetof(struct engine_settings, pull), .detail = pull_rules},
     {0},
 };
@@ -71,6 +71,8 @@ static const struct field top_fields[] = {
     {"languages", .read = read_languages},
     {"profiles", .read = read_nothing},
     {"image", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
+    {"pool", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
+    {"rotation", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {"limits", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {0},
 };

@@ -1,4 +1,5 @@
 /* The field readers for single values and lists of them. */
+#include "base/environment.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "config/reader.h"
@@ -36,6 +37,19 @@ int read_text(struct reader *reader, const yaml_node_t *node, const struct field
         return fail_memory(reader->error);
     *(const char **)target = copy;
     return 0;
+}
+
+int read_host_path(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    const char **path = target;
+    AUTO(buffer_free) struct buffer whole = {0};
+    TRY(read_text(reader, node, field, path));
+    if (!text_starts_with(*path, "~/"))
+        return 0;
+    if (!user_folder("", *path + 2, &whole))
+        return reader_fail(reader, node, "%s: this user has no home folder for '~'", field->name);
+    *path = whole.failed ? NULL : arena_text(&reader->config->arena, whole.data);
+    return *path ? 0 : fail_memory(reader->error);
 }
 
 int read_texts(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)

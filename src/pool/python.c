@@ -67,8 +67,19 @@ static bool imports_preloaded(const struct texts *preload, const char *code)
 /* Ways in which a block can change how the libraries load, or see that they already have. */
 static bool may_prepare_imports(const char *code)
 {
-    static const char *const signs[] = {"environ",     "putenv",    "dotenv",      "sys.path",
-                                        "sys.modules", "meta_path", "matplotlibrc"};
+    static const char *const signs[] = {"environ",
+                                        "putenv",
+                                        "dotenv",
+                                        "sys.path",
+                                        "sys.modules",
+                                        "meta_path",
+                                        "matplotlibrc",
+                                        "simplefilter(\"error",
+                                        "simplefilter('error",
+                                        "filterwarnings(\"error",
+                                        "filterwarnings('error",
+                                        ".py\"",
+                                        ".py'"};
     for (size_t i = 0; i < COUNT(signs); i++)
         if (strstr(code, signs[i]))
             return true;

@@ -41,46 +41,31 @@ static struct slot *find_idle(sandpool_pool *pool, const struct group *group)
     return clean ? clean : scrubbing;
 }
 
-static void serve_waiters(sandpool_pool *pool)
-{
-    const struct group *exhausted = NULL;
-    for (struct waiter *waiter = pool->queue, *next = NULL; waiter; waiter = next) {
-        next = waiter->next;
-        if (waiter->group == exhausted || !(waiter->granted = find_idle(pool, waiter->group))) {
-            exhausted = waiter->group;
-            continue;
-        }
-        waiter->granted->state = waiter->for_session ? SLOT_HELD : SLOT_BUSY;
-        leave_queue(pool, waiter);
-        if (waiter->wake_fd >= 0)
-            eventfd_write(waiter->wake_fd, 1);
-    }
-}
-
 static int64_t total(struct census census)
 {
     return census.starting + census.idle + census.busy + census.held + census.retiring;
 }
 
-/* At the host's cap, a profile with callers takes the place of another's sandbox. */
-static bool make_room(sandpool_pool *pool, const struct group *group)
+static int64_t waiting_for(const sandpool_pool *pool, const struct group *group, const struct waiter *until)
+{
+    int64_t count = 0;
+    for (const struct waiter *waiter = pool->queue; waiter != until; waiter = waiter->next)
+        count += !group || waiter->group == group;
+    return count;
+}
+
+/* At the host's cap, a profile with callers takes the place of another's idle sandbox. If that one has callers too,
+ * only a profile with nothing does, or the two would do little but swap. */
+static bool make_room(sandpool_pool *pool, const struct group *group, bool has_nothing)
 {
     struct census all = slots_count(pool, NULL);
     if (total(all) < pool->config->server.max_sandboxes)
         return true;
-    /* If none is idle, the first to come free is retired, or a busy profile would shut the others out. */
-    for (int pass = 0; pass < 2 && all.retiring == 0; pass++) {
-        for (struct slot *slot = pool->slots; slot; slot = slot->next) {
-            if (slot->group == group)
-                continue;
-            if (pass == 0 && slot->state == SLOT_IDLE) {
-                slot_retire(pool, slot);
-                return false;
-            }
-            if (pass == 1 && slot->state == SLOT_BUSY && pool->queue->group == group) {
-                slot->generation = 0;
-                return false;
-            }
+    for (struct slot *slot = pool->slots; slot && all.retiring == 0; slot = slot->next) {
+        if (slot->group != group && slot->state == SLOT_IDLE &&
+            (has_nothing || !waiting_for(pool, slot->group, NULL))) {
+            slot_retire(pool, slot);
+            break;
         }
     }
     return false;
@@ -92,19 +77,30 @@ static bool may_grow(const struct group *group, struct census census)
            census.starting < (group->failures ? 1 : MOST_STARTING);
 }
 
-static void grow_for_waiters(sandpool_pool *pool)
+static void grow_for(sandpool_pool *pool, const struct waiter *waiter)
 {
-    for (const struct waiter *waiter = pool->queue; waiter; waiter = waiter->next) {
-        struct group *group = waiter->group;
-        struct census census = slots_count(pool, group);
-        bool impatient = census.busy == 0 || clock_now() - waiter->since >= PATIENCE_MS * 1000;
-        if (!impatient || !may_grow(group, census) || (census.busy > 0 && clock_now() < group->retry_at))
+    struct group *group = waiter->group;
+    struct census census = slots_count(pool, group);
+    bool impatient = census.busy == 0 || clock_now() - waiter->since >= PATIENCE_MS * 1000;
+    if (!impatient || !may_grow(group, census) || (census.busy > 0 && clock_now() < group->retry_at))
+        return;
+    if (waiting_for(pool, group, waiter) >= census.starting &&
+        make_room(pool, group, census.busy + census.starting == 0))
+        slot_start(pool, group);
+}
+
+static void serve_waiters(sandpool_pool *pool)
+{
+    for (struct waiter *waiter = pool->queue, *next = NULL; waiter; waiter = next) {
+        next = waiter->next;
+        if (!(waiter->granted = find_idle(pool, waiter->group))) {
+            grow_for(pool, waiter);
             continue;
-        int64_t place = 0;
-        for (const struct waiter *ahead = pool->queue; ahead != waiter; ahead = ahead->next)
-            place += ahead->group == group;
-        if (place >= census.starting && make_room(pool, group))
-            slot_start(pool, group);
+        }
+        waiter->granted->state = waiter->for_session ? SLOT_HELD : SLOT_BUSY;
+        leave_queue(pool, waiter);
+        if (waiter->wake_fd >= 0)
+            eventfd_write(waiter->wake_fd, 1);
     }
 }
 
@@ -127,7 +123,6 @@ void queue_balance(sandpool_pool *pool)
     if (pool->closing)
         return;
     serve_waiters(pool);
-    grow_for_waiters(pool);
     for (struct group *group = pool->groups; group; group = group->next)
         refill(pool, group);
 }
@@ -147,15 +142,13 @@ void queue_refuse(sandpool_pool *pool, const struct group *group, const sandpool
 static int admit(sandpool_pool *pool, const struct waiter *waiter, sandpool_error **error)
 {
     const struct server_settings *settings = &pool->config->server;
-    int64_t waiting = 0;
     int64_t sessions = slots_count(pool, NULL).held;
     int64_t own_sessions = slots_count(pool, waiter->group).held;
     for (const struct waiter *other = pool->queue; other; other = other->next) {
-        waiting++;
         sessions += other->for_session;
         own_sessions += other->for_session && other->group == waiter->group;
     }
-    if (waiting >= settings->queue)
+    if (waiting_for(pool, NULL, NULL) >= settings->queue && slots_count(pool, waiter->group).idle == 0)
         return fail(error, SANDPOOL_E_BUSY, "the queue is full; try again shortly, or raise pool.max or server.queue");
     if (waiter->for_session && (sessions >= MAX(settings->max_sandboxes - settings->reserve, 1) ||
                                 own_sessions >= MAX(waiter->group->profile->pool.max - settings->reserve, 1)))

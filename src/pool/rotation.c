@@ -11,6 +11,7 @@ enum { RETRY_MS = 5 * 60000, LONGEST_CATCH_UP_S = 86400 };
 struct candidate {
     const sandpool_config *config;
     const struct profile *profile;
+    bool insisted; /* it is checked even if the profile is not in use */
     struct image image;
     struct sandbox *sandbox; /* NULL for a profile that is not in use */
     struct slot *slot;
@@ -31,13 +32,13 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
     bool in_use = profile->pool.min > 0 || (group && group->image.id.size > 0);
     bool needs_python = group && group->has_fork_server && group->profile == profile;
     pthread_mutex_unlock(&pool->lock);
-    if (!in_use)
+    enum pull_rule rule = pull ? PULL_ALWAYS : candidate->config->engine.pull;
+    if (!in_use && !candidate->insisted)
         return 0;
     if (!(candidate->slot = calloc(1, sizeof *candidate->slot)))
         return fail_memory(error);
 
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    enum pull_rule rule = pull ? PULL_ALWAYS : candidate->config->engine.pull;
     if (warm_sandbox_start(pool, candidate->config, profile, rule, &candidate->image, &candidate->sandbox, &cause) ==
             0 &&
         needs_python && candidate->sandbox->best_server == WIRE_NO_SERVER)
@@ -79,22 +80,28 @@ static void adopt(sandpool_pool *pool, struct candidate *candidate)
                                      candidate->config,   group->generation,
                                      .born = clock_now(), .idle_since = clock_now()};
     pool->slots = TAKE(candidate->slot);
+    /* It has proved the image, and may stay only where the old ones have left it a place. */
+    struct census all = slots_count(pool, NULL);
+    struct census own = slots_count(pool, group);
+    if (all.starting + all.idle + all.busy + all.held > pool->config->server.max_sandboxes ||
+        own.starting + own.idle + own.busy + own.held > group->profile->pool.max)
+        slot_retire(pool, pool->slots);
 }
 
-static int rotate_profile(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile, bool pull,
-                          sandpool_error **error)
+static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pull, sandpool_error **error)
 {
-    AUTO(candidate_free) struct candidate candidate = {.config = config, .profile = profile};
+    AUTO(candidate_free) struct candidate candidate = wanted;
     TRY(prepare(pool, &candidate, pull, error));
-    HOLD(&pool->lock);
     if (candidate.sandbox)
-        watch_report(&pool->watch, "rotated profile '%s' to %s", profile->name, buffer_text(&candidate.image.id));
+        watch_report(&pool->watch, "rotated profile '%s' to %s", candidate.profile->name,
+                     buffer_text(&candidate.image.id));
+    HOLD(&pool->lock);
     adopt(pool, &candidate);
     queue_balance(pool);
     return 0;
 }
 
-int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error)
+static int rotate(sandpool_pool *pool, const char *profile, bool pull, bool insisted, sandpool_error **error)
 {
     HOLD(&pool->rotating);
     const sandpool_config *config = pool_config(pool);
@@ -106,8 +113,14 @@ int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_er
     AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
     for (size_t i = 0; i < config->profile_count; i++)
         if (!only || only == &config->profiles[i])
-            rotate_profile(pool, config, &config->profiles[i], pull, first ? NULL : &first);
+            rotate_profile(pool, (struct candidate){config, &config->profiles[i], .insisted = insisted}, pull,
+                           first ? NULL : &first);
     return first ? fail_with(error, &first) : 0;
+}
+
+int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error)
+{
+    return rotate(pool, profile, pull, profile || pull, error);
 }
 
 static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct candidate *candidates)
@@ -156,14 +169,13 @@ static void rotate_in_background(sandpool_pool *pool, void *argument)
     pthread_mutex_lock(&pool->lock);
     const char *name = group->profile->name;
     pthread_mutex_unlock(&pool->lock);
-    pool_rotate(pool, name, false, &cause);
+    if (rotate(pool, name, false, false, &cause) < 0 && !is_cancelled(pool->watch.cancel_fd))
+        watch_report(&pool->watch, "rotation failed, and will be tried again in 5 minutes: %s",
+                     sandpool_error_message(cause));
     HOLD(&pool->lock);
     pool->rotation_running = false;
     group->rotation_due = cause != NULL;
     group->rotate_after = cause ? clock_after_ms(RETRY_MS) : 0;
-    if (cause && !pool->closing)
-        watch_report(&pool->watch, "rotation failed, and will be tried again in 5 minutes: %s",
-                     sandpool_error_message(cause));
 }
 
 static bool scheduled_between(const struct rotation_settings *settings, time_t from, time_t to)

@@ -111,9 +111,6 @@ int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const
 
 static void note_failure(sandpool_pool *pool, struct group *group, sandpool_error *cause)
 {
-    if (group->failures == 0 && !pool->closing)
-        watch_report(&pool->watch, "profile '%s' cannot start a sandbox: %s", group->profile->name,
-                     sandpool_error_message(cause));
     group->retry_at = clock_after_ms(MIN(FIRST_RETRY_MS << MIN(group->failures, 8), LAST_RETRY_MS));
     group->failures++;
     sandpool_error_free(group->last_failure);
@@ -132,14 +129,23 @@ static void start_in_background(sandpool_pool *pool, void *argument)
     const struct profile *profile = group->profile;
     slot->config = group->config;
     slot->generation = group->generation;
-    /* The image may have been pruned, so every other retry goes by its name. */
-    if (group->failures % 2 == 0)
-        image_copy(&group->image, &image);
+    bool failed_before = group->failures > 0;
+    image_copy(&group->image, &image);
     pthread_mutex_unlock(&pool->lock);
 
     sandpool_error *cause = NULL;
     struct sandbox *sandbox = NULL;
     int started = warm_sandbox_start(pool, slot->config, profile, slot->config->engine.pull, &image, &sandbox, &cause);
+
+    if (started == SANDPOOL_E_NOT_FOUND) {
+        /* The image has been removed, so whatever has its name now must do. */
+        image_free(&image);
+        sandpool_error_free(TAKE(cause));
+        started = warm_sandbox_start(pool, slot->config, profile, slot->config->engine.pull, &image, &sandbox, &cause);
+    }
+    if (started < 0 && !failed_before && !is_cancelled(pool->watch.cancel_fd))
+        watch_report(&pool->watch, "profile '%s' cannot start a sandbox: %s", profile->name,
+                     sandpool_error_message(cause));
 
     HOLD(&pool->lock);
     if (started < 0) {
@@ -174,6 +180,8 @@ void slot_start(sandpool_pool *pool, struct group *group)
 static void destroy_in_background(sandpool_pool *pool, void *argument)
 {
     struct slot *slot = argument;
+    if (*slot->sandbox->doubt)
+        watch_report(&pool->watch, "retiring %s: %s", slot->sandbox->conversation.link->name, slot->sandbox->doubt);
     sandbox_destroy(slot->sandbox);
     HOLD(&pool->lock);
     remove_slot(pool, slot);
@@ -182,8 +190,6 @@ static void destroy_in_background(sandpool_pool *pool, void *argument)
 
 void slot_retire(sandpool_pool *pool, struct slot *slot)
 {
-    if (*slot->sandbox->doubt)
-        watch_report(&pool->watch, "retiring %s: %s", slot->sandbox->conversation.link->name, slot->sandbox->doubt);
     slot->sandbox->conversation.broken = true;
     /* With no thread to be had it stays idle, where it is found unfit and retired again. */
     slot->state = worker_start(pool, destroy_in_background, slot) ? SLOT_RETIRING : SLOT_IDLE;

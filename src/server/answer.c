@@ -50,7 +50,7 @@ int answer_end(struct call *call, unsigned status, struct json_answer *document,
     return answer(call, status, "application/json", response_of(document), error);
 }
 
-void answer_problem(struct call *call, unsigned status, const char *detail, const char *const header[2])
+static void answer_problem(struct call *call, unsigned status, const char *detail, const char *const header[2])
 {
     AUTO(json_answer_free) struct json_answer document = {0};
     if (answer_begin(&document, NULL) < 0)
@@ -76,6 +76,11 @@ void answer_error(struct call *call, const sandpool_error *cause)
     };
     sandpool_code code = sandpool_error_code(cause);
     unsigned status = code == SANDPOOL_E_SANDBOX && *call->session ? MHD_HTTP_GONE : statuses[-code];
-    answer_problem(call, status, sandpool_error_message(cause),
-                   status == 429 || status == 503 ? (const char *[]){"Retry-After", "1"} : NULL);
+    status = call->refusal ? call->refusal : status;
+    const char *header[2] = {MHD_HTTP_HEADER_RETRY_AFTER, status == 429 || status == 503 ? "1" : NULL};
+    if (call->refusal) {
+        header[0] = status == MHD_HTTP_UNAUTHORIZED ? MHD_HTTP_HEADER_WWW_AUTHENTICATE : MHD_HTTP_HEADER_ALLOW;
+        header[1] = status == MHD_HTTP_UNAUTHORIZED ? "Bearer" : call->allowed.data;
+    }
+    answer_problem(call, status, sandpool_error_message(cause), header[1] ? header : NULL);
 }

@@ -10,6 +10,7 @@ struct call {
     sandpool_pool *pool;
     struct MHD_Connection *connection;
     int socket;
+    int stop_fd; /* readable once the daemon will wait no longer */
     bool draining;
     const struct route *route;
     char session[80];
@@ -18,6 +19,8 @@ struct call {
     struct lease lease; /* released when the request ends */
     uint64_t received;
     sandpool_error *failure; /* held back until the body has been read */
+    unsigned refusal;        /* its status, where its code does not give that */
+    struct buffer allowed;
     bool answered;
 };
 
@@ -34,7 +37,7 @@ struct route {
 };
 
 /* Sets the call's route, session and path. Otherwise lists in `allowed` the methods that the URL has, if any. */
-int route_find(struct call *call, const char *method, const char *url, struct buffer *allowed, sandpool_error **error);
+int route_find(struct call *call, const char *method, const char *url, sandpool_error **error);
 
 route_fn serve_run, serve_list_files, serve_download, serve_delete_file, begin_upload, serve_upload;
 
@@ -51,6 +54,5 @@ int answer_begin(struct json_answer *document, sandpool_error **error);
 int answer_end(struct call *call, unsigned status, struct json_answer *document, sandpool_error **error);
 void json_answer_free(struct json_answer *document);
 
-/* application/problem+json. `header` is a name and a value, or NULL. */
-void answer_problem(struct call *call, unsigned status, const char *detail, const char *const header[2]);
+/* As application/problem+json. */
 void answer_error(struct call *call, const sandpool_error *cause);

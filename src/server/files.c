@@ -3,6 +3,8 @@
 #include "pool/transfers.h"
 #include "server/call.h"
 
+#include <string.h>
+
 struct serving {
     struct lease lease;
     struct download download;
@@ -50,6 +52,9 @@ int serve_delete_file(struct call *call, sandpool_error **error)
 
 int begin_upload(struct call *call, sandpool_error **error)
 {
+    const char *type = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_TYPE);
+    if (type && strcasestr(type, "multipart/form-data"))
+        return fail(error, SANDPOOL_E_INVALID, "send the file's bare bytes, as with 'curl -T', not a form");
     TRY(lease_for_file(call, &call->lease, error));
     upload_begin(call->lease.sandbox, call->path, false);
     return 0;

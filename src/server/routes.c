@@ -8,10 +8,11 @@
 
 static const struct body_field no_fields[] = {{0}};
 
-/* It is cancelled when the client hangs up. */
+/* It is cancelled when the client hangs up, or the daemon stops. */
 static int new_request(const struct call *call, sandpool_request **request, sandpool_error **error)
 {
     TRY(sandpool_request_new(request, error));
+    TRY(request_cancel_on(*request, call->stop_fd, EPOLLIN, error));
     return request_cancel_on(*request, call->socket, EPOLLRDHUP, error);
 }
 
@@ -160,14 +161,14 @@ static bool matches(const char *pattern, const char *url, struct match *match)
     return !*pattern && !*url;
 }
 
-int route_find(struct call *call, const char *method, const char *url, struct buffer *allowed, sandpool_error **error)
+int route_find(struct call *call, const char *method, const char *url, sandpool_error **error)
 {
     for (size_t i = 0; i < COUNT(routes) && !call->route; i++) {
         struct match match = {.session = ""};
         if (!matches(routes[i].pattern, url, &match))
             continue;
-        if (!text_equal(routes[i].method, method)) {
-            buffer_append_listed(allowed, routes[i].method);
+        if (!text_equal(routes[i].method, method) && !(routes[i].is_public && text_equal(method, "HEAD"))) {
+            buffer_append_listed(&call->allowed, routes[i].method);
             continue;
         }
         snprintf(call->session, sizeof call->session, "%.*s", (int)strcspn(match.session, "/"), match.session);

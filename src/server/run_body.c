@@ -84,7 +84,7 @@ int run_body_read(struct json_body *body, sandpool_request *request, sandpool_er
     json_object *blocks = json_member(body->value, "blocks", json_type_array);
     json_object *timeout = json_object_object_get(body->value, "timeout");
     if (!markdown == !blocks)
-        return fail(error, SANDPOOL_E_INVALID, "the body needs either 'markdown' or 'blocks'");
+        return fail(error, SANDPOOL_E_INVALID, "the body needs either 'markdown' or 'blocks', and not both");
     if (markdown)
         TRY(sandpool_request_set_markdown(request, json_object_get_string(markdown), size_of(markdown), error));
     if (timeout)

@@ -8,9 +8,11 @@
 #include "server/call.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <strings.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 
 enum {
@@ -20,6 +22,8 @@ enum {
     SILENCE_S = 60,     /* between requests, or from a client that does not read its answer */
     REQUEST_MS = 10000, /* to send a request, plus time for its body at this rate: */
     SLOWEST_BYTES_PER_MS = 16,
+    SMALL_BODY = 1 << 20,
+    LAST_ANSWERS_MS = 2000,
 };
 
 /* libmicrohttpd's own timeout starts again with every byte, so a client that drips needs this one. */
@@ -35,6 +39,7 @@ struct server {
     sandpool_pool *pool;
     bool needs_token;
     uint8_t token_hash[crypto_hash_sha256_BYTES];
+    int stop_fd;
     atomic_bool draining;
     atomic_uint calls;
     pthread_mutex_t lock;
@@ -100,6 +105,11 @@ static const char *header(const struct call *call, const char *name)
     return value ? value : "";
 }
 
+static uint64_t announced_size(const struct call *call)
+{
+    return strtoull(header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+}
+
 static bool is_authorised(const struct server *server, const struct call *call)
 {
     const char *value = header(call, MHD_HTTP_HEADER_AUTHORIZATION);
@@ -121,27 +131,31 @@ static int check_size(const struct call *call, uint64_t size, sandpool_error **e
     return 0;
 }
 
-/* Whatever the headers are enough to refuse is refused before the body is read. */
+static int refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error)
+{
+    call->refusal = status;
+    return fail(error, SANDPOOL_E_INVALID, "%s", detail);
+}
+
 static int begin_call(const struct server *server, struct call *call, const char *method, const char *url,
                       sandpool_error **error)
 {
-    AUTO(buffer_free) struct buffer allowed = {0};
-    TRY(route_find(call, method, url, &allowed, error));
+    TRY(route_find(call, method, url, error));
     if (!is_authorised(server, call))
-        answer_problem(call, MHD_HTTP_UNAUTHORIZED,
-                       "send the daemon's token as 'Authorization: Bearer TOKEN', or set SANDPOOL_TOKEN",
-                       (const char *[]){MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer"});
-    else if (!call->route && allowed.size)
-        answer_problem(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes other methods",
-                       (const char *[]){MHD_HTTP_HEADER_ALLOW, allowed.data});
-    else if (!call->route || client_of(call->connection)->url_has_nul)
+        return refuse(
+            call, MHD_HTTP_UNAUTHORIZED,
+            "the token is missing or wrong; send the daemon's as 'Authorization: Bearer TOKEN', or set SANDPOOL_TOKEN",
+            error);
+    if (!call->route && call->allowed.size)
+        return refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
+                      error);
+    if (!call->route || client_of(call->connection)->url_has_nul)
         return fail(error, SANDPOOL_E_NOT_FOUND, "there is no such route");
-    else if (call->draining && call->route->starts_work)
+    if (call->draining && call->route->starts_work)
         return fail(error, SANDPOOL_E_ENGINE, "the daemon is shutting down");
-    else if (call->route->begin_upload)
+    if (call->route->begin_upload)
         TRY(call->route->begin_upload(call, error));
-    return call->answered ? 0
-                          : check_size(call, strtoull(header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10), error);
+    return check_size(call, announced_size(call), error);
 }
 
 /* No answer can be sent in the middle of a body, so one that is past its limit ends the connection. */
@@ -172,10 +186,12 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         if (!(call = *own = malloc(sizeof *call)))
             return MHD_NO;
         server->calls++;
-        *call = (struct call){server->pool, connection, client->socket, .draining = server->draining};
-        if (begin_call(server, call, method, url, &call->failure) == 0 && !call->answered) {
+        *call = (struct call){server->pool, connection, client->socket, .stop_fd = server->stop_fd,
+                              .draining = server->draining};
+        /* Refusing at once closes the connection, and a client that is still sending would see only that. */
+        if (begin_call(server, call, method, url, &call->failure) == 0 || announced_size(call) <= SMALL_BODY) {
             client->deadline = clock_after_ms(REQUEST_MS);
-            return call->route ? MHD_YES : MHD_NO;
+            return MHD_YES;
         }
     } else if (*piece_size > 0) {
         bool taken = take_piece(call, piece, *piece_size);
@@ -204,6 +220,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     lease_release(&call->lease);
     body_free(&call->body);
     sandpool_error_free(call->failure);
+    buffer_free(&call->allowed);
     free(call->path);
     client_of(connection)->deadline = clock_after_ms(SILENCE_S * 1000);
     server->calls--;
@@ -216,6 +233,9 @@ int server_start(sandpool_pool *pool, int listener, const char *token, struct se
         return fail_memory(error);
     *made = (struct server){.pool = pool, .needs_token = *token, .lock = PTHREAD_MUTEX_INITIALIZER};
     crypto_hash_sha256(made->token_hash, (const uint8_t *)token, strlen(token));
+    AUTO(close_p) int stop_fd = made->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (stop_fd < 0)
+        return fail_errno(error, "cannot start the HTTP server");
     // clang-format off
     made->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
         NULL, NULL, on_request, made,
@@ -231,6 +251,7 @@ int server_start(sandpool_pool *pool, int listener, const char *token, struct se
     // clang-format on
     if (!made->daemon)
         return fail_errno(error, "cannot start the HTTP server");
+    stop_fd = -1;
     *server = TAKE(made);
     return 0;
 }
@@ -245,6 +266,10 @@ void server_stop(struct server *server)
 {
     if (!server)
         return;
+    eventfd_write(server->stop_fd, 1);
+    for (int64_t deadline = clock_after_ms(LAST_ANSWERS_MS); server->calls > 0 && clock_now() < deadline;)
+        poll(NULL, 0, 10);
     MHD_stop_daemon(server->daemon);
+    close(server->stop_fd);
     free(server);
 }

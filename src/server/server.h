@@ -14,5 +14,5 @@ void server_tend(struct server *server);
 /* From now on refuses new runs, sessions and rotations. Gives how many requests are still being served. */
 unsigned server_drain(struct server *server);
 
-/* Hangs up on every client, which cancels their runs. Accepts NULL. */
+/* Cancels every run, lets the answers go out, and hangs up. Accepts NULL. */
 void server_stop(struct server *server);

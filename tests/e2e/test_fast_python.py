@@ -60,6 +60,7 @@ PROGRAMS = {
     "open database": "import sqlite3; db = sqlite3.connect('db'); db.execute('create table t(a)'); db.execute('insert into t values (1)')",  # noqa: E501
     "cleared globals": "import sys; leave = sys.exit\n(lambda leave: (globals().clear(), leave(4)))(leave)",
     "buffered stdout": "import sys; sys.stdout.reconfigure(write_through=False); print('held')",
+    "swapped main": "import sys; sys.modules['__main__'] = type(sys)('__main__'); sys.exit(3)",
     "own module": "import helper; print(helper.VALUE)",
 }
 LIBRARIES = {
@@ -67,6 +68,8 @@ LIBRARIES = {
     "plot": "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('p.png'); plt.show()",
     "back end": "import matplotlib; matplotlib.use('svg'); import matplotlib.pyplot as p; print(p.get_backend())",
     "numpy warning": "import numpy as np; np.random.seed(0); print(np.random.rand(), np.float64(1) / 0)",
+    "written module": "open('calendar.py', 'w').write('X = 2')\nimport numpy, calendar; print(calendar.X)",
+    "warnings as errors": "import warnings; warnings.simplefilter('error')\nimport numpy; print(warnings.filters[0])",
     "library error": "import pandas as pd; pd.Series([1])['x']",
     "variables first": "import os;os.environ['MPLBACKEND'] = 'pdf'\nimport matplotlib; print(matplotlib.get_backend())",
     "variables in a module": "import settings\nimport matplotlib; print(matplotlib.get_backend())",

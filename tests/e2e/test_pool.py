@@ -76,6 +76,26 @@ def test_sessions_leave_a_reserve_and_profiles_share_the_hosts_cap(serve):
         assert len(client.sandboxes()) <= 3
 
 
+def test_a_busy_profile_does_not_shut_another_out(serve):
+    other = {"other": {"image": BUSYBOX, "pool": {"min": 0}}}
+    daemon = serve(server={"max_sandboxes": 2, "reserve": 0}, others=other)
+    client = daemon.client()
+    _, freed = client.open(), client.open()
+    with ThreadPoolExecutor() as threads:
+        runs = []
+        for place, profile in enumerate(["other", "default"], 1):
+            runs.append(threads.submit(says, daemon.client(), "cut -d' ' -f1 /proc/uptime", profile=profile))
+            wait_for(lambda place=place: client.status()["queue"]["waiting"] == place, "a place in the queue")
+        client.end(freed)
+        assert float(runs[0].result()) <= float(runs[1].result())
+
+
+def test_rotating_a_named_profile_checks_it_though_it_is_unused(serve):
+    daemon = serve(others={"rare": {"image": "absent:1", "pool": {"min": 0}}})
+    assert daemon.command("rotate").returncode == 0
+    assert b"absent:1" in daemon.command("rotate", "--profile", "rare").stderr
+
+
 def test_a_dead_sandbox_costs_only_a_session_that_had_it(engine):
     with serving(engine.socket, image=BUSYBOX) as daemon:
         client = daemon.client()
@@ -207,13 +227,12 @@ def test_sigterm_lets_runs_finish_up_to_the_drain_limit(serve):
     client = daemon.client()
     daemon.wait_until_warm(2)
     with ThreadPoolExecutor() as threads:
-        short, long = (threads.submit(says, daemon.client(), code) for code in ("sleep 2; echo ran", WAIT))
+        short, long = (threads.submit(daemon.client().run, code, "sh") for code in ("sleep 2; echo ran", WAIT))
         wait_for(lambda: len(client.sandboxes("busy")) == 2, "the runs")
         daemon.process.terminate()
         wait_for(lambda: client.status()["draining"], "the drain")
         assert client.try_run("true", "sh").status == 503
-        assert short.result() == "ran"
-        assert long.exception()
+        assert (succeeded(short.result()), long.result()["status"]) == ("ran\n", "cancelled")
     assert (daemon.process.wait(60), daemon.socket.exists()) == (0, False)
 
 

@@ -68,6 +68,13 @@ START_TEST(one_time_limit_carries_the_other_along)
     ck_assert_int_eq(profile_named(config, "short")->limits.timeout, 5000);
 }
 
+START_TEST(a_tilde_is_the_home_folder)
+{
+    setenv("HOME", "/home/ada", 1);
+    AUTO(sandpool_config_free_p) sandpool_config *config = parse("server: {state_dir: ~/state}");
+    ck_assert_str_eq(config->server.state_dir, "/home/ada/state");
+}
+
 static const char *const mistakes[][2] = {
     {"\nprofile: {}", "my.yaml:2: unknown key 'profile'; the nearest is 'profiles'"},
     {"limits: {memory: 1g}", "it belongs in a profile"},
@@ -141,5 +148,6 @@ void add_config_tests(TCase *tests)
     tcase_add_test(tests, a_profile_inherits_only_when_it_asks);
     tcase_add_test(tests, one_time_limit_carries_the_other_along);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT(mistakes));
+    tcase_add_test(tests, a_tilde_is_the_home_folder);
     tcase_add_test(tests, a_damaged_file_is_read_or_named);
 }

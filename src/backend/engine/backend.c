@@ -114,10 +114,13 @@ static int start(struct backend *backend, const struct profile *profile, const s
     remove_orphans(own);
     /* Looking inside the volume costs a container, so it is taken to be full until a start fails. */
     AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
-    if (exists && start_once(own, &spec, link, &first) == 0)
+    int started = exists ? start_once(own, &spec, link, &first) : 0;
+    if (exists && started == 0)
         return 0;
-    if (first && !strstr(sandpool_error_message(first), WIRE_KIT))
-        return fail_with(error, &first);
+    if (first && !strstr(sandpool_error_message(first), WIRE_KIT)) {
+        fail_with(error, &first);
+        return started;
+    }
     TRY(volume_install(&spec, error));
     return start_once(own, &spec, link, error);
 }

@@ -14,7 +14,8 @@ int container_create(struct container *container, const struct buffer *spec, san
     AUTO(api_reply_free) struct api_reply reply = {0};
     TRY(api_call(container->engine, (struct api_request){"POST", .body = spec, .must_finish = true}, &reply, error,
                  "/containers/create?name=%s", container->name));
-    return api_check(container->engine, &reply, "create a container", error);
+    int checked = api_check(container->engine, &reply, "create a container", error);
+    return reply.status == 404 ? SANDPOOL_E_NOT_FOUND : checked;
 }
 
 int container_check(const struct container *container, const char *runtime, sandpool_error **error)

@@ -20,10 +20,12 @@ import gc  # noqa: E402
 import io  # noqa: E402
 
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+_fork = ctypes.PyDLL(None).fork
 _fflush = ctypes.CDLL(None).fflush
 _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
 _preloaded: "set[str]" = set()
+_main_id = 0  # not a reference, which would keep the block's objects alive at exit
 
 # A cycle that the collector never visits, so what is put here is never torn down.
 _kept: "list[object]" = []
@@ -47,7 +49,9 @@ def _preload(names: "list[str]") -> None:
 
 def _ran_to_its_end() -> bool:
     """Whether the exit code will be 0. Python takes these two names out of __main__ unless SystemExit ended it."""
-    main = getattr(sys.modules.get("__main__"), "__dict__", {})
+    main = sys.modules["__main__"].__dict__
+    if id(main) != _main_id:
+        return False
     return "__loader__" in main and not ("__file__" in main or "__cached__" in main or hasattr(sys, "last_value"))
 
 
@@ -112,12 +116,11 @@ def _receive_descriptors(channel: _socket.socket, count: int) -> "list[int]":
 
 def _fork_orphan() -> bool:
     """Gives True in a fork whose parent is the warden, which does all the waiting."""
-    try:
-        middle = os.fork()
-    except OSError:
-        return False
-    if middle:
+    # The middle process only forks again, so it can do without what os.fork() does to an interpreter.
+    middle = _fork()
+    if middle > 0:
         os.waitpid(middle, 0)
+    if middle != 0:
         return False
     try:
         if os.fork() == 0:
@@ -144,11 +147,13 @@ def _preloading_would_show(roots: "set[str]") -> bool:
 
 
 def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
+    global _main_id
     os.setsid()
     # The server's __main__ is frozen, so a cycle through it would never be collected.
     main = type(sys)("__main__")
     main.__dict__.update(sys.modules["__main__"].__dict__)
     sys.modules["__main__"] = main
+    _main_id = id(main.__dict__)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     job.send(os.getpid().to_bytes(4, sys.byteorder))
@@ -160,6 +165,10 @@ def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
         os.close(fd)
     job.close()
     _prctl(PR_SET_DUMPABLE, 1)
+    if "logging" in _preloaded:
+        logging = sys.modules["logging"].__dict__
+        clock = logging["time"].time_ns if isinstance(logging["_startTime"], int) else logging["time"].time
+        logging["_startTime"] = clock()
     user_site = sys.modules["site"].USER_SITE
     if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots)):
         with open("/proc/self/cmdline", "rb") as command:
