@@ -19,6 +19,7 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
         .rotating = PTHREAD_MUTEX_INITIALIZER,
         .config = config,
         .watch.cancel_fd = -1,
+        .cores = sysconf(_SC_NPROCESSORS_ONLN),
     };
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);

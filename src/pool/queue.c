@@ -10,6 +10,8 @@
 enum {
     /* A start costs the host far more than a short run, so a caller first waits a little for a busy sandbox. */
     PATIENCE_MS = 100,
+    /* More sandboxes than cores add nothing to short runs, so while the queue moves it waits longer still. */
+    LONG_PATIENCE_MS = 500,
     MOST_STARTING = 4,
 };
 
@@ -81,7 +83,9 @@ static void grow_for(sandpool_pool *pool, const struct waiter *waiter)
 {
     struct group *group = waiter->group;
     struct census census = slots_count(pool, group);
-    bool impatient = census.busy == 0 || clock_now() - waiter->since >= PATIENCE_MS * 1000;
+    bool saturated = census.busy >= pool->cores && clock_now() - group->last_freed < PATIENCE_MS * 1000;
+    bool impatient =
+        census.busy == 0 || clock_now() - waiter->since >= (saturated ? LONG_PATIENCE_MS : PATIENCE_MS) * 1000;
     if (!impatient || !may_grow(group, census) || (census.busy > 0 && clock_now() < group->retry_at))
         return;
     if (waiting_for(pool, group, waiter) >= census.starting &&

@@ -199,6 +199,7 @@ void slot_return(sandpool_pool *pool, struct slot *slot)
 {
     int64_t most = slot->sandbox->profile->rotation.max_sessions;
     slot->sessions++;
+    slot->group->last_freed = clock_now();
     if (slot->sandbox->conversation.broken || slot_is_stale(slot) || (most && slot->sessions >= most) ||
         pool->closing) {
         slot_retire(pool, slot);

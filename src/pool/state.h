@@ -43,7 +43,8 @@ struct group {
     bool rotation_due;
     int64_t rotate_after;
 
-    unsigned failures; /* starts that failed in a row */
+    int64_t last_freed; /* when a session last ended */
+    unsigned failures;  /* starts that failed in a row */
     int64_t retry_at;
     sandpool_error *last_failure;
 };
@@ -86,6 +87,7 @@ struct sandpool_pool {
     bool warm, closing, rotation_running;
     struct watch watch; /* cancelled when the pool closes */
     unsigned workers;
+    long cores;
     struct group *groups;
     struct slot *slots;
     struct waiter *queue;
