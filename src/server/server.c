@@ -233,8 +233,7 @@ int server_start(sandpool_pool *pool, int listener, const char *token, struct se
         return fail_memory(error);
     *made = (struct server){.pool = pool, .needs_token = *token, .lock = PTHREAD_MUTEX_INITIALIZER};
     crypto_hash_sha256(made->token_hash, (const uint8_t *)token, strlen(token));
-    AUTO(close_p) int stop_fd = made->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (stop_fd < 0)
+    if ((made->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return fail_errno(error, "cannot start the HTTP server");
     // clang-format off
     made->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
@@ -249,9 +248,10 @@ int server_start(sandpool_pool *pool, int listener, const char *token, struct se
         MHD_OPTION_NOTIFY_COMPLETED, on_request_end, made,
         MHD_OPTION_END);
     // clang-format on
-    if (!made->daemon)
+    if (!made->daemon) {
+        close_p(&made->stop_fd);
         return fail_errno(error, "cannot start the HTTP server");
-    stop_fd = -1;
+    }
     *server = TAKE(made);
     return 0;
 }
