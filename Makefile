@@ -24,9 +24,9 @@ LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks backend bac
 CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/server/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
-KIT := $(BUILD)/warden $(wildcard src/warden/python/*.py)
+KIT := $(BUILD)/warden src/warden/wait.bash $(wildcard src/warden/python/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
-SHELL_FILES = .ci/run $(wildcard scripts/* images/make-*)
+SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))

@@ -11,6 +11,7 @@
 #include "kit.inc" /* from the Makefile: KIT_WARDEN and KIT_HASH */
 
 EMBED(kit_warden, KIT_WARDEN);
+EMBED(kit_wait, "src/warden/wait.bash");
 EMBED(kit_fork_server, "src/warden/python/sandpool_fork_server.py");
 EMBED(kit_sitecustomize, "src/warden/python/sitecustomize.py");
 
@@ -26,6 +27,7 @@ struct member {
 static const struct member members[] = {
     {"", AE_IFDIR, NULL, NULL},
     {"warden", AE_IFREG, kit_warden, kit_warden_end},
+    {"wait.bash", AE_IFREG, kit_wait, kit_wait_end},
     {"python", AE_IFDIR, NULL, NULL},
     {"python/sandpool_fork_server.py", AE_IFREG, kit_fork_server, kit_fork_server_end},
     {"python/sitecustomize.py", AE_IFREG, kit_sitecustomize, kit_sitecustomize_end},

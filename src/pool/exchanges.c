@@ -82,7 +82,7 @@ int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, 
     size_t start = frame_begin(out, FRAME_RUN);
     frame_add_number(out, (uint64_t)execution->timeout_ms);
     frame_add_text(out, execution->path);
-    frame_add_number(out, execution->source_stays);
+    frame_add_number(out, execution->flags);
     frame_add_number(out, execution->server);
     frame_add_list(out, execution->command->items, execution->command->count);
     frame_end(out, start);

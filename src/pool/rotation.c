@@ -33,7 +33,8 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
     bool needs_python = group && group->has_fork_server && group->profile == profile;
     pthread_mutex_unlock(&pool->lock);
     enum pull_rule rule = pull ? PULL_ALWAYS : candidate->config->engine.pull;
-    if (!in_use && !candidate->insisted)
+    /* A pull is the only way in which an unused profile's own image is ever brought up to date. */
+    if (!in_use && !candidate->insisted && !(pull && profile->image))
         return 0;
     if (!(candidate->slot = calloc(1, sizeof *candidate->slot)))
         return fail_memory(error);
@@ -81,10 +82,8 @@ static void adopt(sandpool_pool *pool, struct candidate *candidate)
                                      .born = clock_now(), .idle_since = clock_now()};
     pool->slots = TAKE(candidate->slot);
     /* It has proved the image, and may stay only where the old ones have left it a place. */
-    struct census all = slots_count(pool, NULL);
-    struct census own = slots_count(pool, group);
-    if (all.starting + all.idle + all.busy + all.held > pool->config->server.max_sandboxes ||
-        own.starting + own.idle + own.busy + own.held > group->profile->pool.max)
+    if (census_serving(slots_count(pool, NULL)) > pool->config->server.max_sandboxes ||
+        census_serving(slots_count(pool, group)) > group->profile->pool.max)
         slot_retire(pool, pool->slots);
 }
 
@@ -120,7 +119,7 @@ static int rotate(sandpool_pool *pool, const char *profile, bool pull, bool insi
 
 int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error)
 {
-    return rotate(pool, profile, pull, profile || pull, error);
+    return rotate(pool, profile, pull, profile != NULL, error);
 }
 
 static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct candidate *candidates)

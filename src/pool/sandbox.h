@@ -43,7 +43,7 @@ int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandp
 struct execution {
     const struct texts *command;
     const char *path; /* where in the workspace the source is saved */
-    bool source_stays;
+    unsigned flags;   /* enum run_flags */
     const char *source;
     enum wire_server server;
     bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */

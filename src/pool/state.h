@@ -112,6 +112,11 @@ void pool_wait(sandpool_pool *pool, int64_t milliseconds);
 struct census {
     int64_t starting, idle, busy, held, retiring, current; /* current: of the present generation, and not retiring */
 };
+static inline int64_t census_serving(struct census census)
+{
+    return census.starting + census.idle + census.busy + census.held;
+}
+
 struct census slots_count(const sandpool_pool *pool, const struct group *group); /* NULL for all */
 struct group *group_named(const sandpool_pool *pool, const char *name);
 struct group *group_add(sandpool_pool *pool, const struct profile *profile);

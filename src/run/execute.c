@@ -6,6 +6,7 @@
 #include "run/capture.h"
 #include "run/hints.h"
 
+#include "base/text.h"
 #include <signal.h>
 #include <sys/param.h>
 
@@ -78,6 +79,19 @@ static void set_ending(sandpool_block *block, struct outcome outcome)
     block->status = out_of_memory ? SANDPOOL_OUT_OF_MEMORY : block->exit_code ? SANDPOOL_FAILED : SANDPOOL_OK;
 }
 
+/* A one-shot run would not live to use it. */
+static bool may_start_bash_ahead(const struct run *run, const struct step *step)
+{
+    const struct texts *environment = &run->plan->profile->environment;
+    for (size_t i = 0; i < environment->count; i++)
+        if (text_starts_with(environment->items[i], "BASH_ENV=") ||
+            text_starts_with(environment->items[i], "SHELLOPTS="))
+            return false;
+    const struct texts *command = &step->language->command;
+    return run->request->session && text_equal(step->language->name, "bash") && command->count == 1 &&
+           text_equal(command->items[0], "bash");
+}
+
 static int run_step(struct run *run, const struct step *step, struct outcome *outcome, sandpool_error **error)
 {
     if (step->filename && !path_stays_inside(step->filename)) {
@@ -90,7 +104,9 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     const struct execution execution = {
         .command = &step->language->command,
         .path = step->filename ? step->filename : unnamed,
-        .source_stays = step->filename != NULL,
+        .flags = step->filename                    ? RUN_SOURCE_STAYS
+                 : may_start_bash_ahead(run, step) ? RUN_BASH_AHEAD
+                                                   : 0,
         .source = step->code,
         .server = step->filename ? WIRE_NO_SERVER : python_choose_server(run->sandbox, step->language, step->code),
         .timeout_ms = run->plan->deadline ? MIN(run->plan->timeout_ms, clock_ms_until(run->plan->deadline))

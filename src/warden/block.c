@@ -9,6 +9,7 @@
 #include "warden/servers.h"
 #include "warden/workspace.h"
 
+#include "warden/ahead.h"
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -19,6 +20,13 @@
 struct outcome {
     enum ending ending;
     int value;
+};
+
+struct block {
+    int64_t timeout_ms;
+    char **command;
+    enum wire_server server;
+    bool takes_waiting_bash;
 };
 
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
@@ -107,46 +115,34 @@ static struct outcome supervise(int outputs[2], int64_t deadline)
     return (struct outcome){ENDING_EXITED, WEXITSTATUS(status)};
 }
 
-static int open_pipe(int *reader, int *writer)
+static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -errno;
-    *reader = ends[0];
-    *writer = ends[1];
-    return fcntl(*reader, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
-}
-
-static pid_t start(const struct settings *settings, char **command, enum wire_server server, int outputs[2])
-{
-    AUTO(close_p) int input = next_stdin >= 0 ? TAKE_FD(next_stdin) : open("/dev/null", O_RDONLY | O_CLOEXEC);
-    AUTO(close_p) int output = -1;
-    AUTO(close_p) int errors = -1;
-    if (input < 0)
-        return -errno;
-    TRY(open_pipe(&outputs[0], &output));
-    TRY(open_pipe(&outputs[1], &errors));
-    const int streams[3] = {input, output, errors};
-    pid_t pid = servers_launch(server, streams);
+    pid_t pid = block->takes_waiting_bash ? ahead_release(outputs) : 0;
+    if (pid > 0) {
+        ahead_order(settings, block->command);
+        return pid;
+    }
+    AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
+    TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
+    pid = servers_launch(block->server, streams.fds);
     if (pid == 0)
-        pid = launch(settings, command, streams, -1);
+        pid = launch(settings, block->command, &streams, -1, NULL);
     if (pid == -EAGAIN) {
         /* Earlier blocks left no room for another process, not even one that would end them. */
         servers_kill_others();
-        pid = launch(settings, command, streams, -1);
+        pid = launch(settings, block->command, &streams, -1, NULL);
     }
     return pid;
 }
 
-static struct outcome execute(const struct settings *settings, char **command, enum wire_server server,
-                              int64_t timeout_ms)
+static struct outcome execute(const struct settings *settings, const struct block *block)
 {
     int outputs[2] = {-1, -1};
-    pid_t pid = start(settings, command, server, outputs);
+    pid_t pid = start(settings, block, outputs);
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
         children_follow(pid);
-        outcome = supervise(outputs, clock_after_ms(timeout_ms));
+        outcome = supervise(outputs, clock_after_ms(block->timeout_ms));
     }
     drain(outputs);
     int failure = launch_failure();
@@ -168,7 +164,7 @@ void block_run(const struct settings *settings, struct frame *request)
     int64_t timeout_ms = (int64_t)frame_number(request);
     AUTO(buffer_free) struct buffer source = {0};
     buffer_printf(&source, "%s/%s", settings->workspace, frame_text(request));
-    bool source_stays = frame_number(request);
+    uint64_t flags = frame_number(request);
     uint64_t server = frame_number(request);
     AUTO(free_p) char **command = frame_list(request, 1);
     if (!command || server >= WIRE_SERVERS || source.failed || !frame_complete(request))
@@ -179,13 +175,18 @@ void block_run(const struct settings *settings, struct frame *request)
     command[words] = source.data;
 
     const char *path = source.data + strlen(settings->workspace) + 1;
+    /* For every block, since one of another language may have the same file. */
+    bool bash_waits = ahead_is_ready();
+    const struct block block = {timeout_ms, command, (enum wire_server)server,
+                                .takes_waiting_bash = bash_waits && (flags & RUN_BASH_AHEAD) && next_stdin < 0};
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(path);
-    struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved}
-                                       : execute(settings, command, (enum wire_server)server, timeout_ms);
+    struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, &block);
     block_forget_stdin();
-    if (!source_stays)
+    if (!(flags & RUN_SOURCE_STAYS))
         unlinkat(workspace_fd(), path, 0);
     workspace_refill_reserve();
     report(outcome, cgroup_oom_kills() - earlier_kills);
+    if ((flags & RUN_BASH_AHEAD) && outcome.ending == ENDING_EXITED)
+        ahead_order(settings, command);
 }

@@ -8,11 +8,20 @@
 #include "warden/channel.h"
 #include "warden/tree.h"
 
+#include "base/files.h"
+#include "warden/ahead.h"
+#include "warden/notices.h"
+#include "warden/servers.h"
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
+/* With fewer files than this, a walk costs less than watching does. */
+enum { WORTH_WATCHING = 128 };
+
 struct known_file {
+    uint64_t place;    /* of its path */
     uint64_t identity; /* of its path and status */
     uint64_t contents;
 };
@@ -22,9 +31,12 @@ struct collection {
     uint64_t files_left;
     uint64_t bytes_left;
     uint64_t left_out;
+    time_t began;
 };
 
 static struct buffer known;
+static size_t sorted_size; /* of the part of `known` that is in order */
+static size_t unreached;   /* by the last walk */
 
 /* Not cryptographic: code that forges a collision hides only its own file. */
 static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
@@ -52,11 +64,16 @@ static struct timespec just_before(struct timespec time)
                         : (struct timespec){time.tv_sec - 1, 999999999};
 }
 
+static uint64_t place_of(const char *path)
+{
+    return mix(0, path, strlen(path));
+}
+
 /* Not the change time: links and our own stamps move it without touching the contents. */
 static uint64_t identity_of(const char *path, const struct stat *status)
 {
     const int64_t marks[] = {(int64_t)status->st_ino, status->st_size, nanoseconds(status->st_mtim)};
-    return mix(mix(0, path, strlen(path)), marks, sizeof marks);
+    return mix(place_of(path), marks, sizeof marks);
 }
 
 /* The access time that says "not opened since we looked". Being older than the file, the next access replaces it. */
@@ -103,7 +120,8 @@ void changes_remember(const char *path, int fd)
     fstat(fd, &status);
     uint64_t contents = read_contents(fd, status.st_size, false);
     stamp(fd, &status);
-    buffer_append(&known, &(struct known_file){identity_of(path, &status), contents}, sizeof(struct known_file));
+    buffer_append(&known, &(struct known_file){place_of(path), identity_of(path, &status), contents},
+                  sizeof(struct known_file));
 }
 
 static int by_identity(const void *left, const void *right)
@@ -143,10 +161,14 @@ static uint64_t send_file(struct collection *collection, const char *path, int f
 static void collect_entry(const struct tree_entry *entry, void *context)
 {
     struct collection *collection = context;
+    if (S_ISDIR(entry->status->st_mode))
+        notices_watch(entry->path);
     if (!S_ISREG(entry->status->st_mode))
         return;
     const struct known_file *before = find_known(entry);
-    if (before && nanoseconds(entry->status->st_atim) == nanoseconds(untouched_mark(entry->status))) {
+    /* The mark may be fresh from a visit by another of the file's names. */
+    bool just_stamped = entry->status->st_nlink > 1 && entry->status->st_ctim.tv_sec >= collection->began - 1;
+    if (before && !just_stamped && nanoseconds(entry->status->st_atim) == nanoseconds(untouched_mark(entry->status))) {
         buffer_append(&collection->now_known, before, sizeof *before);
         return;
     }
@@ -160,24 +182,83 @@ static void collect_entry(const struct tree_entry *entry, void *context)
     /* Contents of 0 mark a file that was left out, which may be sparse and endless. */
     bool same = before && (before->contents == 0 || before->contents == read_contents(fd, status.st_size, false));
     struct known_file now = {
+        .place = place_of(entry->path),
         .identity = identity_of(entry->path, &status),
         .contents = same ? before->contents : send_file(collection, entry->path, fd, status.st_size),
     };
     buffer_append(&collection->now_known, &now, sizeof now);
 }
 
+static void collect_all(int root, struct collection *collection)
+{
+    if (BUFFER_COUNT(&known, struct known_file) >= WORTH_WATCHING)
+        notices_restart();
+    else
+        notices_stop();
+    unreached = tree_walk(root, collect_entry, collection);
+    buffer_free(&known);
+    known = collection->now_known;
+    sorted_size = 0;
+}
+
+/* Keeps the order. */
+static void forget(const char *path)
+{
+    struct known_file *files = BUFFER_ITEMS(&known, struct known_file);
+    uint64_t place = place_of(path);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&known, struct known_file); i++)
+        if (files[i].place != place)
+            files[kept++] = files[i];
+    buffer_truncate(&known, kept * sizeof *files);
+    sorted_size = known.size;
+}
+
+/* A write through one link changes the file under names that no notice gives. */
+static bool each_has_one_name(int root, const struct buffer *paths)
+{
+    for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1) {
+        struct stat status;
+        if (!path_stays_inside(paths->data + at) ||
+            (fstatat(root, paths->data + at, &status, AT_SYMLINK_NOFOLLOW) < 0 ? errno != ENOENT : status.st_nlink > 1))
+            return false;
+    }
+    return true;
+}
+
+/* With no process left, nothing can swap a folder for a link meanwhile. */
+static void collect_only(int root, const struct buffer *paths, struct collection *collection)
+{
+    for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1) {
+        const char *path = paths->data + at;
+        struct stat status;
+        if (fstatat(root, path, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            collect_entry(&(struct tree_entry){root, path, path, &status}, collection);
+        forget(path);
+    }
+    buffer_append(&known, collection->now_known.data, collection->now_known.size);
+    buffer_free(&collection->now_known);
+}
+
 void changes_send(int root, uint64_t most_files, uint64_t most_bytes)
 {
-    if (known.size)
+    if (known.size > sorted_size)
         qsort(known.data, BUFFER_COUNT(&known, struct known_file), sizeof(struct known_file), by_identity);
-    struct collection collection = {.files_left = most_files, .bytes_left = most_bytes};
-    size_t unreached = tree_walk(root, collect_entry, &collection);
-    buffer_free(&known);
-    known = collection.now_known;
+    sorted_size = known.size;
+    struct collection collection = {.files_left = most_files, .bytes_left = most_bytes, .began = time(NULL)};
+    AUTO(buffer_free) struct buffer written = {0};
+    /* A process that lives on may have a file mapped, and of that there is no notice yet. */
+    if (BUFFER_COUNT(&known, struct known_file) >= WORTH_WATCHING && servers_are_alone(ahead_pid()) &&
+        notices_take(&written) && each_has_one_name(root, &written))
+        collect_only(root, &written, &collection);
+    else
+        collect_all(root, &collection);
     channel_end_files(collection.left_out + unreached);
 }
 
 void changes_forget(void)
 {
+    notices_stop();
     buffer_free(&known);
+    sorted_size = 0;
 }

@@ -3,9 +3,11 @@
 #include "base/cleanup.h"
 #include "warden/children.h"
 
+#include "base/clock.h"
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 static struct inbox inbox;
 static struct buffer outbox;
@@ -66,6 +68,15 @@ void channel_wait(struct pollfd *polls, size_t count, int timeout_ms)
         send_some();
     if (polls[2].revents)
         children_tend();
+}
+
+bool channel_await(int socket, void *bytes, size_t size, int64_t deadline)
+{
+    struct pollfd polls[CHANNEL_POLLS + 1] = {[CHANNEL_POLLS] = {.fd = socket, .events = POLLIN}};
+    ssize_t got = 0;
+    while ((got = recv(socket, bytes, size, MSG_DONTWAIT)) < 0 && errno == EAGAIN && clock_now() < deadline)
+        channel_wait(polls, COUNT(polls), clock_ms_until(deadline));
+    return got == (ssize_t)size;
 }
 
 void channel_flush(void)

@@ -23,6 +23,9 @@ struct frame channel_receive(void);
  * Sends, receives and tends children as far as that can be done without blocking. */
 void channel_wait(struct pollfd *polls, size_t count, int timeout_ms);
 
+/* Waits for a message of just this size on a socket, until the deadline. */
+bool channel_await(int socket, void *bytes, size_t size, int64_t deadline);
+
 /* Takes a frame that has already arrived. */
 bool channel_take(struct frame *frame);
 

@@ -134,16 +134,16 @@ void children_discard(int pipe)
 }
 
 /* Nothing is reaped meanwhile, so a process that hops to a new number still leaves one to be found. */
-static bool kill_listed(void)
+static bool signal_unprotected(int signal, pid_t besides)
 {
     DIR *listing = opendir("/proc");
     if (!listing)
-        return kill(-1, SIGKILL) == 0;
+        return kill(-1, signal) == 0;
     bool found = false;
     for (const struct dirent *each = NULL; (each = readdir(listing));) {
         pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
-        if (pid > 1 && !children_is_protected(pid)) {
-            kill(pid, SIGKILL);
+        if (pid > 1 && pid != besides && !children_is_protected(pid)) {
+            kill(pid, signal);
             found = true;
         }
     }
@@ -151,10 +151,15 @@ static bool kill_listed(void)
     return found;
 }
 
+bool children_only_protected(pid_t besides)
+{
+    return !signal_unprotected(0, besides);
+}
+
 void children_kill_unprotected(void)
 {
     /* The kernel signals all of them under one lock, so none can fork its way out. */
-    for (kill(-1, SIGSTOP); kill_listed(); kill(-1, SIGSTOP)) {
+    for (kill(-1, SIGSTOP); signal_unprotected(SIGKILL, 0); kill(-1, SIGSTOP)) {
         poll(&(struct pollfd){.fd = exits, .events = POLLIN}, 1, 1);
         children_tend();
     }

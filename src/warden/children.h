@@ -26,5 +26,6 @@ bool children_unprotect(pid_t pid); /* tells whether it was */
 bool children_is_protected(pid_t pid);
 pid_t children_protected(size_t index); /* 0 for an empty place */
 
+bool children_only_protected(pid_t besides);
 /* Returns when only protected processes are left. */
 void children_kill_unprotected(void);

@@ -9,21 +9,45 @@
 /* A failure comes back on a pipe that exec closes, where the code cannot imitate it. */
 static int failures = -1;
 
+int streams_open(struct streams *streams, int input, int outputs[2])
+{
+    if ((streams->fds[0] = input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+        return -errno;
+    for (int i = 0; i < 2; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -errno;
+        outputs[i] = ends[0];
+        streams->fds[i + 1] = ends[1];
+        if (fcntl(outputs[i], F_SETFL, O_NONBLOCK) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+void streams_close(struct streams *streams)
+{
+    for (size_t i = 0; i < COUNT(streams->fds); i++)
+        close_p(&streams->fds[i]);
+}
+
 /* Returns only on failure. */
-static int become(const struct settings *settings, char **command, const int streams[3], int control)
+static int become(const struct settings *settings, char **command, const struct streams *streams, int control,
+                  const char *variable)
 {
     for (int fd = 0; fd < 3; fd++)
-        if (dup2(streams[fd], fd) < 0)
+        if (dup2(streams->fds[fd], fd) < 0)
             return -errno;
     TRY(confine_child(settings));
     environ = settings->environment;
-    if (control >= 0 && (dup2(control, 3) < 0 || setenv("SANDPOOL_FORK_SERVER", "1", 1) < 0))
+    if ((control >= 0 && dup2(control, 3) < 0) || (variable && putenv((char *)variable) != 0))
         return -errno;
     execvp(command[0], command);
     return -errno;
 }
 
-pid_t launch(const struct settings *settings, char **command, const int streams[3], int control)
+pid_t launch(const struct settings *settings, char **command, const struct streams *streams, int control,
+             const char *variable)
 {
     int ends[2];
     close_p(&failures);
@@ -32,7 +56,7 @@ pid_t launch(const struct settings *settings, char **command, const int streams[
     failures = ends[0];
     pid_t pid = confine_fork();
     if (pid == 0) {
-        int failure = become(settings, command, streams, control);
+        int failure = become(settings, command, streams, control, variable);
         write_all(ends[1], &failure, sizeof failure);
         _exit(127);
     }

@@ -14,6 +14,7 @@
 #include "warden/workspace.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 static struct settings settings;
 
@@ -40,6 +41,13 @@ static int set_up(const char **step)
     *step = "prepare the workspace and HOME";
     TRY(workspace_open(&settings));
     return scrub_take_baseline(&settings);
+}
+
+/* Most of the program is libc that only the set-up uses. Pages that are needed again come back by themselves. */
+static void release_code_pages(void)
+{
+    extern char __executable_start[], etext[]; // NOLINT(bugprone-reserved-identifier,cert-dcl*): the linker's
+    madvise(__executable_start, (uintptr_t)etext - (uintptr_t)__executable_start, MADV_DONTNEED);
 }
 
 static void serve_server(struct frame *request)
@@ -123,6 +131,7 @@ int main(void)
     const char *step = "";
     int result = set_up(&step);
     channel_done(result, step);
+    release_code_pages();
     for (;;)
         serve(channel_receive());
 }

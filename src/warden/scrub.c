@@ -10,6 +10,7 @@
 #include "warden/wipe.h"
 #include "warden/workspace.h"
 
+#include "warden/ahead.h"
 #include <sched.h>
 #include <sys/msg.h>
 #include <sys/resource.h>
@@ -144,6 +145,7 @@ int scrub_clear(const struct settings *settings)
         TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
     changes_forget();
     block_forget_stdin();
+    ahead_drop();
     workspace_refill_reserve();
     return workspace_seed_home(settings);
 }

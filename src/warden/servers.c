@@ -39,15 +39,6 @@ static bool send_descriptors(int socket, const int *fds, size_t count)
     return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
-static bool receive_by(int socket, void *bytes, size_t size, int64_t deadline)
-{
-    struct pollfd polls[CHANNEL_POLLS + 1] = {[CHANNEL_POLLS] = {.fd = socket, .events = POLLIN}};
-    ssize_t got = 0;
-    while ((got = recv(socket, bytes, size, MSG_DONTWAIT)) < 0 && errno == EAGAIN && clock_now() < deadline)
-        channel_wait(polls, COUNT(polls), clock_ms_until(deadline));
-    return got == (ssize_t)size;
-}
-
 static void drop_spare(struct server *server)
 {
     children_unprotect(server->spare);
@@ -83,10 +74,10 @@ static void await_spare(struct server *server)
     pid_t spare = 0;
     if (children_is_protected(server->pid))
         kill(server->pid, SIGCONT);
-    if (!receive_by(server->control, &(char){0}, 1, deadline)) {
+    if (!channel_await(server->control, &(char){0}, 1, deadline)) {
         one_was_lost = true;
         drop(server);
-    } else if (receive_by(server->job, &spare, sizeof spare, deadline) && spare > 1) {
+    } else if (channel_await(server->job, &spare, sizeof spare, deadline) && spare > 1) {
         children_protect(server->spare = spare);
         /* If it has died and been reaped meanwhile, the number may be another's by now. */
         if (poll(&(struct pollfd){.fd = server->job, .events = POLLIN}, 1, 0) != 0)
@@ -105,7 +96,7 @@ static pid_t start_process(const struct settings *settings, char **command, int 
         return -errno;
     AUTO(close_p) int output = ends[1];
     children_discard(ends[0]);
-    return launch(settings, command, (const int[]){input, output, output}, control);
+    return launch(settings, command, &(struct streams){{input, output, output}}, control, "SANDPOOL_FORK_SERVER=1");
 }
 
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload)
@@ -119,7 +110,7 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
     close(ends[1]);
     if (server->pid > 0)
         children_protect(server->pid);
-    if (server->pid < 0 || !receive_by(server->control, &(char){0}, 1, clock_after_ms(WIRE_SERVER_START_MS))) {
+    if (server->pid < 0 || !channel_await(server->control, &(char){0}, 1, clock_after_ms(WIRE_SERVER_START_MS))) {
         drop(server);
         return -ENOEXEC;
     }
@@ -151,10 +142,21 @@ pid_t servers_launch(enum wire_server kind, const int streams[3])
     return pid;
 }
 
-void servers_kill_others(void)
+static void await_spares(void)
 {
     for (size_t i = 0; i < WIRE_SERVERS; i++)
         await_spare(&servers[i]);
+}
+
+bool servers_are_alone(pid_t besides)
+{
+    await_spares();
+    return children_only_protected(besides);
+}
+
+void servers_kill_others(void)
+{
+    await_spares();
     children_kill_unprotected();
 }
 

@@ -13,6 +13,9 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
 /* As launch, from that server or a plainer one. Gives 0 if none can. */
 pid_t servers_launch(enum wire_server kind, const int streams[3]);
 
+/* Whether no process is left but the servers, their waiting forks and this one. */
+bool servers_are_alone(pid_t besides);
+
 /* Ends every process but the servers and their waiting forks. */
 void servers_kill_others(void);
 

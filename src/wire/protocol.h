@@ -34,7 +34,7 @@ enum frame_type {
     FRAME_END,       /* nothing */
     FRAME_PUT,       /* path, whether executable */
     FRAME_STDIN,     /* nothing */
-    FRAME_RUN,       /* timeout in ms, the source's path, whether it stays there, wire_server, [command] */
+    FRAME_RUN,       /* timeout in ms, the source's path, run_flags, wire_server, [command] */
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
@@ -47,6 +47,11 @@ enum frame_type {
     FRAME_DELETE,    /* path */
     FRAME_LIST,      /* most files */
     FRAME_SCRUB,     /* nothing */
+};
+
+enum run_flags {
+    RUN_SOURCE_STAYS = 1 << 0,
+    RUN_BASH_AHEAD = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
 };
 
 /* A fork server that is missing is stood in for by the one before it. */

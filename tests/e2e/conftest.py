@@ -1,9 +1,11 @@
+import json
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUSYBOX, Engine, Sandpool, background, listens, wait_for
+from harness import BUILD, BUSYBOX, Engine, Sandpool, background, free_port, listens, wait_for
 from proxy import Proxy
 
 
@@ -64,3 +66,14 @@ def interpose():
     yield start
     for proxy in proxies:
         proxy.close()
+
+
+@pytest.fixture
+def registry(tmp_path):
+    port = free_port()
+    config = {"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": f"127.0.0.1:{port}"}}
+    (tmp_path / "registry.yml").write_text(json.dumps(config))
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with background([BUILD / "tools/docker-registry", "serve", tmp_path / "registry.yml"], **quiet):
+        wait_for(lambda: listens(("127.0.0.1", port)), "the registry")
+        yield f"127.0.0.1:{port}"

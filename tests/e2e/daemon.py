@@ -74,9 +74,9 @@ class Daemon:
         self.config = self.folder / "config.yaml"
         self.process = None
 
-    def configure(self, server=None, others=None, **default):
+    def configure(self, server=None, others=None, sections=None, **default):
         config = {"engine": {"pull": "never"}, "server": server, "profiles": {"default": default} | (others or {})}
-        self.config.write_text(json.dumps(config))
+        self.config.write_text(json.dumps(config | (sections or {})))
 
     def client(self):
         return Client(self.socket, self.observer)

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, BUSYBOX, SUITE, Sandpool, background, free_port, listens, refused, succeeded, wait_for
+from harness import BUILD, BUSYBOX, SUITE, Sandpool, free_port, refused, succeeded, wait_for
 from proxy import reply
 
 
@@ -193,17 +193,6 @@ def test_the_default_image_falls_back_to_stock_python(once, interpose):
     once.configure(engine={"pull": "missing"})
     refused(once.python("1"), "python:3.13-slim", "make image")
     assert proxy.requests[-1].endswith("/images/create?fromImage=docker.io/library/python:3.13-slim")
-
-
-@pytest.fixture
-def registry(tmp_path):
-    port = free_port()
-    config = {"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": f"127.0.0.1:{port}"}}
-    (tmp_path / "registry.yml").write_text(json.dumps(config))
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with background([BUILD / "tools/docker-registry", "serve", tmp_path / "registry.yml"], **quiet):
-        wait_for(lambda: listens(("127.0.0.1", port)), "the registry")
-        yield f"127.0.0.1:{port}"
 
 
 def test_pulls(sandpool, docker, registry):

@@ -5,6 +5,7 @@ import pwd
 import signal
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -141,18 +142,23 @@ def generation(client):
     return client.status()["profiles"][0]["generation"]
 
 
-@pytest.mark.parametrize("rule", [{"max_age": 2}, {"schedule": "* * * * *"}])
-def test_rotation_by_age_and_by_schedule_fails_no_run(serve, rule):
-    daemon = serve(rotation=rule)
-    client = daemon.client()
-    daemon.wait_until_warm(2)
-    first = set(client.sandboxes("idle"))
+@pytest.mark.parametrize("by_schedule", [False, True])
+def test_rotation_by_age_and_by_local_schedule_fails_no_run(docker, tmp_path_factory, by_schedule):
+    daemon = Daemon(docker.socket, tmp_path_factory.mktemp("d"))
+    hour = (time.gmtime().tm_hour + 5) % 24
+    schedule = {"schedule": f"* {hour},{(hour + 1) % 24} * * *", "timezone": "local"}
+    daemon.configure(image=BUSYBOX, rotation=schedule if by_schedule else {"max_age": 2})
+    daemon.env["TZ"] = "XXX-5"
+    with daemon.running():
+        client = daemon.client()
+        daemon.wait_until_warm(2)
+        first = set(client.sandboxes("idle"))
 
-    def rotated():
-        assert says(client, "sleep 0.2; echo ran") == "ran"
-        return generation(client) > 1 and not first & set(client.sandboxes())
+        def rotated():
+            assert says(client, "sleep 0.2; echo ran") == "ran"
+            return generation(client) > 1 and not first & set(client.sandboxes())
 
-    wait_for(rotated, "a rotation")
+        wait_for(rotated, "a rotation")
 
 
 def test_rotate_picks_up_a_good_image_and_refuses_a_bad_one(engine):
@@ -183,6 +189,25 @@ def test_rotate_picks_up_a_good_image_and_refuses_a_bad_one(engine):
             ended(client, session, "rotation.drain")
     finally:
         engine.cli("rmi", "-f", *images, check=False)
+
+
+def test_rotate_pulls_a_newer_image_and_leaves_unused_profiles_alone(docker, registry):
+    image = f"{registry}/rotating-{SUITE}"
+
+    def publish(path):
+        docker.import_busybox(image, f"ENV PATH={path}")
+        docker.cli("push", image)
+        docker.cli("rmi", image)
+
+    publish("/bin:/first")
+    with serving(docker.socket, image=image, sections={"engine": {"pull": "missing"}}) as daemon:
+        client = daemon.client()
+        assert says(client, "echo $PATH") == "/bin:/first"
+        first = docker.cli("inspect", "--format", "{{.Id}}", image).strip()
+        publish("/bin:/second")
+        assert daemon.command("rotate", "--pull").returncode == 0
+        assert (says(client, "echo $PATH"), "'strict'" in daemon.log()) == ("/bin:/second", False)
+    docker.cli("rmi", image, first)
 
 
 def test_rotate_finds_the_daemon_with_no_environment_at_all(serve):

@@ -1,0 +1,120 @@
+"""A session's shortcuts change no result: the bash that waits for its block, and notices in place of a walk."""
+
+import random
+
+import pytest
+from daemon import serving
+from harness import BUSYBOX, SUITE, paths, succeeded, wait_for
+
+
+@pytest.fixture(scope="module")
+def daemon(docker):
+    with serving(docker.socket, pool={"min": 1}, python={"preload": []}) as running:
+        yield running
+
+
+@pytest.fixture
+def client(daemon):
+    return daemon.client()
+
+
+@pytest.fixture
+def session(client):
+    opened = client.open()
+    yield opened
+    client.end(opened)
+
+
+SCRIPTS = [
+    'echo "$_|$0|$#|$-|$?|$SHLVL|$PPID|$BASH_SOURCE|$LINENO|${REPLY-unset}"',
+    "env | sort; compgen -v; shopt; set -o; trap; hash; umask; ulimit -a",
+    "ls /proc/$$/fd; readlink /proc/$$/fd/0; grep -E 'Sig(Blk|Ign)' /proc/self/status; cat /proc/$$/oom_score_adj",
+    "missing-command; echo 'é' | wc -m; exit 7",
+    "if then",
+    "kill -TERM $$",
+    "read line || echo no stdin",
+]
+
+
+def test_a_waiting_bash_is_like_a_new_one(client, session):
+    client.run("true", "bash", session)
+    assert succeeded(client.run("grep -c BASH_ENV /proc/$$/environ", "bash", session)) == "1\n"
+    for script in SCRIPTS:
+        waited, new = (client.run(script, "bash", each)["blocks"] for each in (session, None))
+        assert waited == new
+    assert succeeded(client.run("cat", "bash", session, stdin="typed")) == "typed"
+
+
+@pytest.mark.parametrize("signal", ["KILL", "STOP"])
+def test_a_block_may_signal_the_waiting_bash(client, session, signal):
+    others = f'for p in /proc/[0-9]*; do [ "$(< $p/comm)" = bash -a $p != /proc/$$ ] && kill -{signal} ${{p#*c/}}; done'
+    for _ in range(3):
+        assert succeeded(client.run(f"sleep 0.1; {others}; echo ran", "bash", session)) == "ran\n"
+    assert client.run("sleep 60", "bash", session, timeout=0.1)["status"] == "timeout"
+    assert succeeded(client.run("echo ran", "bash", session)) == "ran\n"
+
+
+def test_the_waiting_bash_ends_with_its_session(docker):
+    with serving(docker.socket, pool={"min": 1, "max": 1}, python={"preload": []}) as daemon:
+        client = daemon.client()
+        session = client.open()
+        sandboxes = client.sandboxes()
+        client.run("true", "bash", session), client.run("true", "bash", session)
+        client.end(session)
+        assert "bash" not in succeeded(client.run("cat /proc/[0-9]*/comm", "sh"))
+        assert client.sandboxes() == sandboxes
+
+
+def test_a_program_that_only_calls_itself_bash_runs_each_block_once(docker, tmp_path):
+    image = f"localhost/sandpool-test-no-bash:{SUITE}"
+    recipe = f"FROM {BUSYBOX}\nRUN printf '#!/bin/sh\\nsleep 0.1; exec sh \"$@\"' >/bin/bash && chmod +x /bin/bash"
+    docker.cli("build", "--network=none", "-t", image, "-", stdin=recipe.encode())
+    try:
+        with serving(docker.socket, image=image, pool={"min": 0}) as daemon:
+            client = daemon.client()
+            session = client.open()
+            counts = [client.run("echo >>runs; sleep 0.2; wc -l <runs", "bash", session)["output"] for _ in range(3)]
+            assert counts == ["1\n", "2\n", "3\n"]
+    finally:
+        docker.cli("rmi", image)
+
+
+EDITS = [
+    "true",
+    "cat {a}",
+    "echo {n} >{a}",
+    "echo {n} >>{a}",
+    "cp -p {a} {b}",
+    "mv {a} {b}",
+    "rm {a}",
+    "ln -f {a} {b}",
+    "ln {a} second; echo {n} >>second; rm second",
+    "mkdir -p d/e; echo {n} >d/e/z",
+    "mv d/e d/f; rm -r d/f",
+    'python3 -c \'import mmap; f = open("{a}", "r+b"); mmap.mmap(f.fileno(), 0)[0] ^= 1\'',
+]
+
+
+def test_a_large_workspace_reports_every_change(client, session):
+    chance = random.Random(3)
+    names = ["x", "y", "d/x", "d/e/z"]
+    known = {file["path"]: file["sha256"] for file in client.run("mkdir d; touch {1..200}", "bash", session)["files"]}
+    for n in range(250):
+        edit = chance.choice(EDITS).format(a=chance.choice(names), b=chance.choice(names), n=n)
+        result = client.run(
+            f"{{ {edit}; }} &>/dev/null; find . -type f ! -name '.*' | xargs sha256sum", "bash", session
+        )
+        known |= {file["path"]: file["sha256"] for file in result["files"]}
+        truth = {line[68:]: line[:64] for line in succeeded(result).splitlines()}
+        assert truth.items() <= known.items(), edit
+        assert set(paths(result)) <= set(names if edit not in EDITS[:1] and edit[:3] != "cat" else []), edit
+
+
+def test_a_large_workspace_reports_what_a_background_process_maps(client, session):
+    client.run("touch {1..200}; echo 1 >x", "bash", session)
+    code = "f = open('x', 'r+b'); print(flush=True); open('/tmp/go').read(); mmap.mmap(f.fileno(), 0)[0] = 50"
+    script = f'mkfifo /tmp/go; (python3 -c "import mmap, time; {code}; time.sleep(600)" &) | head -1'
+    for each in (script, "true", "true"):
+        assert paths(client.run(each, "bash", session)) == []
+    client.run("(sleep 0.2; : >/tmp/go) &", "bash", session)
+    assert wait_for(lambda: paths(client.run("true", "bash", session)), "the change") == ["x"]
