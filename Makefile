@@ -8,7 +8,7 @@
 
 BUILD ?= build
 VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
-PACKAGES := libcurl json-c yaml-0.1 libcmark libsodium libarchive
+PACKAGES := libcurl json-c yaml-0.1 libcmark libsodium libarchive libpcre2-8
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -20,11 +20,11 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks backend backend/* pool run,src/$(part)/*.c))
-CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/server/*.c)
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit backend backend/* pool run,src/$(part)/*.c))
+CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/server/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
-KIT := $(BUILD)/warden src/warden/wait.bash $(wildcard src/warden/python/*.py)
+KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
 
@@ -65,10 +65,12 @@ $(BUILD)/generated/filter.inc: $(BUILD)/generate-filter
 
 # No build id, which would hash the checkout's path into the name of the warden's volume.
 $(BUILD)/warden: $(call objects,plain,$(WARDEN_SOURCES))
+$(BUILD)/doctor-probe: $(call objects,plain,src/warden/probe/main.c)
+$(BUILD)/warden $(BUILD)/doctor-probe:
 	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none $^ -o $@
 
 $(BUILD)/generated/kit.inc: $(KIT)
-	@printf '#define KIT_WARDEN "%s"\n#define KIT_HASH "%.16s"\n' $< "$$(cat $^ | sha256sum)" >$@
+	@printf '#define KIT_WARDEN "%s"\n#define KIT_PROBE "%s"\n#define KIT_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@
 
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
 $(foreach kind,plain sanitized threads,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc

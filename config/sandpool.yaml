@@ -22,11 +22,27 @@ server:
   state_dir:
   # A file with the token that a TCP listener needs. SANDPOOL_TOKEN beats this.
   token_file:
+  # PEM files that make a TCP listener speak HTTPS.
+  # tls: {certificate: /etc/sandpool/cert.pem, key: /etc/sandpool/key.pem}
   max_sandboxes: 32 # of all profiles together
   reserve: 2 # sandboxes that sessions must leave for one-shot runs, of that and of each pool's max
   queue: 256 # requests that may wait for a sandbox
   queue_timeout: 60s
   drain: 30s # how long SIGTERM lets runs finish
+
+audit:
+  enabled: true
+  path: audit.jsonl # a relative one is in the state folder; none for no file
+  stdout: false # whether a daemon also writes its records there
+  fsync: periodic # or always, or never
+  key_file: # a secret for the hash chain
+  code: full # or hash
+  output: false # whether the text of the output is kept too
+  alerts: {slow: 5s, output: 100000, repeats: 3} # each may be none
+
+# Callers with tokens of their own; `sandpool token NAME` prints an entry.
+# tenants:
+#   reports: {tokens: ["sha256:..."], profiles: [default], max_sessions: 4, runs_per_minute: 600}
 
 # A fence's tag is matched against these names and aliases, in any letter case. Other tags are data, and are skipped.
 # A block is saved with the extension, and its path is added to the command.
@@ -74,6 +90,27 @@ profiles:
     # Limits to run without if this host cannot enforce them: memory, swap, cpus, pids.
     # waive: [cpus]
 
+    policy:
+      # Each is deny, warn or off. The four for lists do nothing until their list is set.
+      rules:
+        language: deny
+        remove_root: deny
+        fork_bomb: deny
+        disk_write: deny
+        download_to_shell: deny
+        dunder_eval: deny
+        dynamic_import: warn
+        banned_imports: deny
+        allowed_imports: deny
+        banned_calls: deny
+        allowed_commands: deny
+        unchecked: deny
+      # banned_imports: [socket]
+      # allowed_imports: [math, numpy, pandas]
+      # banned_calls: [eval, os.system]
+      # allowed_commands: [ls, cat, grep]
+      # patterns: {no-keys: {pattern: 'AKIA[0-9A-Z]{16}', message: Take the key out of the code.}}
+
     # The rest is for `sandpool serve`.
     pool:
       min: 2
@@ -109,6 +146,16 @@ profiles:
       cpu_time: 10s
       address_space: 200m
       file_size: 10m
+    policy:
+      banned_imports: [
+        subprocess, os, sys, shutil, pathlib, socket, urllib, requests, http, ftplib, paramiko, fabric, invoke, pexpect,
+        importlib, pkgutil, runpy, zipimport, ctypes, cffi, multiprocessing, threading, asyncio, signal, resource, pwd,
+        grp, crypt, hashlib, secrets, hmac,
+      ]
+      banned_calls: [
+        eval, exec, compile, execfile, __import__, system, popen, spawn, fork, open, read, write, unlink, remove, rmdir,
+        mkdir, chdir, chmod, chown, load, loads, dump, dumps,
+      ]
     pool: {min: 0}
     rotation: {max_sessions: 1}
     python: {preload: []}

@@ -18,6 +18,8 @@ typedef enum sandpool_code {
     SANDPOOL_E_NOT_FOUND = -9, /* no such session or file */
     SANDPOOL_E_GONE = -10,     /* the session has ended */
     SANDPOOL_E_BUDGET = -11,   /* the session has used up its runs or its time */
+    SANDPOOL_E_DENIED = -12,   /* the tenant may not do this */
+    SANDPOOL_E_AUDIT = -13,    /* the audit log cannot be written, so nothing ran; or it is not intact */
 } sandpool_code;
 
 typedef struct sandpool_error sandpool_error;

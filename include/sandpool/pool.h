@@ -30,8 +30,9 @@ int sandpool_session_close(sandpool_pool *pool, const char *id, sandpool_error *
 /* Removes the pool's containers. No run may be in progress. */
 void sandpool_pool_close(sandpool_pool *pool);
 
-/* Runs a request in its session, or else in a clean workspace. An error means that no code ran. Once code may have run
- * there is always a result, with SANDPOOL_ERROR as its status if the sandbox was lost. */
+/* Checks a request, runs it in its session or else in a clean workspace, and records it in the audit log. An error
+ * means that no code ran. Once code may have run there is always a result, with SANDPOOL_ERROR as its status if the
+ * sandbox was lost. */
 int sandpool_run(sandpool_pool *pool, const sandpool_request *request, sandpool_result **result,
                  sandpool_error **error);
 

@@ -68,6 +68,9 @@ int sandpool_request_set_output_folder(sandpool_request *request, const char *fo
 /* Keeps those files' contents in the result, up to SANDPOOL_MAX_KEPT_BYTES. */
 void sandpool_request_keep_files(sandpool_request *request);
 
+/* Makes sandpool_run stop at the policy's verdict: SANDPOOL_OK, SANDPOOL_REJECTED or SANDPOOL_NO_CODE. No code runs. */
+void sandpool_request_check_only(sandpool_request *request);
+
 /* Callbacks run on the thread that called sandpool_run. */
 void sandpool_request_on_output(sandpool_request *request, sandpool_output_fn *callback, void *context);
 void sandpool_request_on_progress(sandpool_request *request, sandpool_progress_fn *callback, void *context);

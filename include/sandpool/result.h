@@ -13,8 +13,9 @@ extern "C" {
 #endif
 
 typedef struct sandpool_result sandpool_result;
-typedef struct sandpool_block sandpool_block; /* belongs to its result */
-typedef struct sandpool_file sandpool_file;   /* belongs to its result */
+typedef struct sandpool_block sandpool_block;         /* belongs to its result */
+typedef struct sandpool_file sandpool_file;           /* belongs to its result */
+typedef struct sandpool_violation sandpool_violation; /* belongs to its result */
 
 typedef enum sandpool_status {
     SANDPOOL_OK,
@@ -45,7 +46,8 @@ double sandpool_result_duration_ms(const sandpool_result *result);
 /* One sentence that a model can act on, or NULL. */
 const char *sandpool_result_hint(const sandpool_result *result);
 
-/* What went wrong on sandpool's side, or NULL. Beside a status other than SANDPOOL_ERROR, it concerns files. */
+/* What went wrong on sandpool's side, or NULL. Beside a status other than SANDPOOL_ERROR, it concerns files or the
+ * audit log. */
 const char *sandpool_result_error(const sandpool_result *result);
 
 /* Output is valid UTF-8 and ends in a NUL, but may hold others. `size` may be NULL. */
@@ -64,6 +66,13 @@ int sandpool_block_exit_code(const sandpool_block *block); /* -1 for a block tha
 const char *sandpool_block_stdout(const sandpool_block *block, size_t *size);
 const char *sandpool_block_stderr(const sandpool_block *block, size_t *size);
 bool sandpool_block_truncated(const sandpool_block *block);
+
+/* What policy found in the block, by line, or NULL past the last. One that does not deny is a warning. */
+const sandpool_violation *sandpool_block_violation(const sandpool_block *block, size_t index);
+const char *sandpool_violation_rule(const sandpool_violation *violation);
+const char *sandpool_violation_message(const sandpool_violation *violation);
+size_t sandpool_violation_line(const sandpool_violation *violation); /* in the block, from 1 */
+bool sandpool_violation_denies(const sandpool_violation *violation);
 
 /* Relative, with no "..", but otherwise whatever bytes the code chose. */
 const char *sandpool_file_path(const sandpool_file *file);

@@ -19,6 +19,7 @@ void image_copy(const struct image *image, struct image *copy)
     buffer_append(&copy->volumes, image->volumes.data, image->volumes.size);
     copy->has_healthcheck = image->has_healthcheck;
     copy->user = image->user;
+    copy->created = image->created;
     if (copy->name.failed || copy->id.failed || copy->path.failed || copy->volumes.failed)
         image_free(copy);
 }

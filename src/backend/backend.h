@@ -14,6 +14,7 @@ struct image {
     struct buffer id;      /* differs whenever the contents do */
     struct buffer path;    /* its PATH; may be empty */
     struct buffer volumes; /* folders that it asks to have writable, each ended by a NUL */
+    time_t created;        /* 0 if unknown */
     bool has_healthcheck;
     struct user user; /* zero unless it names one by number */
 };
@@ -58,6 +59,9 @@ struct backend_ops {
 
     /* Removes the sandboxes that an earlier process left under this instance. Only before the first start. */
     int (*sweep)(struct backend *backend, sandpool_error **error);
+
+    /* Appends what runs the sandboxes, and its version. The text is untrusted. */
+    int (*describe)(struct backend *backend, struct buffer *text, sandpool_error **error);
 
     /* Every link must have been destroyed. */
     void (*close)(struct backend *backend);

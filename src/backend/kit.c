@@ -8,11 +8,13 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include "kit.inc" /* from the Makefile: KIT_WARDEN and KIT_HASH */
+#include "kit.inc" /* from the Makefile: KIT_WARDEN, KIT_PROBE and KIT_HASH */
 
 EMBED(kit_warden, KIT_WARDEN);
+EMBED(kit_probe, KIT_PROBE);
 EMBED(kit_wait, "src/warden/wait.bash");
 EMBED(kit_fork_server, "src/warden/python/sandpool_fork_server.py");
+EMBED(kit_inspector, "src/warden/python/sandpool_inspect.py");
 EMBED(kit_sitecustomize, "src/warden/python/sitecustomize.py");
 
 DEFINE_RELEASE(struct archive, archive_write_free)
@@ -27,9 +29,11 @@ struct member {
 static const struct member members[] = {
     {"", AE_IFDIR, NULL, NULL},
     {"warden", AE_IFREG, kit_warden, kit_warden_end},
+    {"probe", AE_IFREG, kit_probe, kit_probe_end},
     {"wait.bash", AE_IFREG, kit_wait, kit_wait_end},
     {"python", AE_IFDIR, NULL, NULL},
     {"python/sandpool_fork_server.py", AE_IFREG, kit_fork_server, kit_fork_server_end},
+    {"python/sandpool_inspect.py", AE_IFREG, kit_inspector, kit_inspector_end},
     {"python/sitecustomize.py", AE_IFREG, kit_sitecustomize, kit_sitecustomize_end},
 };
 

@@ -11,16 +11,17 @@ enum { MESSAGE_MAX = 2048 };
 struct sandpool_error {
     sandpool_code code;
     char *message;
+    char run[33];
 };
 
-static sandpool_error out_of_memory = {SANDPOOL_E_SYSTEM, (char *)"out of memory"};
+static sandpool_error out_of_memory = {SANDPOOL_E_SYSTEM, (char *)"out of memory", ""};
 
 static void replace(sandpool_error **error, int code, const char *message)
 {
     sandpool_error *made = malloc(sizeof *made);
     char *line = text_line(message);
     if (made && line) {
-        *made = (sandpool_error){code, line};
+        *made = (sandpool_error){code, line, ""};
     } else {
         free(made);
         free(line);
@@ -62,6 +63,17 @@ int fail_with(sandpool_error **error, sandpool_error **caught)
         *error = TAKE(*caught);
     }
     return code;
+}
+
+void error_set_run(sandpool_error *error, const char *id)
+{
+    if (error != &out_of_memory)
+        snprintf(error->run, sizeof error->run, "%s", id);
+}
+
+const char *error_run(const sandpool_error *error)
+{
+    return error->run;
 }
 
 sandpool_code sandpool_error_code(const sandpool_error *error)

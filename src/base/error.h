@@ -20,3 +20,7 @@ __attribute__((format(printf, 2, 3))) void error_set_errno(sandpool_error **erro
 
 /* Hands an error that was caught locally on to the caller. */
 int fail_with(sandpool_error **error, sandpool_error **caught);
+
+/* The id under which the audit log has the request that failed, or "". */
+void error_set_run(sandpool_error *error, const char *id);
+const char *error_run(const sandpool_error *error);

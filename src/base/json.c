@@ -6,6 +6,7 @@
 #include <sodium.h>
 #include <stdarg.h>
 #include <sys/param.h>
+#include <unistr.h>
 
 /* A multiple of three, so that pieces of base64 join without padding. */
 enum { PIECE = 12 << 10 };
@@ -22,6 +23,12 @@ const char *json_member_text(json_object *object, const char *name)
     return member ? json_object_get_string(member) : "";
 }
 
+int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise)
+{
+    json_object *member = json_member(object, name, json_type_int);
+    return member ? json_object_get_int64(member) : otherwise;
+}
+
 bool json_decode_base64(json_object *text, struct buffer *bytes)
 {
     size_t size = (size_t)json_object_get_string_len(text);
@@ -33,17 +40,25 @@ bool json_decode_base64(json_object *text, struct buffer *bytes)
     return true;
 }
 
+static bool is_unprintable(ucs4_t character)
+{
+    return (character >= 0x7F && character < 0xA0) || (character >= 0x2028 && character <= 0x202E) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
 void json_write_printable(FILE *stream, const char *text, size_t size)
 {
-    const char *end = text + size;
-    for (const char *lead = text; (lead = memchr(lead, 0xC2, (size_t)(end - lead))); lead += 2) {
-        if ((uint8_t)lead[1] >= 0xA0)
+    size_t written = 0;
+    for (size_t at = 0, length = 1; at < size; at += length) {
+        ucs4_t character = (uint8_t)text[at];
+        length = character < 0x80 ? 1 : (size_t)u8_mbtouc(&character, (const uint8_t *)text + at, size - at);
+        if (!is_unprintable(character))
             continue;
-        fwrite(text, 1, (size_t)(lead - text), stream);
-        fprintf(stream, "\\u%04x", (uint8_t)lead[1]);
-        text = lead + 2;
+        fwrite(text + written, 1, at - written, stream);
+        fprintf(stream, "\\u%04x", character);
+        written = at + length;
     }
-    fwrite(text, 1, (size_t)(end - text), stream);
+    fwrite(text + written, 1, size - written, stream);
 }
 
 static void write_piece(struct json_writer *writer, const struct buffer *piece)

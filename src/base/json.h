@@ -17,10 +17,14 @@ json_object *json_member(json_object *object, const char *name, json_type type);
 /* A string member, or "". */
 const char *json_member_text(json_object *object, const char *name);
 
+/* An integer member, or `otherwise`. */
+int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise);
+
 /* Appends a string's decoded bytes. False for bad base64, for NULL, and when memory runs out. */
 bool json_decode_base64(json_object *text, struct buffer *bytes);
 
-/* Writes JSON with U+0080 to U+009F escaped: it allows them bare, but a terminal would obey them. */
+/* Writes JSON with the controls escaped that it allows bare, but that a terminal would obey or take for a line's end.
+ */
 void json_write_printable(FILE *stream, const char *text, size_t size);
 
 /* Start with {.stream = ...}. In every call, `key` is NULL for the top value and inside an array. */

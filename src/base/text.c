@@ -91,3 +91,10 @@ char *text_format_line(const char *format, va_list arguments)
     vsnprintf(raw, sizeof raw, format, arguments);
     return text_line(raw);
 }
+
+void text_trim(struct buffer *text)
+{
+    buffer_drop_front(text, text_starts_with(buffer_text(text), "\xEF\xBB\xBF") ? 3 : 0);
+    while (text->size > 0 && text->data[text->size - 1] && strchr(" \t\r\n", text->data[text->size - 1]))
+        buffer_truncate(text, text->size - 1);
+}

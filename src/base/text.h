@@ -29,6 +29,9 @@ char *text_line(const char *bytes);
 /* The same from a format, cut to a few thousand bytes. */
 __attribute__((format(printf, 1, 0))) char *text_format_line(const char *format, va_list arguments);
 
+/* Drops what an editor adds around a one-line file: a byte-order mark, and blanks and line ends after it. */
+void text_trim(struct buffer *text);
+
 static inline bool text_equal(const char *left, const char *right)
 {
     return strcmp(left, right) == 0;

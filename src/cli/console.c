@@ -73,3 +73,9 @@ int console_exit_code(int result, const sandpool_error *error)
         console_say("%s", sandpool_error_message(error));
     return result < 0 ? EXIT_OWN_FAILURE : 0;
 }
+
+void console_progress(void *context, const char *line)
+{
+    (void)context;
+    console_say("%s", line);
+}

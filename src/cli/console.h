@@ -13,5 +13,8 @@ void console_finish(void);
 /* One line of sandpool's own on stderr. Arguments may be untrusted. */
 __attribute__((format(printf, 1, 2))) void console_say(const char *format, ...);
 
+/* The same, as a callback. */
+sandpool_progress_fn console_progress;
+
 /* For a negative result, says the error and gives EXIT_OWN_FAILURE. Otherwise gives 0. */
 int console_exit_code(int result, const sandpool_error *error);

@@ -13,10 +13,14 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", command_run, "run the code blocks of a reply in a hardened container"},
+    {"check", command_check, "give the policy's verdict on a reply, and run none of it"},
     {"serve", command_serve, "keep sandboxes warm, and serve the HTTP API"},
     {"status", command_status, "show a daemon's sandboxes, sessions and queue"},
     {"rotate", command_rotate, "replace a daemon's sandboxes"},
     {"session", command_session, "open and close sessions, and move their files"},
+    {"audit", command_audit, "list, summarise and verify the audit log"},
+    {"token", command_token, "make a tenant's token"},
+    {"doctor", command_doctor, "prove the walls on this host"},
 };
 
 static void print_usage(FILE *stream)

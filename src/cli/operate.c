@@ -10,12 +10,12 @@ static void print_status(json_object *status)
     remote_print_table(json_member(status, "profiles", json_type_array),
                        (const char *[]){"name", "image", "min", "max", "generation", "error", NULL});
     putchar('\n');
-    remote_print_table(
-        json_member(status, "sandboxes", json_type_array),
-        (const char *[]){"name", "profile", "state", "fork_server", "draining", "sessions_served", "age_s", NULL});
+    remote_print_table(json_member(status, "sandboxes", json_type_array),
+                       (const char *[]){"name", "profile", "tenant", "state", "fork_server", "draining",
+                                        "sessions_served", "age_s", NULL});
     putchar('\n');
     remote_print_table(json_member(status, "sessions", json_type_array),
-                       (const char *[]){"id", "profile", "sandbox", "busy", "runs", "idle_s", NULL});
+                       (const char *[]){"id", "profile", "tenant", "sandbox", "busy", "runs", "idle_s", NULL});
     printf("\nqueue: %d waiting, of at most %d\n", json_object_get_int(json_member(queue, "waiting", json_type_int)),
            json_object_get_int(json_member(queue, "limit", json_type_int)));
 }

@@ -1,4 +1,4 @@
-/* sandpool run */
+/* sandpool run, and sandpool check, which stops at the verdict */
 #include "base/environment.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -15,7 +15,7 @@ DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
 DEFINE_RELEASE(sandpool_result, sandpool_result_free)
 
 struct run_options {
-    bool json;
+    bool json, check_only;
     const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent, *session;
     struct buffer files;
     struct buffer operands;
@@ -61,6 +61,24 @@ static int parse(int argc, char **argv, struct run_options *options, sandpool_er
     return options_parse(argc, argv, &usage, &options->operands, error);
 }
 
+static int parse_check(int argc, char **argv, struct run_options *options, sandpool_error **error)
+{
+    const struct flag flags[] = {
+        {"lang", "NAME", "the input is one block of this language", .value = &options->language},
+        {"default-lang", "NAME", "the language of fences with no tag", .value = &options->default_language},
+        {"json", NULL, "print one JSON result", .is_set = &options->json},
+        {"profile", "NAME", "whose policy applies", .value = &options->profile},
+        {"image", "REF", "the image whose Python parses the code", .value = &options->image},
+        {"agent", "NAME", "a name for the caller", .value = &options->agent},
+        {"config", "FILE", "the config file", .value = &options->config},
+        {0},
+    };
+    const struct usage usage = {
+        "sandpool check [OPTION...] [FILE|-]\n\nGives the policy's verdict on a reply, and runs none of it.", flags,
+        "Exit codes: 0 allowed, 125 sandpool's own failure, 126 rejected, 127 no code."};
+    return options_parse(argc, argv, &usage, &options->operands, error);
+}
+
 static int set_timeout(sandpool_request *request, const char *text, sandpool_error **error)
 {
     int64_t milliseconds = 0;
@@ -74,7 +92,7 @@ static int fill_request(const struct run_options *options, sandpool_request *req
     const char *const *operands = BUFFER_ITEMS(&options->operands, const char *);
     if (BUFFER_COUNT(&options->operands, const char *) > 1)
         return fail(error, SANDPOOL_E_INVALID,
-                    "run takes one input, but '%s' follows '%s'; send other files with --file", operands[1],
+                    "there can be one input, but '%s' follows '%s'; send other files with --file", operands[1],
                     operands[0]);
     const char *input = options->operands.size ? operands[0] : "-";
     if (options->stdin_path && text_equal(options->stdin_path, "-") && text_equal(input, "-"))
@@ -106,12 +124,6 @@ static void show_output(void *context, sandpool_stream stream, const void *bytes
         sandpool_request_cancel(streaming->request);
 }
 
-static void show_progress(void *context, const char *line)
-{
-    (void)context;
-    console_say("%s", line);
-}
-
 static int run_here_or_there(const struct run_options *options, const sandpool_config *config,
                              const sandpool_request *request, sandpool_result **result, sandpool_error **error)
 {
@@ -139,9 +151,10 @@ static int run(const struct run_options *options, sandpool_result **result, sand
     TRY(fill_request(options, request, error));
 
     struct streaming streaming = {.request = request};
-    if (!options->json)
+    request->check_only = options->check_only;
+    if (!options->json && !options->check_only)
         sandpool_request_on_output(request, show_output, &streaming);
-    sandpool_request_on_progress(request, show_progress, NULL);
+    sandpool_request_on_progress(request, console_progress, NULL);
     interrupt_cancels(request);
     int ran = run_here_or_there(options, config, request, result, error);
     interrupt_cancels(NULL);
@@ -167,6 +180,18 @@ static void summarise_files(const sandpool_result *result, const char *out)
         console_say("not saved without --out DIR: %s", buffer_text(&names));
 }
 
+static void print_verdict(const sandpool_result *result)
+{
+    const sandpool_block *block = NULL;
+    const sandpool_violation *violation = NULL;
+    for (size_t i = 0; (block = sandpool_result_block(result, i)); i++)
+        for (size_t j = 0; (violation = sandpool_block_violation(block, j)); j++)
+            printf("block %zu, line %zu: %s %s: %s\n", i + 1, sandpool_violation_line(violation),
+                   sandpool_violation_denies(violation) ? "deny" : "warn", sandpool_violation_rule(violation),
+                   sandpool_violation_message(violation));
+    puts(sandpool_result_status(result) == SANDPOOL_OK ? "allowed" : "rejected");
+}
+
 static int report(const struct run_options *options, const sandpool_result *result)
 {
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
@@ -176,9 +201,14 @@ static int report(const struct run_options *options, const sandpool_result *resu
     }
     if (sandpool_result_error(result))
         console_say("%s", sandpool_result_error(result));
-    if (!options->json && sandpool_result_hint(result) && sandpool_result_status(result) != SANDPOOL_ERROR)
+    sandpool_status status = sandpool_result_status(result);
+    if (!options->json && options->check_only && (status == SANDPOOL_OK || status == SANDPOOL_REJECTED)) {
+        print_verdict(result);
+        return sandpool_result_exit_code(result);
+    }
+    if (!options->json && sandpool_result_hint(result) && status != SANDPOOL_ERROR)
         console_say("%s", sandpool_result_hint(result));
-    if (!options->json && !options->language && sandpool_result_status(result) == SANDPOOL_NO_CODE)
+    if (!options->json && !options->language && status == SANDPOOL_NO_CODE)
         console_say("for bare code use --lang NAME, and for fences with no tag --default-lang NAME");
     /* For a person only: a script that reads stderr gets the code's own. */
     if (!options->json && !sandpool_result_error(result) && isatty(STDERR_FILENO))
@@ -186,12 +216,12 @@ static int report(const struct run_options *options, const sandpool_result *resu
     return sandpool_result_exit_code(result);
 }
 
-int command_run(int argc, char **argv)
+static int run_or_check(int argc, char **argv, bool check_only)
 {
-    AUTO(run_options_free) struct run_options options = {0};
+    AUTO(run_options_free) struct run_options options = {.check_only = check_only};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(sandpool_result_free_p) sandpool_result *result = NULL;
-    int parsed = parse(argc, argv, &options, &error);
+    int parsed = (check_only ? parse_check : parse)(argc, argv, &options, &error);
     if (parsed > 0)
         return 0;
     if (parsed < 0 || run(&options, &result, &error) < 0) {
@@ -202,4 +232,14 @@ int command_run(int argc, char **argv)
         }
     }
     return report(&options, result);
+}
+
+int command_run(int argc, char **argv)
+{
+    return run_or_check(argc, argv, false);
+}
+
+int command_check(int argc, char **argv)
+{
+    return run_or_check(argc, argv, true);
 }

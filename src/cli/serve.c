@@ -13,12 +13,13 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-enum { SHORTEST_TOKEN = 16, DRAIN_POLL_MS = 20, LARGE_ALLOCATION = 256 << 10 };
+enum { SHORTEST_TOKEN = 16, LARGEST_PEM = 1 << 20, DRAIN_POLL_MS = 20, LARGE_ALLOCATION = 256 << 10 };
 
 struct serving {
     const char *config_path, *listen;
     sandpool_config *config;
     struct buffer address;
+    struct server_secrets secrets;
     int state_lock, listener;
     bool listening;
     sandpool_pool *pool;
@@ -40,42 +41,56 @@ static void serving_free(struct serving *serving)
     sandpool_pool_close(serving->pool);
     sandpool_config_free(serving->config);
     buffer_free(&serving->address);
+    buffer_free(&serving->secrets.token);
+    buffer_free(&serving->secrets.certificate);
+    buffer_free(&serving->secrets.key);
     close_p(&serving->listener);
     close_p(&serving->state_lock);
 }
 
-static void log_line(void *context, const char *line)
+static int read_secrets(struct serving *serving, sandpool_error **error)
 {
-    (void)context;
-    console_say("%s", line);
+    const sandpool_config *config = serving->config;
+    const struct tls_settings *tls = &config->server.tls;
+    struct server_secrets *secrets = &serving->secrets;
+    TRY(config_token(config, &secrets->token, error));
+    if (address_socket_path(serving->address.data))
+        return 0;
+    if (secrets->token.size < SHORTEST_TOKEN && (secrets->token.size > 0 || config->tenant_count == 0))
+        return fail(
+            error, SANDPOOL_E_INVALID,
+            "listening on '%s' needs a token of at least %d characters, or unix: before a path; set SANDPOOL_TOKEN "
+            "or server.token_file, or add a tenant with 'sandpool token'",
+            serving->address.data, SHORTEST_TOKEN);
+    if (tls->certificate && (errno = -buffer_read_file(&secrets->certificate, tls->certificate, LARGEST_PEM)))
+        return fail_errno(error, "cannot read the certificate %s", tls->certificate);
+    if (tls->key && (errno = -buffer_read_file(&secrets->key, tls->key, LARGEST_PEM)))
+        return fail_errno(error, "cannot read the key %s", tls->key);
+    if (tls->key && (secrets->certificate.size == 0 || secrets->key.size == 0))
+        return fail(error, SANDPOOL_E_INVALID, "a file of server.tls is empty");
+    return 0;
 }
 
 static int start(struct serving *serving, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer folder = {0};
-    AUTO(buffer_free) struct buffer token = {0};
+
     TRY(sandpool_config_load(serving->config_path, &serving->config, error));
     TRY(config_state_folder(serving->config, &folder, error));
     if (serving->listen)
         serving->config->server.listen = serving->listen;
     TRY(config_listen_address(serving->config, &serving->address, error));
-    if (!address_socket_path(serving->address.data)) {
-        TRY(config_token(serving->config, &token, error));
-        if (token.size < SHORTEST_TOKEN)
-            return fail(
-                error, SANDPOOL_E_INVALID,
-                "listening on '%s' needs a token of at least %d characters, or unix: before a path; set SANDPOOL_TOKEN "
-                "or server.token_file, as from 'openssl rand -hex 32'",
-                serving->address.data, SHORTEST_TOKEN);
-    }
+    TRY(read_secrets(serving, error));
     struct id instance;
     TRY(sandpool_pool_open(serving->config, &serving->pool, error));
     TRY(state_claim(folder.data, &serving->state_lock, &instance, error));
     TRY(listener_open(serving->address.data, &serving->listener, error));
     serving->listening = true;
-    TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, log_line, NULL}, error));
-    TRY(server_start(serving->pool, TAKE_FD(serving->listener), buffer_text(&token), &serving->server, error));
-    console_say("listening on %s", serving->address.data);
+    pool_audit(serving->pool)->owns_stdout = true;
+    TRY(audit_announce(pool_audit(serving->pool), serving->config, "serving", error));
+    TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, console_progress, NULL}, error));
+    TRY(server_start(serving->pool, TAKE_FD(serving->listener), &serving->secrets, &serving->server, error));
+    console_say("listening on %s%s", serving->address.data, serving->secrets.key.size ? " with TLS" : "");
     return 0;
 }
 
@@ -89,7 +104,8 @@ static void *reload(void *context)
         pool_reload(serving->pool, config, &error) < 0)
         console_say("keeping the old config: %s", sandpool_error_message(error));
     else
-        console_say("reloaded the config; the engine, listener, token and state folder change only with a restart");
+        console_say("reloaded the config; the engine, listener, TLS, owner's token and state folder change only with a "
+                    "restart");
     serving->reloading = false;
     return NULL;
 }
@@ -148,7 +164,8 @@ int command_serve(int argc, char **argv)
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(serving_free) struct serving serving = {.state_lock = -1, .listener = -1};
     const struct flag flags[] = {
-        {"listen", "ADDRESS", "unix:PATH, or HOST:PORT, which needs SANDPOOL_TOKEN", .value = &serving.listen},
+        {"listen", "ADDRESS", "unix:PATH, or HOST:PORT, which needs SANDPOOL_TOKEN or tenants",
+         .value = &serving.listen},
         {"config", "FILE", "the config file", .value = &serving.config_path},
         {0},
     };

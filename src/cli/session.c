@@ -86,7 +86,7 @@ static int download(const struct session_command *command, struct daemon_call ca
 }
 
 static const struct action actions[] = {
-    {"open", 0, 0, "POST", "/sessions", open_session}, {"list", 0, 0, "GET", "/status", list},
+    {"open", 0, 0, "POST", "/sessions", open_session}, {"list", 0, 0, "GET", "/sessions", list},
     {"close", 1, 1, "DELETE", "", send_only},          {"cancel", 1, 1, "POST", "/cancel", send_only},
     {"restart", 1, 1, "POST", "/restart", send_only},  {"files", 1, 1, "GET", "/files", list},
     {"upload", 2, 3, "PUT", "/files", upload},         {"download", 2, 2, "GET", "/files", download},

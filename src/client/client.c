@@ -27,11 +27,14 @@ int daemon_locate(const sandpool_config *config, struct daemon *daemon, sandpool
     if (url)
         buffer_append_text(&daemon->address, url);
     else if (config->server.listen && !address_socket_path(config->server.listen))
-        buffer_printf(&daemon->address, "http://%s", config->server.listen);
+        buffer_printf(&daemon->address, "%s://%s", config->server.tls.key ? "https" : "http", config->server.listen);
     else
         TRY(config_listen_address(config, &daemon->address, error));
     while (daemon->address.size > 0 && daemon->address.data[daemon->address.size - 1] == '/')
         buffer_truncate(&daemon->address, daemon->address.size - 1);
+    const char *authority = environment_value("SANDPOOL_CA_FILE");
+    if (authority || (!url && config->server.tls.certificate))
+        buffer_append_text(&daemon->authority, authority ? authority : config->server.tls.certificate);
     return config_token(config, &daemon->token, error);
 }
 
@@ -39,6 +42,7 @@ void daemon_free(struct daemon *daemon)
 {
     buffer_free(&daemon->address);
     buffer_free(&daemon->token);
+    buffer_free(&daemon->authority);
 }
 
 static void append_escaped(CURL *curl, struct buffer *url, const char *before, const char *text)
@@ -61,6 +65,8 @@ static bool set_url(CURL *curl, const struct daemon *daemon, const struct daemon
         append_escaped(curl, &url, "/", call->file);
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+    if (daemon->authority.size)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, daemon->authority.data);
     /* A proxy would see the token and the code. */
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     return !url.failed && curl_easy_setopt(curl, CURLOPT_URL, url.data) == CURLE_OK;
@@ -110,12 +116,21 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
     AUTO(json_object_put_p) json_object *parsed = json_tokener_parse(buffer_text(&reception->body));
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return fail_cancelled(error);
-    if (*json_member_text(parsed, "detail"))
-        return fail(error, SANDPOOL_E_INVALID, "%s", json_member_text(parsed, "detail"));
+    if (*json_member_text(parsed, "detail")) {
+        error_set(error, SANDPOOL_E_INVALID, "%s", json_member_text(parsed, "detail"));
+        if (error)
+            error_set_run(*error, json_member_text(parsed, "id"));
+        return SANDPOOL_E_INVALID;
+    }
     if (code == CURLE_COULDNT_CONNECT)
         return fail(error, SANDPOOL_E_ENGINE,
                     "cannot reach a daemon at %s (%s); start 'sandpool serve' as this user, or set SANDPOOL_URL",
                     address, failure ? strerror((int)failure) : "nothing listens there");
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+        return fail(error, SANDPOOL_E_ENGINE,
+                    "the certificate of %s is not trusted, or not for that name; set SANDPOOL_CA_FILE to a PEM file "
+                    "that vouches for it",
+                    address);
     if (code != CURLE_OK)
         return fail(error, SANDPOOL_E_ENGINE, "the exchange with the daemon at %s broke off: %s", address,
                     curl_easy_strerror(code));

@@ -12,6 +12,7 @@
 struct daemon {
     struct buffer address; /* unix:PATH or a URL */
     struct buffer token;
+    struct buffer authority; /* a PEM file to trust in place of the system's; may be empty */
 };
 
 /* SANDPOOL_URL, else where the config has a daemon listen. */

@@ -174,7 +174,7 @@ int daemon_run(const struct daemon *daemon, const sandpool_request *request, san
     struct event_reader reader = {.request = request};
     bool streams = request->output != NULL;
     const struct daemon_call call = {"POST",
-                                     "/run",
+                                     request->check_only ? "/check" : "/run",
                                      request->session,
                                      .body = &body,
                                      .wants_events = streams,

@@ -4,7 +4,7 @@
 
 #include <strings.h>
 
-static bool texts_hold(const struct texts *texts, const char *wanted)
+bool texts_hold(const struct texts *texts, const char *wanted)
 {
     for (size_t i = 0; i < texts->count; i++)
         if (strcasecmp(texts->items[i], wanted) == 0)
@@ -56,9 +56,14 @@ int config_need_profile(const sandpool_config *config, const char *name, const s
     return fail(error, SANDPOOL_E_INVALID, "unknown profile '%.80s'; use one of %s", name, buffer_text(&names));
 }
 
+bool languages_hold(const struct texts *names, const struct language *language)
+{
+    return !names->items || texts_hold(names, language->name);
+}
+
 bool profile_allows(const struct profile *profile, const struct language *language)
 {
-    return !profile->languages.items || texts_hold(&profile->languages, language->name);
+    return languages_hold(&profile->languages, language) || profile->policy.actions[RULE_LANGUAGE] != ACTION_DENY;
 }
 
 bool profile_writable(const struct profile *profile, size_t index, struct tmpfs *tmpfs)
@@ -72,6 +77,15 @@ bool profile_writable(const struct profile *profile, size_t index, struct tmpfs 
         return false;
     *tmpfs = index < COUNT(always) ? always[index] : profile->tmpfs[index - COUNT(always)];
     return true;
+}
+
+bool profile_writes_to(const struct profile *profile, const char *path)
+{
+    struct tmpfs tmpfs;
+    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
+        if (text_equal(tmpfs.path, path))
+            return true;
+    return false;
 }
 
 bool is_image_reference(const char *text)

@@ -6,11 +6,14 @@
 #include "base/cron.h"
 #include "base/error.h"
 
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
 #include <sandpool/config.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define SANDBOX_TMP "/tmp"
+#define SANDBOX_HOME SANDBOX_TMP "/home"
 #define SANDBOX_SHM "/dev/shm"
 
 /* `items` is NULL for a list that was never set, which may mean something else than an empty one. */
@@ -77,6 +80,39 @@ struct python_settings {
     struct texts preload;
 };
 
+enum rule {
+    RULE_LANGUAGE,
+    RULE_REMOVE_ROOT,
+    RULE_FORK_BOMB,
+    RULE_DISK_WRITE,
+    RULE_DOWNLOAD_TO_SHELL,
+    RULE_DUNDER_EVAL,
+    RULE_DYNAMIC_IMPORT,
+    RULE_BANNED_IMPORTS,
+    RULE_ALLOWED_IMPORTS,
+    RULE_BANNED_CALLS,
+    RULE_ALLOWED_COMMANDS,
+    RULE_UNCHECKED,
+    RULES,
+};
+
+enum rule_action { ACTION_DENY, ACTION_WARN, ACTION_OFF };
+
+struct pattern {
+    const char *name, *message;
+    pcre2_code *compiled;
+    struct texts languages; /* never set: all */
+    int action;             /* enum rule_action */
+};
+
+struct policy {
+    int actions[RULES]; /* enum rule_action */
+    struct texts banned_imports, banned_calls;
+    struct texts allowed_imports, allowed_commands; /* never set: all */
+    struct pattern *patterns;
+    size_t pattern_count;
+};
+
 struct profile {
     const char *name;
     const char *image;   /* NULL for the default one */
@@ -96,6 +132,7 @@ struct profile {
     struct rotation_settings rotation;
     struct session_settings session;
     struct python_settings python;
+    struct policy policy;
 };
 
 enum pull_rule { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
@@ -108,15 +145,52 @@ struct engine_settings {
     int pull; /* enum pull_rule */
 };
 
+struct tls_settings {
+    const char *certificate, *key; /* both or neither */
+};
+
 struct server_settings {
     const char *listen, *state_dir, *token_file; /* NULL when not set */
+    struct tls_settings tls;
     int64_t max_sandboxes, reserve, queue, queue_timeout, drain;
+};
+
+enum sync_rule { SYNC_PERIODIC, SYNC_ALWAYS, SYNC_NEVER };
+enum code_rule { CODE_FULL, CODE_HASH };
+
+struct alert_settings {
+    int64_t slow, output, repeats; /* 0 for none */
+};
+
+struct audit_settings {
+    bool enabled, to_stdout, output;
+    const char *path;     /* "none" for no file */
+    const char *key_file; /* NULL for a chain with no key */
+    int sync;             /* enum sync_rule */
+    int code;             /* enum code_rule */
+    struct alert_settings alerts;
+};
+
+enum { TOKEN_HASH_BYTES = 32, MOST_REPEATS = 32 };
+
+/* Where one of these is NULL, the caller is the owner: whoever embeds the pool or runs the daemon. */
+struct tenant {
+    const char *name;
+    struct texts tokens;   /* each "sha256:" and hex */
+    struct texts profiles; /* never set: all */
+    bool admin, metrics;
+    int64_t max_sandboxes, max_sessions; /* 0 for an equal share */
+    int64_t runs_per_minute;             /* 0 for no limit */
+    const char *audit_path;              /* NULL for the common log */
 };
 
 struct sandpool_config {
     struct arena arena;
     struct engine_settings engine;
     struct server_settings server;
+    struct audit_settings audit;
+    struct tenant *tenants;
+    size_t tenant_count;
     struct language *languages;
     size_t language_count;
     struct profile *profiles;
@@ -137,7 +211,31 @@ int config_need_language(const sandpool_config *config, const char *name, const 
 int config_need_profile(const sandpool_config *config, const char *name, const struct profile **profile,
                         sandpool_error **error);
 
+/* In any letter case. */
+bool texts_hold(const struct texts *texts, const char *wanted);
+
+/* For a list in which "never set" means all. */
+bool languages_hold(const struct texts *names, const struct language *language);
+
+/* Whether blocks of this language can get past the profile's policy. */
 bool profile_allows(const struct profile *profile, const struct language *language);
+
+/* As the config and results spell it. */
+const char *rule_name(enum rule rule);
+
+/* By name, since a reload makes new ones. */
+bool tenant_equal(const struct tenant *left, const struct tenant *right);
+/* This config's tenant of the same name, or NULL. */
+const struct tenant *config_tenant(const sandpool_config *config, const struct tenant *tenant);
+/* The tenant that has this token, or NULL. */
+const struct tenant *config_tenant_of_token(const sandpool_config *config, const char *token);
+bool tenant_may_use(const struct tenant *tenant, const struct profile *profile);
+
+struct token_hash {
+    char text[sizeof "sha256:" + 2 * TOKEN_HASH_BYTES];
+};
+
+struct token_hash token_hash(const char *token);
 
 static inline bool profile_waives(const struct profile *profile, enum waiver waiver)
 {
@@ -146,6 +244,12 @@ static inline bool profile_waives(const struct profile *profile, enum waiver wai
 
 /* Every writable folder by index, or false past the last: the workspace, /tmp, /dev/shm, then the extra ones. */
 bool profile_writable(const struct profile *profile, size_t index, struct tmpfs *tmpfs);
+
+/* Whether `path` is one of those. */
+bool profile_writes_to(const struct profile *profile, const char *path);
+
+/* For profiles, languages, tenants and rules. */
+bool is_name(const char *text);
 
 /* Whether `text` holds only what an image reference can. That also makes it safe in a URL. */
 bool is_image_reference(const char *text);

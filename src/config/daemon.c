@@ -5,7 +5,6 @@
 
 enum { MAX_SANDBOXES = 4096 };
 #define YEAR_MS (365 * DAY_MS)
-#define IN(type, member) .offset = offsetof(struct type, member)
 
 static int read_schedule(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
@@ -33,13 +32,27 @@ static int read_preload(struct reader *reader, const yaml_node_t *node, const st
     return read_texts(reader, node, field, target);
 }
 
-static const struct text_rule module_rule = {is_module, "a module's name, such as matplotlib.pyplot"};
+const struct text_rule module_rule = {is_module, "a Python name, such as matplotlib.pyplot"};
 static const char *const timezones[] = {[TIMEZONE_UTC] = "UTC", [TIMEZONE_LOCAL] = "local", NULL};
+
+static const struct field tls_fields[] = {
+    {"certificate", read_host_path, IN(tls_settings, certificate)},
+    {"key", read_host_path, IN(tls_settings, key)},
+    {0},
+};
+
+static int read_tls(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    const struct tls_settings *tls = target;
+    TRY(read_mapping(reader, node, field, target));
+    return !tls->certificate == !tls->key ? 0 : reader_fail(reader, node, "tls needs both 'certificate' and 'key'");
+}
 
 const struct field server_fields[] = {
     {"listen", read_text, IN(server_settings, listen)},
     {"state_dir", read_host_path, IN(server_settings, state_dir)},
     {"token_file", read_host_path, IN(server_settings, token_file)},
+    {"tls", read_tls, IN(server_settings, tls), .detail = tls_fields},
     {"max_sandboxes", read_count, IN(server_settings, max_sandboxes), .min = 1, .max = MAX_SANDBOXES},
     {"reserve", read_count, IN(server_settings, reserve), .min = ZERO_IS_A_VALUE, .max = MAX_SANDBOXES},
     {"queue", read_count, IN(server_settings, queue), .min = 1, .max = 400},

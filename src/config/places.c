@@ -2,8 +2,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
-
-#include <ctype.h>
+#include <strings.h>
 
 enum { MAX_TOKEN = 1024 };
 
@@ -13,6 +12,20 @@ int config_state_folder(const sandpool_config *config, struct buffer *path, sand
         buffer_append_text(path, config->server.state_dir);
     else if (!user_folder("SANDPOOL_STATE_DIR", ".local/state/sandpool", path))
         return fail(error, SANDPOOL_E_INVALID, "this user has no home folder; set server.state_dir");
+    return path->failed ? fail_memory(error) : 0;
+}
+
+int config_audit_path(const sandpool_config *config, const struct tenant *tenant, struct buffer *path,
+                      sandpool_error **error)
+{
+    const char *name = tenant && tenant->audit_path ? tenant->audit_path : config->audit.path;
+    if (strcasecmp(name, "none") == 0)
+        return 0;
+    if (*name != '/') {
+        TRY(config_state_folder(config, path, error));
+        buffer_append_text(path, "/");
+    }
+    buffer_append_text(path, name);
     return path->failed ? fail_memory(error) : 0;
 }
 
@@ -33,9 +46,7 @@ int config_token(const sandpool_config *config, struct buffer *token, sandpool_e
         buffer_append_text(token, environment_value("SANDPOOL_TOKEN"));
     else if (file && (errno = -buffer_read_file(token, file, MAX_TOKEN)))
         return fail_errno(error, "cannot read the token file %s", file);
-    buffer_drop_front(token, text_starts_with(buffer_text(token), "\xEF\xBB\xBF") ? 3 : 0);
-    while (token->size > 0 && isspace((unsigned char)token->data[token->size - 1]))
-        buffer_truncate(token, token->size - 1);
+    text_trim(token);
     for (size_t i = 0; i < token->size; i++)
         if (token->data[i] <= ' ' || token->data[i] > '~')
             return fail(error, SANDPOOL_E_INVALID,

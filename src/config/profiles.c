@@ -157,8 +157,7 @@ static int read_user(struct reader *reader, const yaml_node_t *node, const struc
     return 0;
 }
 
-static int read_allowed_languages(struct reader *reader, const yaml_node_t *node, const struct field *field,
-                                  void *target)
+int read_language_names(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
     struct texts *names = target;
     TRY(read_texts(reader, node, field, names));
@@ -182,7 +181,7 @@ static const struct field profile_fields[] = {
     {"image", read_text, MEMBER(image), .detail = &image_rule},
     {"user", read_user, MEMBER(user)},
     {"runtime", read_text, MEMBER(runtime), .detail = &name_rule},
-    {"languages", read_allowed_languages, MEMBER(languages)},
+    {"languages", read_language_names, MEMBER(languages)},
     {"workspace", read_path, MEMBER(workspace), .detail = &mount_point_rule},
     {"exec", read_bool, MEMBER(exec)},
     {"limits", read_mapping, MEMBER(limits), .detail = limit_fields},
@@ -194,6 +193,7 @@ static const struct field profile_fields[] = {
     {"rotation", read_mapping, MEMBER(rotation), .detail = rotation_fields},
     {"session", read_mapping, MEMBER(session), .detail = session_fields},
     {"python", read_mapping, MEMBER(python), .detail = python_fields},
+    {"policy", read_mapping, MEMBER(policy), .detail = policy_fields},
     {"network", read_misplaced, .detail = "a sandbox has no network, and no key turns it on"},
     {0},
 };

@@ -7,7 +7,7 @@
 
 EMBED(default_config, "config/sandpool.yaml");
 
-static bool is_name(const char *text)
+bool is_name(const char *text)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-");
     return length > 0 && length < 64 && !text[length];
@@ -68,21 +68,27 @@ static int read_languages(struct reader *reader, const yaml_node_t *node, const 
 static const struct field top_fields[] = {
     {"engine", read_mapping, offsetof(sandpool_config, engine), .detail = engine_fields},
     {"server", read_mapping, offsetof(sandpool_config, server), .detail = server_fields},
+    {"audit", read_mapping, offsetof(sandpool_config, audit), .detail = audit_fields},
+    {"tenants", .read = read_nothing},
     {"languages", .read = read_languages},
     {"profiles", .read = read_nothing},
     {"image", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
+    {"policy", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {"pool", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {"rotation", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {"limits", read_misplaced, .detail = "it belongs in a profile, such as profiles.default"},
     {0},
 };
 
-/* Profiles name languages, so they are read last wherever they stand. */
+/* Profiles name languages, and tenants profiles, so they are read last wherever they stand. */
 static int read_file(struct reader *reader, const yaml_node_t *root)
 {
     TRY(read_mapping(reader, root, &(struct field){.name = "the file", .detail = top_fields}, reader->config));
     const yaml_node_t *profiles = node_member(reader, root, "profiles");
-    return profiles ? read_profiles(reader, profiles) : 0;
+    const yaml_node_t *tenants = node_member(reader, root, "tenants");
+    if (profiles)
+        TRY(read_profiles(reader, profiles));
+    return tenants ? read_tenants(reader, tenants) : 0;
 }
 
 int config_parse(const char *name, const char *text, size_t size, sandpool_config **config, sandpool_error **error)

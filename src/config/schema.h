@@ -8,10 +8,20 @@
 #define TIB (INT64_C(1) << 40)
 #define DAY_MS INT64_C(86400000)
 
+#define IN(type, member) .offset = offsetof(struct type, member)
+
 /* Letters, digits and a little punctuation: for the names of profiles, languages and runtimes. */
 extern const struct text_rule name_rule;
 
-extern const struct field server_fields[], pool_fields[], rotation_fields[], session_fields[], python_fields[];
+extern const struct field server_fields[], pool_fields[], rotation_fields[], session_fields[], python_fields[],
+    policy_fields[], audit_fields[];
+extern const struct text_rule module_rule;
+
+/* struct texts, with each alias made its language's name. */
+field_reader read_language_names;
 
 /* Reads the `profiles` mapping into the reader's config, whose languages must be complete. */
 int read_profiles(struct reader *reader, const yaml_node_t *node);
+
+/* The same for `tenants`, once the profiles are complete. */
+int read_tenants(struct reader *reader, const yaml_node_t *node);

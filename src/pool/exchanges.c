@@ -8,6 +8,9 @@
 /* The slowest transfer that is still waited for. */
 enum { SLOWEST_BYTES_PER_MS = 256 };
 
+/* Beyond any real block, and low enough that sums cannot overflow. */
+#define MOST_USAGE (UINT64_C(1) << 50)
+
 static int send_body(struct conversation *conversation, const char *bytes, size_t size, sandpool_error **error)
 {
     TRY(conversation_send_data(conversation, bytes, size, SANDBOX_PATIENCE_MS, error));
@@ -31,10 +34,13 @@ static int read_outcome(struct conversation *conversation, struct frame *frame, 
     uint64_t ending = frame_number(frame);
     uint64_t value = frame_number(frame);
     uint64_t oom_kills = frame_number(frame);
-    if (frame->type != FRAME_ENDED || !frame_complete(frame) || ending >= ENDING_KINDS ||
-        value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
+    uint64_t cpu_us = frame_number(frame);
+    uint64_t peak_kib = frame_number(frame);
+    if (frame->type != FRAME_ENDED || !frame_complete(frame) || ending >= ENDING_KINDS || cpu_us > MOST_USAGE ||
+        peak_kib > MOST_USAGE || value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
         return conversation_fail_protocol(conversation, error);
-    *outcome = (struct outcome){(enum ending)ending, (int)value, oom_kills > 0};
+    *outcome =
+        (struct outcome){(enum ending)ending, (int)value, oom_kills > 0, (int64_t)cpu_us, (int64_t)peak_kib * 1024};
     return 0;
 }
 
@@ -90,6 +96,19 @@ int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, 
     if (execution->is_last)
         ask_for_files(sandbox);
     return follow_block(&sandbox->conversation, execution, outcome, error);
+}
+
+int sandbox_fail_not_started(const struct sandbox *sandbox, const struct language *language, int failure,
+                             sandpool_error **error)
+{
+    const char *program = language->command.items[0];
+    if (failure == ENOENT)
+        return fail(error, SANDPOOL_E_INVALID,
+                    "the image %s has no '%s' to run %s blocks; use an image that has it, or set languages.%s.command",
+                    buffer_text(&sandbox->image_name), program, language->name, language->name);
+    return fail(error, SANDPOOL_E_INVALID,
+                "cannot start '%s' in the image %s: %s; check languages.%s.command and the profile's limits", program,
+                buffer_text(&sandbox->image_name), strerror(failure), language->name);
 }
 
 static int receive_file(struct conversation *conversation, struct frame frame, uint64_t *bytes_left,

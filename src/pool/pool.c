@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "pool/state.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
 enum { TEND_EVERY_MS = 1000 };
@@ -19,6 +20,7 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
         .rotating = PTHREAD_MUTEX_INITIALIZER,
         .config = config,
         .watch.cancel_fd = -1,
+        .audit = AUDIT_INITIALIZER,
         .cores = sysconf(_SC_NPROCESSORS_ONLN),
     };
     pthread_condattr_t monotonic;
@@ -49,6 +51,26 @@ const sandpool_config *pool_config(sandpool_pool *pool)
     return pool->config;
 }
 
+struct audit *pool_audit(sandpool_pool *pool)
+{
+    return &pool->audit;
+}
+
+int pool_need_profile(const sandpool_config *config, const struct tenant *tenant, const char *name,
+                      const struct profile **profile, sandpool_error **error)
+{
+    const struct texts *allowed = tenant && tenant->profiles.items ? &tenant->profiles : NULL;
+    if (!name && allowed && allowed->count > 0 && !texts_hold(allowed, "default"))
+        name = allowed->items[0];
+    if (!allowed || texts_hold(allowed, name ? name : "default"))
+        return config_need_profile(config, name, profile, error);
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < allowed->count; i++)
+        buffer_append_listed(&names, allowed->items[i]);
+    return fail(error, SANDPOOL_E_DENIED, "tenant '%s' may not use the profile '%.80s'; it may use: %s", tenant->name,
+                name ? name : "default", names.size ? names.data : "none");
+}
+
 static void retire_unwanted(sandpool_pool *pool)
 {
     for (struct slot *slot = pool->slots; slot; slot = slot->next) {
@@ -58,6 +80,7 @@ static void retire_unwanted(sandpool_pool *pool)
         struct census census = slots_count(pool, slot->group);
         bool surplus = census.current > settings->min && clock_now() - slot->idle_since > settings->idle * 1000 &&
                        (census.held == 0 || census.idle > 1);
+        surplus &= slot->claimed || census.fresh > 1 || settings->min == 0 || pool->config->tenant_count == 0;
         if (pool->closing || surplus || slot_is_stale(slot) || sandbox_condition(slot->sandbox) == SANDBOX_UNFIT)
             slot_retire(pool, slot);
     }
@@ -75,6 +98,14 @@ static void tend(sandpool_pool *pool, void *unused)
         for (int64_t next = clock_after_ms(TEND_EVERY_MS); !pool->closing && clock_now() < next;)
             pool_wait(pool, clock_ms_until(next));
     }
+}
+
+/* On a thread of its own, since a disk may take long. */
+static void sync_audit(sandpool_pool *pool, void *unused)
+{
+    (void)unused;
+    while (poll(&(struct pollfd){.fd = pool->watch.cancel_fd, .events = POLLIN}, 1, TEND_EVERY_MS) <= 0)
+        audit_sync(&pool->audit, pool_config(pool));
 }
 
 int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error)
@@ -97,7 +128,7 @@ int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_
             return fail_memory(error);
     if (!pool->endings)
         pool->endings = calloc(REMEMBERED_ENDINGS, sizeof *pool->endings);
-    pool->warm = pool->endings && worker_start(pool, tend, NULL);
+    pool->warm = pool->endings && worker_start(pool, sync_audit, NULL) && worker_start(pool, tend, NULL);
     return pool->warm ? 0 : fail_memory(error);
 }
 
@@ -131,6 +162,9 @@ void sandpool_pool_close(sandpool_pool *pool)
     if (!pool)
         return;
     wind_down(pool);
+    audit_sync(&pool->audit, pool->config);
+    metrics_free(&pool->audit.metrics);
+    buffer_free(&pool->paces);
     if (pool->backend)
         pool->backend->ops->close(pool->backend);
     while (pool->groups) {
@@ -148,12 +182,12 @@ void sandpool_pool_close(sandpool_pool *pool)
     free(pool);
 }
 
-int pool_lease(sandpool_pool *pool, const struct profile *profile, const struct watch *watch, struct lease *lease,
-               sandpool_error **error)
+int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
+               const struct watch *watch, struct lease *lease, sandpool_error **error)
 {
     if (pool->warm) {
         struct slot *slot = NULL;
-        TRY(queue_take(pool, profile->name, false, watch->cancel_fd, &slot, error));
+        TRY(queue_take(pool, tenant, profile->name, false, watch->cancel_fd, &slot, error));
         *lease = (struct lease){pool, slot->sandbox, slot->config, .slot = slot};
         return 0;
     }

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "pool/sandbox.h"
 
+#include "audit/audit.h"
 #include <sandpool/pool.h>
 
 /* The use of a sandbox by one thread. Start with a zeroed one. */
@@ -22,14 +23,26 @@ struct lease {
 /* It stays valid until the pool is closed, even after a reload. */
 const sandpool_config *pool_config(sandpool_pool *pool);
 
-/* A clean sandbox of the profile with this name. */
-int pool_lease(sandpool_pool *pool, const struct profile *profile, const struct watch *watch, struct lease *lease,
-               sandpool_error **error);
+struct audit *pool_audit(sandpool_pool *pool);
+
+/* A profile that the tenant may use. A NULL name is "default", or for a tenant without that the first of its own. */
+int pool_need_profile(const sandpool_config *config, const struct tenant *tenant, const char *name,
+                      const struct profile **profile, sandpool_error **error);
+
+/* Holds one more run or new session against the tenant's rate. */
+int pool_count_request(sandpool_pool *pool, const struct tenant *tenant, sandpool_error **error);
+
+/* A clean sandbox of the profile with this name, which no other tenant has had. */
+int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
+               const struct watch *watch, struct lease *lease, sandpool_error **error);
 
 /* A session's sandbox, once its earlier users are done. With a `request`, this is a run: it counts against the
  * session's budget, and cancelling or closing the session cancels it. */
-int pool_lease_session(sandpool_pool *pool, const char *id, const sandpool_request *request, int cancel_fd,
-                       struct lease *lease, sandpool_error **error);
+int pool_lease_session(sandpool_pool *pool, const struct tenant *tenant, const char *id,
+                       const sandpool_request *request, int cancel_fd, struct lease *lease, sandpool_error **error);
+
+/* Notes the code of a session's run. Gives how many of its recent runs, this one included, had the same. */
+int64_t lease_count_repeats(struct lease *lease, uint64_t fingerprint);
 
 /* Does not wait for a warm sandbox's scrub. Leaves the lease zeroed. */
 void lease_release(struct lease *lease);
@@ -44,14 +57,21 @@ struct warm_options {
 
 int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error);
 
-int pool_open_session(sandpool_pool *pool, const char *profile, int cancel_fd, struct id *id, sandpool_error **error);
+/* To any other tenant, a session is as if it were not there. The owner can list and close it, and no more. */
+int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, const char *profile, int cancel_fd,
+                      struct id *id, sandpool_error **error);
+
+int pool_close_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, sandpool_error **error);
+void pool_list_sessions(sandpool_pool *pool, const struct tenant *tenant, struct json_writer *json);
 
 /* Cancels the session's run, if there is one. With `restart`, then ends all its processes and keeps its files. */
-int pool_interrupt_session(sandpool_pool *pool, const char *id, bool restart, sandpool_error **error);
+int pool_interrupt_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, bool restart,
+                           sandpool_error **error);
 
 /* Gives each profile, or only the named one, a checked sandbox of its image as it is now, and retires the old ones.
  * A profile that fails keeps its old ones. */
-int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error);
+int pool_rotate(sandpool_pool *pool, const struct tenant *caller, const char *profile, bool pull,
+                sandpool_error **error);
 
 /* Takes the config over, and rotates every profile to it, or on any failure none. The engine stays the same. */
 int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **error);
@@ -64,3 +84,6 @@ bool pool_is_ready(sandpool_pool *pool);
 
 /* Writes the members of the status object. */
 void pool_describe(sandpool_pool *pool, struct json_writer *json);
+
+/* Appends the gauges, in Prometheus's text format. */
+void pool_write_gauges(sandpool_pool *pool, struct buffer *text);

@@ -4,6 +4,8 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
+enum { INSPECTION_MS = 30000, MOST_REPORT_BYTES = 32 << 20 };
+
 static int start_server(struct sandbox *sandbox, const struct language *python, enum wire_server kind,
                         const char *preload, int cancel_fd, sandpool_error **error)
 {
@@ -95,4 +97,33 @@ enum wire_server python_choose_server(const struct sandbox *sandbox, const struc
         return WIRE_NO_SERVER;
     bool preloaded = imports_preloaded(&sandbox->profile->python.preload, code) && !may_prepare_imports(code);
     return preloaded ? sandbox->best_server : WIRE_PLAIN_SERVER;
+}
+
+static void add_to_report(void *context, sandpool_stream stream, const void *bytes, size_t size)
+{
+    struct buffer *report = context;
+    if (stream == SANDPOOL_STDOUT && report->size < MOST_REPORT_BYTES)
+        buffer_append(report, bytes, size);
+}
+
+int python_inspect(struct sandbox *sandbox, const struct language *python, const char *question, int cancel_fd,
+                   struct buffer *report, sandpool_error **error)
+{
+    const struct execution execution = {
+        .command = &python->command,
+        .path = "",
+        .flags = RUN_INSPECT,
+        .source = question,
+        .server =
+            sandbox->best_server != WIRE_NO_SERVER && python == sandbox->python ? WIRE_PLAIN_SERVER : WIRE_NO_SERVER,
+        .timeout_ms = INSPECTION_MS,
+        .cancel_fd = cancel_fd,
+        .output = add_to_report,
+        .context = report,
+    };
+    struct outcome outcome;
+    TRY(sandbox_execute(sandbox, &execution, &outcome, error));
+    if (outcome.ending == ENDING_CANCELLED)
+        return fail_cancelled(error);
+    return outcome.ending == ENDING_NOT_STARTED ? sandbox_fail_not_started(sandbox, python, outcome.value, error) : 0;
 }

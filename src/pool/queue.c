@@ -5,7 +5,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 
 enum {
     /* A start costs the host far more than a short run, so a caller first waits a little for a busy sandbox. */
@@ -25,47 +24,61 @@ static void leave_queue(sandpool_pool *pool, struct waiter *waiter)
 }
 
 /* A clean one, and of those the last used, so that the others age and the pool can shrink. */
-static struct slot *find_idle(sandpool_pool *pool, const struct group *group)
+static struct slot *find_idle(sandpool_pool *pool, const struct waiter *waiter)
 {
     struct slot *clean = NULL;
     struct slot *scrubbing = NULL;
+    struct slot *fresh = NULL;
     for (struct slot *slot = pool->slots; slot; slot = slot->next) {
-        if (slot->state != SLOT_IDLE || slot->group != group || (clean && slot->idle_since < clean->idle_since))
+        if (slot->state != SLOT_IDLE || !slot_may_serve(slot, waiter) ||
+            (clean && slot->idle_since < clean->idle_since))
             continue;
         enum sandbox_condition condition = slot_is_stale(slot) ? SANDBOX_UNFIT : sandbox_condition(slot->sandbox);
         if (condition == SANDBOX_UNFIT)
             slot_retire(pool, slot);
+        else if (!slot->claimed && pool->config->tenant_count > 0)
+            fresh = slot; /* the only kind that another tenant could use, so it is taken last */
         else if (condition == SANDBOX_FIT)
             clean = slot;
         else if (!scrubbing || slot->idle_since < scrubbing->idle_since)
             scrubbing = slot;
     }
-    return clean ? clean : scrubbing;
+    return clean ? clean : scrubbing ? scrubbing : fresh;
 }
 
-static int64_t total(struct census census)
-{
-    return census.starting + census.idle + census.busy + census.held + census.retiring;
-}
-
-static int64_t waiting_for(const sandpool_pool *pool, const struct group *group, const struct waiter *until)
+int64_t queue_length(const sandpool_pool *pool, const struct group *group)
 {
     int64_t count = 0;
-    for (const struct waiter *waiter = pool->queue; waiter != until; waiter = waiter->next)
+    for (const struct waiter *waiter = pool->queue; waiter; waiter = waiter->next)
         count += !group || waiter->group == group;
     return count;
 }
 
-/* At the host's cap, a profile with callers takes the place of another's idle sandbox. If that one has callers too,
- * only a profile with nothing does, or the two would do little but swap. */
-static bool make_room(sandpool_pool *pool, const struct group *group, bool has_nothing)
+static bool is_awaited(const sandpool_pool *pool, const struct slot *slot)
+{
+    const struct waiter *waiter = pool->queue;
+    while (waiter && !slot_may_serve(slot, waiter))
+        waiter = waiter->next;
+    return waiter;
+}
+
+static bool host_is_full(const sandpool_pool *pool)
 {
     struct census all = slots_count(pool, NULL);
-    if (total(all) < pool->config->server.max_sandboxes)
+    return census_serving(all) + all.retiring >= pool->config->server.max_sandboxes;
+}
+
+/* At a cap, a caller takes the place of an idle sandbox that it cannot use. If that one has callers too, only a caller
+ * with nothing does, or the two would do little but swap. */
+static bool make_room(sandpool_pool *pool, const struct waiter *waiter, bool has_nothing)
+{
+    bool group_is_full = census_serving(slots_count(pool, waiter->group)) >= waiter->group->profile->pool.max;
+    if (!group_is_full && !host_is_full(pool))
         return true;
-    for (struct slot *slot = pool->slots; slot && all.retiring == 0; slot = slot->next) {
-        if (slot->group != group && slot->state == SLOT_IDLE &&
-            (has_nothing || !waiting_for(pool, slot->group, NULL))) {
+    bool room_is_coming = !group_is_full && slots_count(pool, NULL).retiring > 0;
+    for (struct slot *slot = pool->slots; slot && !room_is_coming; slot = slot->next) {
+        if (slot->state == SLOT_IDLE && !slot_may_serve(slot, waiter) &&
+            (!group_is_full || slot->group == waiter->group) && (has_nothing || !is_awaited(pool, slot))) {
             slot_retire(pool, slot);
             break;
         }
@@ -73,23 +86,25 @@ static bool make_room(sandpool_pool *pool, const struct group *group, bool has_n
     return false;
 }
 
-static bool may_grow(const struct group *group, struct census census)
+static bool may_start_another(const struct group *group, struct census census)
 {
-    return !group->removed && total(census) - census.retiring < group->profile->pool.max &&
-           census.starting < (group->failures ? 1 : MOST_STARTING);
+    return !group->removed && census.starting < (group->failures ? 1 : MOST_STARTING);
 }
 
 static void grow_for(sandpool_pool *pool, const struct waiter *waiter)
 {
     struct group *group = waiter->group;
     struct census census = slots_count(pool, group);
+    int64_t own_busy = slots_count_of(pool, group, waiter->tenant).busy;
     bool saturated = census.busy >= pool->cores && clock_now() - group->last_freed < PATIENCE_MS * 1000;
     bool impatient =
-        census.busy == 0 || clock_now() - waiter->since >= (saturated ? LONG_PATIENCE_MS : PATIENCE_MS) * 1000;
-    if (!impatient || !may_grow(group, census) || (census.busy > 0 && clock_now() < group->retry_at))
+        own_busy == 0 || clock_now() - waiter->since >= (saturated ? LONG_PATIENCE_MS : PATIENCE_MS) * 1000;
+    if (!impatient || !may_start_another(group, census) || (own_busy > 0 && clock_now() < group->retry_at))
         return;
-    if (waiting_for(pool, group, waiter) >= census.starting &&
-        make_room(pool, group, census.busy + census.starting == 0))
+    int64_t ahead = 0;
+    for (const struct waiter *other = pool->queue; other != waiter && ahead < census.starting; other = other->next)
+        ahead += other->group == group && !other->at_its_share;
+    if (ahead == census.starting && make_room(pool, waiter, own_busy + census.starting == 0))
         slot_start(pool, group);
 }
 
@@ -97,11 +112,16 @@ static void serve_waiters(sandpool_pool *pool)
 {
     for (struct waiter *waiter = pool->queue, *next = NULL; waiter; waiter = next) {
         next = waiter->next;
-        if (!(waiter->granted = find_idle(pool, waiter->group))) {
+        if ((waiter->at_its_share = share_is_used_up(pool, waiter)))
+            continue;
+        struct slot *slot = waiter->granted = find_idle(pool, waiter);
+        if (!slot) {
             grow_for(pool, waiter);
             continue;
         }
-        waiter->granted->state = waiter->for_session ? SLOT_HELD : SLOT_BUSY;
+        slot->state = waiter->for_session ? SLOT_HELD : SLOT_BUSY;
+        slot->claimed = true;
+        slot->tenant = waiter->tenant;
         leave_queue(pool, waiter);
         if (waiter->wake_fd >= 0)
             eventfd_write(waiter->wake_fd, 1);
@@ -112,11 +132,12 @@ static void refill(sandpool_pool *pool, struct group *group)
 {
     for (int i = 0; i < MOST_STARTING; i++) {
         struct census census = slots_count(pool, group);
-        /* Sessions keep their sandboxes, so one more is kept ready beside them. */
-        bool wanted = census.current < group->profile->pool.min ||
-                      (group->profile->pool.min > 0 && census.starting + census.idle + census.busy == 0);
-        if (!wanted || !may_grow(group, census) || clock_now() < group->retry_at ||
-            total(slots_count(pool, NULL)) >= pool->config->server.max_sandboxes)
+        /* Sessions and tenants keep their sandboxes, so one more is kept ready beside them. */
+        int64_t spare = pool->config->tenant_count > 0 ? census.fresh : census.starting + census.idle + census.busy;
+        const struct pool_settings *settings = &group->profile->pool;
+        bool wanted = census.current < settings->min || (settings->min > 0 && spare == 0);
+        if (!wanted || !may_start_another(group, census) || census_serving(census) >= settings->max ||
+            clock_now() < group->retry_at || host_is_full(pool))
             return;
         slot_start(pool, group);
     }
@@ -141,25 +162,6 @@ void queue_refuse(sandpool_pool *pool, const struct group *group, const sandpool
         leave_queue(pool, waiter);
         eventfd_write(waiter->wake_fd, 1);
     }
-}
-
-static int admit(sandpool_pool *pool, const struct waiter *waiter, sandpool_error **error)
-{
-    const struct server_settings *settings = &pool->config->server;
-    int64_t sessions = slots_count(pool, NULL).held;
-    int64_t own_sessions = slots_count(pool, waiter->group).held;
-    for (const struct waiter *other = pool->queue; other; other = other->next) {
-        sessions += other->for_session;
-        own_sessions += other->for_session && other->group == waiter->group;
-    }
-    if (waiting_for(pool, NULL, NULL) >= settings->queue && slots_count(pool, waiter->group).idle == 0)
-        return fail(error, SANDPOOL_E_BUSY, "the queue is full; try again shortly, or raise pool.max or server.queue");
-    if (waiter->for_session && (sessions >= MAX(settings->max_sandboxes - settings->reserve, 1) ||
-                                own_sessions >= MAX(waiter->group->profile->pool.max - settings->reserve, 1)))
-        return fail(error, SANDPOOL_E_BUSY,
-                    "sessions hold every sandbox but those reserved for one-shot runs; close one, "
-                    "or raise pool.max or server.max_sandboxes");
-    return 0;
 }
 
 static int wait_in_queue(sandpool_pool *pool, struct waiter *waiter, int cancel_fd, sandpool_error **error)
@@ -196,7 +198,7 @@ static int take_once(sandpool_pool *pool, const char *profile, struct waiter *wa
     if (!waiter->group || waiter->group->removed)
         return fail(error, SANDPOOL_E_INVALID, "the config no longer has the profile '%s'", profile);
     if (!returning)
-        TRY(admit(pool, waiter, error));
+        TRY(share_admit(pool, waiter, error));
     struct waiter **link = &pool->queue;
     while (*link && (*link)->since <= waiter->since)
         link = &(*link)->next;
@@ -209,13 +211,14 @@ static int take_once(sandpool_pool *pool, const char *profile, struct waiter *wa
     return result;
 }
 
-int queue_take(sandpool_pool *pool, const char *profile, bool for_session, int cancel_fd, struct slot **slot,
-               sandpool_error **error)
+int queue_take(sandpool_pool *pool, const struct tenant *tenant, const char *profile, bool for_session, int cancel_fd,
+               struct slot **slot, sandpool_error **error)
 {
-    struct waiter waiter = {.for_session = for_session, .since = clock_now()};
+    struct waiter waiter = {.tenant = tenant, .for_session = for_session, .since = clock_now()};
     TRY(take_once(pool, profile, &waiter, false, cancel_fd, error));
     while (!sandbox_await_scrub(waiter.granted->sandbox))
         TRY(take_once(pool, profile, &waiter, true, cancel_fd, error));
+    metrics_observe(&pool->audit.metrics, METRIC_QUEUE_SECONDS, clock_now() - waiter.since, LABELS(profile));
     *slot = waiter.granted;
     return 0;
 }

@@ -11,6 +11,8 @@ enum { RETRY_MS = 5 * 60000, LONGEST_CATCH_UP_S = 86400 };
 struct candidate {
     const sandpool_config *config;
     const struct profile *profile;
+    const char *reason; /* for the audit log */
+    const struct tenant *caller;
     bool insisted; /* it is checked even if the profile is not in use */
     struct image image;
     struct sandbox *sandbox; /* NULL for a profile that is not in use */
@@ -87,10 +89,35 @@ static void adopt(sandpool_pool *pool, struct candidate *candidate)
         slot_retire(pool, pool->slots);
 }
 
+/* A log that cannot be written stops runs. It is no reason to keep old sandboxes as well. */
+static void record_rotation(sandpool_pool *pool, const struct candidate *candidate, const sandpool_error *failure)
+{
+    if (!candidate->sandbox && !failure)
+        return;
+    metrics_count(&pool->audit.metrics, METRIC_ROTATIONS, 1,
+                  LABELS(candidate->profile->name, failure ? "error" : "ok"));
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = record_begin(&record, "rotation");
+    if (!json)
+        return;
+    json_put_text(json, "tenant", candidate->caller ? candidate->caller->name : NULL);
+    json_put_text(json, "profile", candidate->profile->name);
+    json_put_text(json, "reason", candidate->reason);
+    json_put_text(json, "image", candidate->image.name.data);
+    json_put_text(json, "image_digest", candidate->image.id.data);
+    json_put_text(json, "status", failure ? "error" : "ok");
+    json_put_text(json, "error", failure ? sandpool_error_message(failure) : NULL);
+    audit_write(&pool->audit, pool_config(pool), NULL, &record, NULL);
+}
+
 static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pull, sandpool_error **error)
 {
     AUTO(candidate_free) struct candidate candidate = wanted;
-    TRY(prepare(pool, &candidate, pull, error));
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    prepare(pool, &candidate, pull, &cause);
+    record_rotation(pool, &candidate, cause);
+    if (cause)
+        return fail_with(error, &cause);
     if (candidate.sandbox)
         watch_report(&pool->watch, "rotated profile '%s' to %s", candidate.profile->name,
                      buffer_text(&candidate.image.id));
@@ -100,26 +127,30 @@ static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pul
     return 0;
 }
 
-static int rotate(sandpool_pool *pool, const char *profile, bool pull, bool insisted, sandpool_error **error)
+/* `wanted` lacks its config and profile. */
+static int rotate(sandpool_pool *pool, const char *profile, bool pull, struct candidate wanted, sandpool_error **error)
 {
     HOLD(&pool->rotating);
-    const sandpool_config *config = pool_config(pool);
+    const sandpool_config *config = wanted.config = pool_config(pool);
     const struct profile *only = NULL;
     if (profile)
         TRY(config_need_profile(config, profile, &only, error));
     if (pull && config->engine.pull == PULL_NEVER)
         return fail(error, SANDPOOL_E_INVALID, "engine.pull is 'never'; rotate without pulling, or change that");
     AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
-    for (size_t i = 0; i < config->profile_count; i++)
-        if (!only || only == &config->profiles[i])
-            rotate_profile(pool, (struct candidate){config, &config->profiles[i], .insisted = insisted}, pull,
-                           first ? NULL : &first);
+    for (size_t i = 0; i < config->profile_count; i++) {
+        wanted.profile = &config->profiles[i];
+        if (!only || only == wanted.profile)
+            rotate_profile(pool, wanted, pull, first ? NULL : &first);
+    }
     return first ? fail_with(error, &first) : 0;
 }
 
-int pool_rotate(sandpool_pool *pool, const char *profile, bool pull, sandpool_error **error)
+int pool_rotate(sandpool_pool *pool, const struct tenant *caller, const char *profile, bool pull,
+                sandpool_error **error)
 {
-    return rotate(pool, profile, pull, profile != NULL, error);
+    return rotate(pool, profile, pull, (struct candidate){.reason = "request", .caller = caller, .insisted = profile},
+                  error);
 }
 
 static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct candidate *candidates)
@@ -149,9 +180,13 @@ int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **e
         return fail_memory(error);
     int result = 0;
     for (size_t i = 0; i < config->profile_count && result == 0; i++) {
-        candidates[i] = (struct candidate){.config = config, .profile = &config->profiles[i]};
+        candidates[i] = (struct candidate){.config = config, .profile = &config->profiles[i], .reason = "reload"};
         result = prepare(pool, &candidates[i], false, error);
     }
+    if (result == 0)
+        result = audit_announce(&pool->audit, config, "reloaded", error);
+    for (size_t i = 0; i < config->profile_count && result == 0; i++)
+        record_rotation(pool, &candidates[i], NULL);
     if (result == 0) {
         buffer_append(&pool->owned_configs, &(void *){TAKE(owned)}, sizeof(void *));
         adopt_config(pool, config, candidates);
@@ -168,7 +203,8 @@ static void rotate_in_background(sandpool_pool *pool, void *argument)
     pthread_mutex_lock(&pool->lock);
     const char *name = group->profile->name;
     pthread_mutex_unlock(&pool->lock);
-    if (rotate(pool, name, false, false, &cause) < 0 && !is_cancelled(pool->watch.cancel_fd))
+    if (rotate(pool, name, false, (struct candidate){.reason = "schedule"}, &cause) < 0 &&
+        !is_cancelled(pool->watch.cancel_fd))
         watch_report(&pool->watch, "rotation failed, and will be tried again in 5 minutes: %s",
                      sandpool_error_message(cause));
     HOLD(&pool->lock);

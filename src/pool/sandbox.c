@@ -2,7 +2,6 @@
 #include "pool/sandbox.h"
 
 #include "pool/setup.h"
-#include "pool/walls.h"
 
 #include <string.h>
 
@@ -40,7 +39,9 @@ static int receive_report(struct conversation *conversation, struct observation 
     return conversation_fail_protocol(conversation, error);
 }
 
-static int set_up(struct sandbox *sandbox, const struct image *image, int cancel_fd, sandpool_error **error)
+/* With `unjudged`, the walls go there and are not checked. */
+static int set_up(struct sandbox *sandbox, const struct image *image, int cancel_fd, struct observation *unjudged,
+                  sandpool_error **error)
 {
     struct conversation *conversation = &sandbox->conversation;
     struct frame frame;
@@ -51,15 +52,16 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
         memcmp(frame.bytes, WIRE_MAGIC, frame.size) != 0)
         return conversation_fail_protocol(conversation, error);
 
-    AUTO(observation_free) struct observation seen = {0};
-    TRY(receive_report(conversation, &seen, &frame, error));
+    AUTO(observation_free) struct observation own = {0};
+    struct observation *seen = unjudged ? unjudged : &own;
+    TRY(receive_report(conversation, seen, &frame, error));
     uint64_t failure = frame_number(&frame);
     const char *step = frame_text(&frame);
     if (frame.type != FRAME_DONE || !frame_complete(&frame))
         return conversation_fail_protocol(conversation, error);
     /* A missing wall is the likelier cause of a failed step, and has the better remedy. */
-    if (failure == 0 || seen.mounts.size > 0)
-        TRY(walls_check(sandbox->profile, &seen, error));
+    if (failure == 0 ? !unjudged : seen->mounts.size > 0)
+        TRY(walls_check(sandbox->profile, seen, error));
     if (failure != 0)
         return fail(error, SANDPOOL_E_SANDBOX,
                     "the sandbox could not %.80s: %s; check the image and the limits of profile '%s'", step,
@@ -67,18 +69,31 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
     return 0;
 }
 
-int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
-                  struct sandbox **sandbox, sandpool_error **error)
+static int start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
+                 struct observation *unjudged, struct sandbox **sandbox, sandpool_error **error)
 {
     AUTO(sandbox_destroy_p) struct sandbox *made = calloc(1, sizeof *made);
     if (!made)
         return fail_memory(error);
     made->profile = profile;
     buffer_append_text(&made->image_name, buffer_text(&image->name));
+    buffer_append_text(&made->image_id, buffer_text(&image->id));
     TRY(backend->ops->start(backend, profile, image, cancel_fd, &made->conversation.link, error));
-    TRY(set_up(made, image, cancel_fd, error));
+    TRY(set_up(made, image, cancel_fd, unjudged, error));
     *sandbox = TAKE(made);
     return 0;
+}
+
+int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
+                  struct sandbox **sandbox, sandpool_error **error)
+{
+    return start(backend, profile, image, cancel_fd, NULL, sandbox, error);
+}
+
+int sandbox_start_for_probes(struct backend *backend, const struct profile *profile, const struct image *image,
+                             struct observation *seen, struct sandbox **sandbox, sandpool_error **error)
+{
+    return start(backend, profile, image, -1, seen, sandbox, error);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
@@ -87,5 +102,6 @@ void sandbox_destroy(struct sandbox *sandbox)
         return;
     conversation_end(&sandbox->conversation);
     buffer_free(&sandbox->image_name);
+    buffer_free(&sandbox->image_id);
     free(sandbox);
 }

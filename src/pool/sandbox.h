@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pool/conversation.h"
+#include "pool/walls.h"
 
 /* What a warden may take to answer, on top of any time that the request itself needs. */
 enum { SANDBOX_PATIENCE_MS = 20000 };
@@ -9,7 +10,7 @@ enum { SANDBOX_PATIENCE_MS = 20000 };
 struct sandbox {
     struct conversation conversation;
     const struct profile *profile;
-    struct buffer image_name;
+    struct buffer image_name, image_id;
     const struct language *python; /* what its fork servers were started for */
     enum wire_server best_server;
     bool files_are_coming;
@@ -20,6 +21,10 @@ struct sandbox {
 /* The profile must outlive the sandbox. */
 int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
                   struct sandbox **sandbox, sandpool_error **error);
+
+/* Leaves the walls to the caller to judge. Nothing but our own probes may run in such a sandbox. */
+int sandbox_start_for_probes(struct backend *backend, const struct profile *profile, const struct image *image,
+                             struct observation *seen, struct sandbox **sandbox, sandpool_error **error);
 
 /* Accepts NULL. */
 void sandbox_destroy(struct sandbox *sandbox);
@@ -57,11 +62,16 @@ struct outcome {
     enum ending ending;
     int value;              /* from 0 to 255 */
     bool killed_for_memory; /* any process, while the block ran */
+    int64_t cpu_us, peak_bytes;
 };
 
 /* A cancel is an outcome, not a failure. */
 int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
                     sandpool_error **error);
+
+/* Explains ENDING_NOT_STARTED. */
+int sandbox_fail_not_started(const struct sandbox *sandbox, const struct language *language, int failure,
+                             sandpool_error **error);
 
 /* Takes files one after another. Paths stay inside the workspace, and sizes within what was announced. */
 struct file_receiver {

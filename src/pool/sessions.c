@@ -13,18 +13,20 @@ struct turn {
     sandpool_request *request; /* NULL unless it is a run */
 };
 
-static int find(sandpool_pool *pool, const char *id, struct session **found, sandpool_error **error)
+static int find(sandpool_pool *pool, const struct tenant *tenant, bool of_anyone, const char *id,
+                struct session **found, sandpool_error **error)
 {
     /* An id is its holder's only key, so it is compared in constant time. */
     for (struct session *session = pool->sessions; session && strlen(id) == sizeof session->id.text - 1;
          session = session->next) {
-        if (!session->ending && sodium_memcmp(session->id.text, id, sizeof session->id.text) == 0) {
+        if (!session->ending && (of_anyone || tenant_equal(session->slot->tenant, tenant)) &&
+            sodium_memcmp(session->id.text, id, sizeof session->id.text) == 0) {
             *found = session;
             return 0;
         }
     }
     for (size_t i = 0; pool->endings && i < REMEMBERED_ENDINGS && pool->endings[i].reason; i++)
-        if (text_equal(pool->endings[i].id.text, id))
+        if ((of_anyone || tenant_equal(pool->endings[i].tenant, tenant)) && text_equal(pool->endings[i].id.text, id))
             return fail(error, SANDPOOL_E_GONE, "the session has ended: %s; open a new one", pool->endings[i].reason);
     return fail(error, SANDPOOL_E_NOT_FOUND,
                 "there is no session '%.64s'; sessions do not outlive the daemon, so open a new one", id);
@@ -52,7 +54,8 @@ static void end(sandpool_pool *pool, struct session *session, const char *reason
 {
     if (!session->ending) {
         session->ending = reason;
-        pool->endings[pool->endings_made++ % REMEMBERED_ENDINGS] = (struct ending_record){session->id, reason};
+        pool->endings[pool->endings_made++ % REMEMBERED_ENDINGS] =
+            (struct ending_record){session->id, session->slot->tenant, reason};
         cancel_run(session);
         pthread_cond_broadcast(&pool->changed);
     }
@@ -69,6 +72,8 @@ void sessions_expire(sandpool_pool *pool)
             slot->stale_since = clock_now();
         if (pool->closing)
             end(pool, session, "the pool closed");
+        else if (slot->tenant && !config_tenant(pool->config, slot->tenant))
+            end(pool, session, "its tenant was removed");
         else if (slot->stale_since && clock_now() - slot->stale_since >= profile->rotation.drain * 1000)
             end(pool, session, "its sandbox was rotated, and rotation.drain ran out");
         else if (!session->turns && clock_now() - session->last_used > profile->session.idle * 1000)
@@ -78,16 +83,18 @@ void sessions_expire(sandpool_pool *pool)
     }
 }
 
-int pool_open_session(sandpool_pool *pool, const char *profile, int cancel_fd, struct id *id, sandpool_error **error)
+int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, const char *profile, int cancel_fd,
+                      struct id *id, sandpool_error **error)
 {
     const struct profile *found = NULL;
     if (!pool->warm)
         return fail(error, SANDPOOL_E_INVALID, "sessions need a warm pool; call sandpool_pool_warm first");
-    TRY(config_need_profile(pool_config(pool), profile, &found, error));
+    TRY(pool_count_request(pool, tenant, error));
+    TRY(pool_need_profile(pool_config(pool), tenant, profile, &found, error));
     AUTO(free_p) struct session *session = calloc(1, sizeof *session);
     if (!session)
         return fail_memory(error);
-    TRY(queue_take(pool, found->name, true, cancel_fd, &session->slot, error));
+    TRY(queue_take(pool, tenant, found->name, true, cancel_fd, &session->slot, error));
     *id = session->id = id_random();
     session->last_used = clock_now();
     HOLD(&pool->lock);
@@ -100,18 +107,23 @@ int sandpool_session_open(sandpool_pool *pool, const char *profile, char id[SAND
                           sandpool_error **error)
 {
     struct id made;
-    TRY(pool_open_session(pool, profile, -1, &made, error));
+    TRY(pool_open_session(pool, NULL, profile, -1, &made, error));
     memcpy(id, made.text, sizeof made.text);
+    return 0;
+}
+
+int pool_close_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, sandpool_error **error)
+{
+    HOLD(&pool->lock);
+    struct session *session = NULL;
+    TRY(find(pool, tenant, !tenant, id, &session, error));
+    end(pool, session, "it was closed");
     return 0;
 }
 
 int sandpool_session_close(sandpool_pool *pool, const char *id, sandpool_error **error)
 {
-    HOLD(&pool->lock);
-    struct session *session = NULL;
-    TRY(find(pool, id, &session, error));
-    end(pool, session, "it was closed");
-    return 0;
+    return pool_close_session(pool, NULL, id, error);
 }
 
 static void drop_turn(sandpool_pool *pool, struct session *session, struct turn *turn)
@@ -153,12 +165,12 @@ static int wait_for_turn(sandpool_pool *pool, struct session *session, const str
     return turn->request ? check_budget(session, error) : 0;
 }
 
-int pool_lease_session(sandpool_pool *pool, const char *id, const sandpool_request *request, int cancel_fd,
-                       struct lease *lease, sandpool_error **error)
+int pool_lease_session(sandpool_pool *pool, const struct tenant *tenant, const char *id,
+                       const sandpool_request *request, int cancel_fd, struct lease *lease, sandpool_error **error)
 {
     HOLD(&pool->lock);
     struct session *session = NULL;
-    TRY(find(pool, id, &session, error));
+    TRY(find(pool, tenant, false, id, &session, error));
     struct turn **link = &session->turns;
     for (int ahead = 0; *link; link = &(*link)->next)
         if (++ahead > MOST_WAITING)
@@ -181,6 +193,16 @@ int pool_lease_session(sandpool_pool *pool, const char *id, const sandpool_reque
     return 0;
 }
 
+int64_t lease_count_repeats(struct lease *lease, uint64_t fingerprint)
+{
+    struct session *session = lease->session;
+    session->recent_code[session->codes_seen++ % MOST_REPEATS] = fingerprint;
+    int64_t count = 0;
+    for (size_t i = 0; i < MOST_REPEATS && i < session->codes_seen; i++)
+        count += session->recent_code[i] == fingerprint;
+    return count;
+}
+
 void session_release(struct lease *lease)
 {
     struct session *session = lease->session;
@@ -195,21 +217,22 @@ void session_release(struct lease *lease)
     drop_turn(lease->pool, session, session->turns);
 }
 
-static int cancel_by_id(sandpool_pool *pool, const char *id, sandpool_error **error)
+static int cancel_by_id(sandpool_pool *pool, const struct tenant *tenant, const char *id, sandpool_error **error)
 {
     HOLD(&pool->lock);
     struct session *session = NULL;
-    TRY(find(pool, id, &session, error));
+    TRY(find(pool, tenant, false, id, &session, error));
     cancel_run(session);
     return 0;
 }
 
-int pool_interrupt_session(sandpool_pool *pool, const char *id, bool restart, sandpool_error **error)
+int pool_interrupt_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, bool restart,
+                           sandpool_error **error)
 {
-    TRY(cancel_by_id(pool, id, error));
+    TRY(cancel_by_id(pool, tenant, id, error));
     if (!restart)
         return 0;
     AUTO(lease_release) struct lease lease = {0};
-    TRY(pool_lease_session(pool, id, NULL, -1, &lease, error));
+    TRY(pool_lease_session(pool, tenant, id, NULL, -1, &lease, error));
     return sandbox_kill_processes(lease.sandbox, error);
 }

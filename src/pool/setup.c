@@ -5,13 +5,13 @@
 
 #include <inttypes.h>
 
-#define HOME SANDBOX_TMP "/home"
 #define SKELETON "/usr/share/sandpool/home"
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define PYTHON_PATH "PYTHONPATH="
 
 static const char *const fixed_variables[] = {
-    "HOME=" HOME, "USER=sandbox", "SHELL=/bin/sh", "PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1", "MPLBACKEND=Agg",
+    "HOME=" SANDBOX_HOME,        "USER=sandbox",   "SHELL=/bin/sh", "PYTHONUNBUFFERED=1",
+    "PYTHONDONTWRITEBYTECODE=1", "MPLBACKEND=Agg",
 };
 
 /* Libraries size their thread pools by the host's cores, which on a large host is past the pids limit. */
@@ -86,7 +86,7 @@ void setup_write(const struct profile *profile, const struct image *image, struc
 {
     size_t start = frame_begin(out, FRAME_SETUP);
     frame_add_text(out, profile->workspace);
-    frame_add_text(out, HOME);
+    frame_add_text(out, SANDBOX_HOME);
     frame_add_text(out, SKELETON);
     write_environment(profile, image, out);
 

@@ -72,19 +72,33 @@ bool slot_is_stale(const struct slot *slot)
     return slot->generation != slot->group->generation;
 }
 
+static void add_to_census(struct census *census, const struct slot *slot)
+{
+    bool is_current = slot->state != SLOT_RETIRING && !slot_is_stale(slot);
+    census->starting += slot->state == SLOT_STARTING;
+    census->idle += slot->state == SLOT_IDLE;
+    census->busy += slot->state == SLOT_BUSY;
+    census->held += slot->state == SLOT_HELD;
+    census->retiring += slot->state == SLOT_RETIRING;
+    census->current += is_current;
+    census->fresh += is_current && !slot->claimed;
+}
+
 struct census slots_count(const sandpool_pool *pool, const struct group *group)
 {
     struct census census = {0};
-    for (const struct slot *slot = pool->slots; slot; slot = slot->next) {
-        if (group && slot->group != group)
-            continue;
-        census.starting += slot->state == SLOT_STARTING;
-        census.idle += slot->state == SLOT_IDLE;
-        census.busy += slot->state == SLOT_BUSY;
-        census.held += slot->state == SLOT_HELD;
-        census.retiring += slot->state == SLOT_RETIRING;
-        census.current += slot->state != SLOT_RETIRING && !slot_is_stale(slot);
-    }
+    for (const struct slot *slot = pool->slots; slot; slot = slot->next)
+        if (!group || slot->group == group)
+            add_to_census(&census, slot);
+    return census;
+}
+
+struct census slots_count_of(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant)
+{
+    struct census census = {0};
+    for (const struct slot *slot = pool->slots; slot; slot = slot->next)
+        if ((!group || slot->group == group) && slot->claimed && tenant_equal(slot->tenant, tenant))
+            add_to_census(&census, slot);
     return census;
 }
 

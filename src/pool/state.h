@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/id.h"
+#include "base/lock.h"
 #include "pool/pool.h"
-
-#include <pthread.h>
 
 enum { REMEMBERED_ENDINGS = 4096 };
 
@@ -26,6 +25,8 @@ struct slot {
     uint64_t generation;
     int64_t sessions;
     int64_t born, idle_since, stale_since;
+    bool claimed; /* it has been handed out, and from then on serves only that tenant */
+    const struct tenant *tenant;
 };
 
 /* The sandboxes of one profile's name. Groups last as long as the pool. */
@@ -53,7 +54,9 @@ struct group {
 struct waiter {
     struct waiter *next;
     struct group *group;
+    const struct tenant *tenant;
     bool for_session;
+    bool at_its_share; /* its tenant may have no more sandboxes for now */
     int64_t since;
     int wake_fd;
     struct slot *granted;
@@ -67,10 +70,13 @@ struct session {
     const char *ending; /* why it is over; its last user then frees it */
     struct turn *turns; /* in order; the first has the sandbox */
     int64_t runs, spent, last_used;
+    uint64_t recent_code[MOST_REPEATS]; /* a ring, for whoever has the turn */
+    size_t codes_seen;
 };
 
 struct ending_record {
     struct id id;
+    const struct tenant *tenant;
     const char *reason;
 };
 
@@ -94,15 +100,9 @@ struct sandpool_pool {
     struct session *sessions;
     struct ending_record *endings; /* a ring */
     size_t endings_made;
+    struct buffer paces; /* see shares.c */
+    struct audit audit;  /* has its own locks, and is written without this one */
 };
-
-static inline void unlock_p(pthread_mutex_t **lock)
-{
-    pthread_mutex_unlock(*lock);
-}
-
-/* Holds a mutex for the rest of the scope. */
-#define HOLD(mutex) __attribute__((unused)) AUTO(unlock_p) pthread_mutex_t *held = (pthread_mutex_lock(mutex), (mutex))
 
 /* pool.c */
 int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error); /* without the lock */
@@ -111,6 +111,7 @@ void pool_wait(sandpool_pool *pool, int64_t milliseconds);
 /* slots.c */
 struct census {
     int64_t starting, idle, busy, held, retiring, current; /* current: of the present generation, and not retiring */
+    int64_t fresh;                                         /* of those, the ones that no tenant has had */
 };
 static inline int64_t census_serving(struct census census)
 {
@@ -118,6 +119,7 @@ static inline int64_t census_serving(struct census census)
 }
 
 struct census slots_count(const sandpool_pool *pool, const struct group *group); /* NULL for all */
+struct census slots_count_of(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant);
 struct group *group_named(const sandpool_pool *pool, const char *name);
 struct group *group_add(sandpool_pool *pool, const struct profile *profile);
 bool slot_is_stale(const struct slot *slot);
@@ -133,8 +135,15 @@ int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const
 /* queue.c */
 void queue_balance(sandpool_pool *pool); /* after any change: serves waiters, and starts what is missing */
 void queue_refuse(sandpool_pool *pool, const struct group *group, const sandpool_error *cause);
-int queue_take(sandpool_pool *pool, const char *profile, bool for_session, int cancel_fd, struct slot **slot,
-               sandpool_error **error); /* without the lock */
+int64_t queue_length(const sandpool_pool *pool, const struct group *group); /* NULL for all */
+int queue_take(sandpool_pool *pool, const struct tenant *tenant, const char *profile, bool for_session, int cancel_fd,
+               struct slot **slot, sandpool_error **error); /* without the lock */
+
+/* shares.c */
+
+bool slot_may_serve(const struct slot *slot, const struct waiter *waiter);
+bool share_is_used_up(const sandpool_pool *pool, const struct waiter *waiter);
+int share_admit(const sandpool_pool *pool, const struct waiter *waiter, sandpool_error **error);
 
 /* sessions.c */
 void sessions_expire(sandpool_pool *pool);

@@ -1,6 +1,9 @@
 /* What a warm pool says about itself. */
 #include "base/clock.h"
 #include "pool/state.h"
+#include <inttypes.h>
+
+static const char *const states[] = {"starting", "idle", "busy", "session", "retiring"};
 
 bool pool_is_ready(sandpool_pool *pool)
 {
@@ -30,13 +33,14 @@ static void put_group(struct json_writer *json, const struct group *group)
 
 static void put_slot(struct json_writer *json, const struct slot *slot)
 {
-    static const char *const states[] = {"starting", "idle", "busy", "session", "retiring"};
+
     static const char *const servers[WIRE_SERVERS] = {"none", "plain", "preloaded"};
     /* A worker owns the sandbox in the other two states. */
     const struct sandbox *sandbox = slot->state == SLOT_STARTING || slot->state == SLOT_RETIRING ? NULL : slot->sandbox;
     json_open(json, NULL, '{');
     json_put_text(json, "name", sandbox ? sandbox->conversation.link->name : NULL);
     json_put_text(json, "profile", slot->group->profile->name);
+    json_put_text(json, "tenant", slot->tenant ? slot->tenant->name : NULL);
     json_put_text(json, "state", states[slot->state]);
     json_put_text(json, "fork_server", sandbox ? servers[sandbox->best_server] : NULL);
     json_put_bool(json, "draining", slot_is_stale(slot));
@@ -50,11 +54,27 @@ static void put_session(struct json_writer *json, const struct session *session)
     json_open(json, NULL, '{');
     json_put_text(json, "id", session->id.text);
     json_put_text(json, "profile", session->slot->group->profile->name);
+    json_put_text(json, "tenant", session->slot->tenant ? session->slot->tenant->name : NULL);
     json_put_text(json, "sandbox", session->slot->sandbox->conversation.link->name);
     json_put_bool(json, "busy", session->turns != NULL);
     json_put_integer(json, "runs", session->runs);
     put_seconds_since(json, "idle_s", session->turns ? clock_now() : session->last_used);
     json_close(json, '}');
+}
+
+static void put_sessions(const sandpool_pool *pool, const struct tenant *tenant, struct json_writer *json)
+{
+    json_open(json, "sessions", '[');
+    for (const struct session *session = pool->sessions; session; session = session->next)
+        if (!session->ending && (!tenant || tenant_equal(session->slot->tenant, tenant)))
+            put_session(json, session);
+    json_close(json, ']');
+}
+
+void pool_list_sessions(sandpool_pool *pool, const struct tenant *tenant, struct json_writer *json)
+{
+    HOLD(&pool->lock);
+    put_sessions(pool, tenant, json);
 }
 
 void pool_describe(sandpool_pool *pool, struct json_writer *json)
@@ -70,16 +90,57 @@ void pool_describe(sandpool_pool *pool, struct json_writer *json)
     for (const struct slot *slot = pool->slots; slot; slot = slot->next)
         put_slot(json, slot);
     json_close(json, ']');
-    json_open(json, "sessions", '[');
-    for (const struct session *session = pool->sessions; session; session = session->next)
-        if (!session->ending)
-            put_session(json, session);
-    json_close(json, ']');
-    int64_t waiting = 0;
-    for (const struct waiter *waiter = pool->queue; waiter; waiter = waiter->next)
-        waiting++;
+    put_sessions(pool, NULL, json);
     json_open(json, "queue", '{');
-    json_put_integer(json, "waiting", waiting);
+    json_put_integer(json, "waiting", queue_length(pool, NULL));
     json_put_integer(json, "limit", pool->config->server.queue);
     json_close(json, '}');
+}
+
+static int64_t most_of(const sandpool_pool *pool, const struct group *group)
+{
+    (void)pool;
+    return group->profile->pool.max;
+}
+
+static int64_t age_of(const sandpool_pool *pool, const struct group *group)
+{
+    (void)pool;
+    return (clock_now() - group->generation_born) / 1000000;
+}
+
+static int64_t is_failing(const sandpool_pool *pool, const struct group *group)
+{
+    (void)pool;
+    return group->failures > 0;
+}
+
+void pool_write_gauges(sandpool_pool *pool, struct buffer *text)
+{
+    static const struct {
+        const char *name;
+        int64_t (*value)(const sandpool_pool *pool, const struct group *group);
+        const char *help;
+    } gauges[] = {
+        {"sandpool_queue_depth", queue_length, "Requests that wait for a sandbox."},
+        {"sandpool_pool_max", most_of, "The most sandboxes that the profile may have."},
+        {"sandpool_rotation_age_seconds", age_of, "Time since the profile's last rotation."},
+        {"sandpool_starts_failing", is_failing, "1 while the profile cannot start a sandbox."},
+    };
+    HOLD(&pool->lock);
+    for (size_t i = 0; i < COUNT(gauges); i++) {
+        metrics_write_heading(text, gauges[i].name, "gauge", gauges[i].help);
+        for (const struct group *group = pool->groups; group; group = group->next)
+            if (!group->removed)
+                buffer_printf(text, "%s{profile=\"%s\"} %" PRId64 "\n", gauges[i].name, group->profile->name,
+                              gauges[i].value(pool, group));
+    }
+    metrics_write_heading(text, "sandpool_sandboxes", "gauge", "Sandboxes, by what they are doing.");
+    for (const struct group *group = pool->groups; group; group = group->next) {
+        struct census census = slots_count(pool, group);
+        const int64_t counts[] = {census.starting, census.idle, census.busy, census.held, census.retiring};
+        for (size_t i = 0; i < COUNT(states); i++)
+            buffer_printf(text, "sandpool_sandboxes{profile=\"%s\",state=\"%s\"} %" PRId64 "\n", group->profile->name,
+                          states[i], counts[i]);
+    }
 }

@@ -8,7 +8,6 @@
 
 #define STATUS "/proc/self/status"
 #define UNLIMITED UINT64_MAX
-#define ENGINE_REMEDY "check the engine's settings, and any proxy or plugin that rewrites its requests"
 #define CGROUP_REMEDY \
     "enable that cgroup controller (a rootless engine needs cgroup v2, with the controller delegated by systemd), " \
     "or accept the risk with 'waive: [%s]' in the profile"
@@ -73,13 +72,18 @@ static const char *labelled(const struct observation *seen, const char *name, co
     return line ? line + strlen(label) : NULL;
 }
 
-static int check_process(const struct observation *seen, sandpool_error **error)
+static int check_identity(const struct observation *seen, sandpool_error **error)
 {
     for (int i = 0; i < 8; i++) {
         uint64_t id = number_in(labelled(seen, STATUS, i < 4 ? "\nUid:" : "\nGid:"), i % 4, 10);
         if (id == 0 || id == UNLIMITED)
             return fail_wall(error, "non-root user", "the code would have root's user or group; " ENGINE_REMEDY);
     }
+    return 0;
+}
+
+static int check_capabilities(const struct observation *seen, sandpool_error **error)
+{
     static const char *const sets[] = {"\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:", "\nCapAmb:"};
     for (size_t i = 0; i < COUNT(sets); i++) {
         uint64_t held = number_in(labelled(seen, STATUS, sets[i]), 0, 16);
@@ -88,9 +92,19 @@ static int check_process(const struct observation *seen, sandpool_error **error)
     }
     if (number_in(labelled(seen, STATUS, "\nNoNewPrivs:"), 0, 10) != 1)
         return fail_wall(error, "no-new-privileges", "a setuid program could gain rights; " ENGINE_REMEDY);
+    return 0;
+}
+
+static int check_warden(const struct observation *seen, sandpool_error **error)
+{
     if (number(seen, "filtered") != 1 || number(seen, "dumpable") != 0)
         return fail_wall(error, "seccomp",
                          "the code could reach the warden; use a kernel and a runtime that support seccomp filters");
+    return 0;
+}
+
+static int check_network(const struct observation *seen, sandpool_error **error)
+{
     const char *interfaces = fact(seen, "interfaces");
     if (!interfaces || *interfaces)
         return fail_wall(error, "network", "the sandbox has interfaces besides loopback (%s); " ENGINE_REMEDY,
@@ -145,26 +159,22 @@ static bool offers_storage(const struct seen_mount *mount)
     return !fully_known || (mount->flags & MOUNT_PERMITS_WRITE);
 }
 
-static bool is_writable_by_profile(const struct profile *profile, const char *path)
+static int check_writable(const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
     struct tmpfs tmpfs;
     for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
-        if (text_equal(tmpfs.path, path))
-            return true;
-    return false;
+        TRY(check_tmpfs(&tmpfs, mount_at(seen, tmpfs.path), error));
+    return 0;
 }
 
-static int check_mounts(const struct profile *profile, const struct observation *seen, sandpool_error **error)
+static int check_read_only(const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
     const struct seen_mount *root = mount_at(seen, "/");
     if (!root || !(root->flags & MOUNT_READ_ONLY))
         return fail_wall(error, "read-only root", "/ is writable; " ENGINE_REMEDY);
-    struct tmpfs tmpfs;
-    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
-        TRY(check_tmpfs(&tmpfs, mount_at(seen, tmpfs.path), error));
     for (size_t i = 0; i < BUFFER_COUNT(&seen->mounts, struct seen_mount); i++) {
         const struct seen_mount *mount = mount_at(seen, BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i].path);
-        if (offers_storage(mount) && !is_writable_by_profile(profile, mount->path))
+        if (offers_storage(mount) && !profile_writes_to(profile, mount->path))
             return fail_wall(error, "read-only mounts",
                              "%s (%s) is writable; mount a folder with no other mounts inside it, "
                              "and remove any that the engine adds to every container",
@@ -195,7 +205,8 @@ static bool cpu_is_capped(const struct profile *profile, const struct observatio
     return quota <= UINT32_MAX && period <= UINT32_MAX && quota * 1000 <= period * (uint64_t)profile->limits.millicpus;
 }
 
-static int check_cgroup(const struct profile *profile, const struct observation *seen, sandpool_error **error)
+static int check_cgroup(enum waiver limit, const struct profile *profile, const struct observation *seen,
+                        sandpool_error **error)
 {
     const struct limits *limits = &profile->limits;
     const struct {
@@ -209,17 +220,50 @@ static int check_cgroup(const struct profile *profile, const struct observation 
         [WAIVE_CPUS] = {"cpus", cpu_is_capped(profile, seen), show_cpus(limits->millicpus)},
         [WAIVE_PIDS] = {"pids", number(seen, "pids.max") <= (uint64_t)limits->pids, show_count(limits->pids)},
     };
-    for (enum waiver i = 0; i < COUNT(walls); i++)
-        if (!walls[i].holds && !profile_waives(profile, i))
-            return fail_wall(error, walls[i].name, "the engine did not apply the limit of %s; " CGROUP_REMEDY,
-                             walls[i].wanted.text, walls[i].name);
-    return 0;
+    if (walls[limit].holds || profile_waives(profile, limit))
+        return 0;
+    return fail_wall(error, walls[limit].name, "the engine did not apply the limit of %s; " CGROUP_REMEDY,
+                     walls[limit].wanted.text, walls[limit].name);
+}
+
+int observation_cgroup_version(const struct observation *seen)
+{
+    const struct seen_mount *mount = mount_at(seen, "/sys/fs/cgroup");
+    return !mount ? 0 : text_equal(mount->type, "cgroup2") ? 2 : 1;
+}
+
+int wall_check(enum wall wall, const struct profile *profile, const struct observation *seen, sandpool_error **error)
+{
+    switch (wall) {
+    case WALL_IDENTITY:
+        return check_identity(seen, error);
+    case WALL_CAPABILITIES:
+        return check_capabilities(seen, error);
+    case WALL_WARDEN:
+        return check_warden(seen, error);
+    case WALL_NETWORK:
+        return check_network(seen, error);
+    case WALL_ROOT:
+        return check_read_only(profile, seen, error);
+    case WALL_DISK:
+        return check_writable(profile, seen, error);
+    case WALL_MEMORY:
+        TRY(check_cgroup(WAIVE_MEMORY, profile, seen, error));
+        return check_cgroup(WAIVE_SWAP, profile, seen, error);
+    case WALL_CPU:
+        return check_cgroup(WAIVE_CPUS, profile, seen, error);
+    case WALL_PIDS:
+        return check_cgroup(WAIVE_PIDS, profile, seen, error);
+    case WALL_RLIMITS:
+    case WALLS:
+        break;
+    }
+    return check_rlimits(profile, seen, error);
 }
 
 int walls_check(const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
-    TRY(check_process(seen, error));
-    TRY(check_mounts(profile, seen, error));
-    TRY(check_cgroup(profile, seen, error));
-    return check_rlimits(profile, seen, error);
+    for (enum wall wall = 0; wall < WALLS; wall++)
+        TRY(wall_check(wall, profile, seen, error));
+    return 0;
 }

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "config/config.h"
 
+#define ENGINE_REMEDY "check the engine's settings, and any proxy or plugin that rewrites its requests"
+
 struct fact {
     const char *name;
     const char *value;
@@ -28,5 +30,25 @@ bool observation_add_fact(struct observation *seen, struct fact fact);
 bool observation_add_mount(struct observation *seen, struct seen_mount mount);
 void observation_free(struct observation *seen);
 
-/* Fails with SANDPOOL_E_WALL, naming the first missing wall and its remedy. What was not reported is missing. */
+/* 1 or 2, or 0 where the sandbox sees none. */
+int observation_cgroup_version(const struct observation *seen);
+
+enum wall {
+    WALL_IDENTITY,
+    WALL_CAPABILITIES,
+    WALL_WARDEN,
+    WALL_NETWORK,
+    WALL_ROOT,
+    WALL_DISK,
+    WALL_MEMORY,
+    WALL_CPU,
+    WALL_PIDS,
+    WALL_RLIMITS,
+    WALLS
+};
+
+/* Fails with SANDPOOL_E_WALL, naming what is missing and its remedy. What was not reported is missing. */
+int wall_check(enum wall wall, const struct profile *profile, const struct observation *seen, sandpool_error **error);
+
+/* The same for each in turn. */
 int walls_check(const struct profile *profile, const struct observation *seen, sandpool_error **error);

@@ -54,18 +54,6 @@ static void fail_unsaved(struct run *run, const struct step *step, sandpool_bloc
             : "After '# filename:', give a file's path inside the workspace, with no '..' and no link in it.";
 }
 
-static int fail_not_started(const struct run *run, const struct step *step, int failure, sandpool_error **error)
-{
-    const char *program = step->language->command.items[0];
-    if (failure == ENOENT)
-        return fail(error, SANDPOOL_E_INVALID,
-                    "the image %s has no '%s' to run %s blocks; use an image that has it, or set languages.%s.command",
-                    buffer_text(&run->sandbox->image_name), program, step->language->name, step->language->name);
-    return fail(error, SANDPOOL_E_INVALID,
-                "cannot start '%s' in the image %s: %s; check languages.%s.command and the profile's limits", program,
-                buffer_text(&run->sandbox->image_name), strerror(failure), step->language->name);
-}
-
 static void set_ending(sandpool_block *block, struct outcome outcome)
 {
     if (outcome.ending == ENDING_TIMED_OUT) {
@@ -122,7 +110,9 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     TRY(sandbox_execute(run->sandbox, &execution, outcome, error));
     if (outcome->ending == ENDING_CANCELLED)
         return fail_cancelled(error);
-    return outcome->ending == ENDING_NOT_STARTED ? fail_not_started(run, step, outcome->value, error) : 0;
+    return outcome->ending == ENDING_NOT_STARTED
+               ? sandbox_fail_not_started(run->sandbox, step->language, outcome->value, error)
+               : 0;
 }
 
 static int run_and_record(struct run *run, const struct step *step, size_t steps_left, sandpool_error **error)
@@ -132,6 +122,8 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
     struct outcome outcome = {0};
     run->capture = (struct capture){.limit = output_limit(run, steps_left)};
     int ran = run_step(run, step, &outcome, error);
+    result->cpu_us += outcome.cpu_us;
+    result->peak_bytes = MAX(result->peak_bytes, outcome.peak_bytes);
     if (ran < 0) {
         block->status = ran == SANDPOOL_E_CANCELLED ? SANDPOOL_CANCELLED : SANDPOOL_ERROR;
         block->exit_code = status_exit_code(block->status);

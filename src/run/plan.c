@@ -60,6 +60,7 @@ static int add_step(struct planning *planning, const struct language *language, 
             code = buffer_text(&source);
         }
     }
+    step.sha256 = digest_of(code, strlen(code));
     step.extension = extension_for(language, code);
     step.code = arena_text(&plan->arena, code);
     buffer_append(&plan->steps, &step, sizeof step);
@@ -118,27 +119,6 @@ static int add_blocks(struct planning *planning, const sandpool_request *request
         TRY(add_step(planning, language, block->code, error));
     }
     return 0;
-}
-
-static void reject_other_languages(const struct planning *planning)
-{
-    struct plan *plan = planning->plan;
-    sandpool_result *result = planning->result;
-    for (size_t i = BUFFER_COUNT(&plan->steps, struct step); i-- > 0;) {
-        const struct step *step = &BUFFER_ITEMS(&plan->steps, struct step)[i];
-        if (profile_allows(plan->profile, step->language))
-            continue;
-        AUTO(buffer_free) struct buffer names = {0};
-        result->hint = result_line(
-            result, "Block %zu is %s, which profile '%s' does not run; rewrite it in one of: %s.", step->block + 1,
-            step->language->name, plan->profile->name, allowed_languages(planning, &names));
-        sandpool_block *block = &BUFFER_ITEMS(&result->blocks, sandpool_block)[step->block];
-        block->status = SANDPOOL_REJECTED;
-        block->violation = (struct violation){"language", result->hint};
-        result_set_status(result, SANDPOOL_REJECTED);
-    }
-    if (result->status == SANDPOOL_REJECTED)
-        buffer_truncate(&plan->steps, 0);
 }
 
 static void explain_no_code(const struct planning *planning, bool from_markdown)
@@ -201,8 +181,7 @@ int plan_make(const sandpool_config *config, const sandpool_request *request, st
     result->hint = planning.not_run;
     if (plan->steps.size == 0)
         explain_no_code(&planning, request->has_markdown);
-    else
-        reject_other_languages(&planning);
+
     return 0;
 }
 

@@ -9,6 +9,7 @@ struct step {
     size_t block; /* its index in the result */
     const struct language *language;
     const char *code;
+    struct digest sha256;
     const char *extension;
     const char *filename; /* NULL for none; not checked */
 };
@@ -22,8 +23,8 @@ struct plan {
     struct buffer steps; /* of struct step */
 };
 
-/* The plan's profile must be set. Adds every block to the result, as skipped or not run. If nothing is to run, the plan
- * has no steps and the result says why. */
+/* The plan's profile must be set. Adds every block to the result, as skipped or not run. If there is nothing to run,
+ * the plan has no steps and the result says why. */
 int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
               sandpool_result *result, sandpool_error **error);
 

@@ -187,6 +187,11 @@ void sandpool_request_keep_files(sandpool_request *request)
     request->keep_files = true;
 }
 
+void sandpool_request_check_only(sandpool_request *request)
+{
+    request->check_only = true;
+}
+
 void sandpool_request_on_output(sandpool_request *request, sandpool_output_fn *callback, void *context)
 {
     request->output = callback;

@@ -37,6 +37,8 @@ struct sandpool_request {
     const char *agent;
     const char *output_folder;
     bool keep_files;
+    bool check_only;
+    const struct tenant *tenant; /* NULL for the owner */
     sandpool_output_fn *output;
     void *output_context;
     void (*started)(void *output_context); /* once nothing can keep it from giving a result */

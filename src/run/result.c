@@ -76,6 +76,8 @@ int sandpool_result_from_error(const sandpool_error *cause, sandpool_result **re
 {
     TRY(result_new(result, error));
     result_set_error(*result, cause);
+    if (*error_run(cause))
+        snprintf((*result)->id.text, sizeof(*result)->id.text, "%s", error_run(cause));
     return 0;
 }
 
@@ -86,6 +88,7 @@ void sandpool_result_free(sandpool_result *result)
     for (size_t i = 0; i < BUFFER_COUNT(&result->blocks, sandpool_block); i++) {
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].out.text);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].err.text);
+        buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].violations);
     }
     buffer_free(&result->blocks);
     buffer_free(&result->files);
@@ -178,6 +181,33 @@ bool sandpool_block_truncated(const sandpool_block *block)
     return block->truncated;
 }
 
+const sandpool_violation *sandpool_block_violation(const sandpool_block *block, size_t index)
+{
+    return index < BUFFER_COUNT(&block->violations, sandpool_violation)
+               ? &BUFFER_ITEMS(&block->violations, sandpool_violation)[index]
+               : NULL;
+}
+
+const char *sandpool_violation_rule(const sandpool_violation *violation)
+{
+    return violation->rule;
+}
+
+const char *sandpool_violation_message(const sandpool_violation *violation)
+{
+    return violation->message;
+}
+
+size_t sandpool_violation_line(const sandpool_violation *violation)
+{
+    return violation->line;
+}
+
+bool sandpool_violation_denies(const sandpool_violation *violation)
+{
+    return violation->denies;
+}
+
 const char *sandpool_file_path(const sandpool_file *file)
 {
     return file->path;
@@ -190,7 +220,7 @@ uint64_t sandpool_file_size(const sandpool_file *file)
 
 const char *sandpool_file_sha256(const sandpool_file *file)
 {
-    return file->sha256;
+    return file->sha256.text;
 }
 
 const void *sandpool_file_bytes(const sandpool_file *file)

@@ -7,16 +7,13 @@
 #include "base/id.h"
 #include "base/json.h"
 
+#include "base/digest.h"
+#include "policy/policy.h"
 #include <sandpool/result.h>
 
 struct block_stream {
     struct buffer text; /* what was kept */
     uint64_t bytes;     /* all that was written */
-};
-
-struct violation {
-    const char *rule; /* NULL for none */
-    const char *message;
 };
 
 struct sandpool_block {
@@ -25,13 +22,13 @@ struct sandpool_block {
     int exit_code;
     struct block_stream out, err;
     bool truncated;
-    struct violation violation;
+    struct buffer violations; /* of sandpool_violation, by line */
 };
 
 struct sandpool_file {
     const char *path;
     uint64_t size;
-    char sha256[2 * crypto_hash_sha256_BYTES + 1];
+    struct digest sha256;
     char *bytes;
 };
 
@@ -42,6 +39,7 @@ struct sandpool_result {
     sandpool_status status;
     int exit_code;
     int64_t duration_us;
+    int64_t cpu_us, peak_bytes; /* of the blocks, as the warden counted them */
     const char *hint;
     const char *error;
     struct buffer output;
@@ -62,10 +60,16 @@ int status_exit_code(sandpool_status status);
 /* Makes it a cancelled or an error result, as the cause says. */
 void result_set_error(sandpool_result *result, const sandpool_error *cause);
 
-/* For a file that did not come back, which must not hide how the code itself failed. */
+/* For a file that did not come back or a record that was not written, which must not hide how the code itself failed.
+ */
 void result_set_file_error(sandpool_result *result, const sandpool_error *cause);
 
 void result_put_json(const sandpool_result *result, struct json_writer *json);
+/* The items of a list of violations, for the block with this index. */
+void result_put_violations(const sandpool_block *block, size_t index, struct json_writer *json);
+
+/* Its path, size and hash, into an open object. */
+void result_put_file_members(const sandpool_file *file, struct json_writer *json);
 int result_from_json(json_object *object, sandpool_result **result, sandpool_error **error);
 
 /* One printable line in the result's arena. Never NULL. */

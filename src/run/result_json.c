@@ -2,18 +2,18 @@
 #include "base/json.h"
 #include "run/result.h"
 
-static void put_violations(struct json_writer *json, const sandpool_block *block, size_t index)
+void result_put_violations(const sandpool_block *block, size_t index, struct json_writer *json)
 {
-    json_open(json, "violations", '[');
-    if (block->violation.rule) {
+    const sandpool_violation *violation = NULL;
+    for (size_t i = 0; (violation = sandpool_block_violation(block, i)); i++) {
         json_open(json, NULL, '{');
-        json_put_text(json, "rule", block->violation.rule);
+        json_put_text(json, "rule", violation->rule);
+        json_put_text(json, "action", violation->denies ? "deny" : "warn");
         json_put_integer(json, "block", (int64_t)index + 1);
-        json_put_integer(json, "line", 1);
-        json_put_text(json, "message", block->violation.message);
+        json_put_integer(json, "line", (int64_t)violation->line);
+        json_put_text(json, "message", violation->message);
         json_close(json, '}');
     }
-    json_close(json, ']');
 }
 
 static void put_block(struct json_writer *json, const sandpool_block *block, size_t index)
@@ -30,16 +30,23 @@ static void put_block(struct json_writer *json, const sandpool_block *block, siz
     json_put_integer(json, "stdout_bytes", (int64_t)block->out.bytes);
     json_put_integer(json, "stderr_bytes", (int64_t)block->err.bytes);
     json_put_bool(json, "truncated", block->truncated);
-    put_violations(json, block, index);
+    json_open(json, "violations", '[');
+    result_put_violations(block, index, json);
+    json_close(json, ']');
     json_close(json, '}');
+}
+
+void result_put_file_members(const sandpool_file *file, struct json_writer *json)
+{
+    json_put_text(json, "path", file->path);
+    json_put_integer(json, "size", (int64_t)file->size);
+    json_put_text(json, "sha256", file->sha256.text);
 }
 
 static void put_file(struct json_writer *json, const sandpool_file *file, bool with_contents)
 {
     json_open(json, NULL, '{');
-    json_put_text(json, "path", file->path);
-    json_put_integer(json, "size", (int64_t)file->size);
-    json_put_text(json, "sha256", file->sha256);
+    result_put_file_members(file, json);
     if (file->bytes)
         json_put_base64(json, "base64", file->bytes, file->size);
     else if (with_contents)

@@ -3,12 +3,6 @@
 #include "base/text.h"
 #include "run/result.h"
 
-static int64_t integer(json_object *object, const char *key, int64_t otherwise)
-{
-    json_object *member = json_member(object, key, json_type_int);
-    return member ? json_object_get_int64(member) : otherwise;
-}
-
 static const char *line(sandpool_result *result, json_object *object, const char *key)
 {
     return *json_member_text(object, key) ? result_line(result, "%s", json_member_text(object, key)) : NULL;
@@ -33,16 +27,23 @@ static bool add_block(sandpool_result *result, json_object *object)
 {
     if (!buffer_reserve(&result->blocks, sizeof(sandpool_block)))
         return false;
-    json_object *violations = json_member(object, "violations", json_type_array);
-    json_object *violation = violations ? json_object_array_get_idx(violations, 0) : NULL;
     sandpool_block block = {
         .language = result_line(result, "%s", json_member_text(object, "language")),
-        .exit_code = (int)integer(object, "exit_code", -1),
-        .out.bytes = (uint64_t)integer(object, "stdout_bytes", 0),
-        .err.bytes = (uint64_t)integer(object, "stderr_bytes", 0),
+        .exit_code = (int)json_member_integer(object, "exit_code", -1),
+        .out.bytes = (uint64_t)json_member_integer(object, "stdout_bytes", 0),
+        .err.bytes = (uint64_t)json_member_integer(object, "stderr_bytes", 0),
         .truncated = json_object_get_boolean(json_member(object, "truncated", json_type_boolean)),
-        .violation = {line(result, violation, "rule"), line(result, violation, "message")},
+
     };
+    json_object *violations = json_member(object, "violations", json_type_array);
+    for (size_t i = 0; violations && i < json_object_array_length(violations); i++) {
+        json_object *each = json_object_array_get_idx(violations, i);
+        const sandpool_violation violation = {result_line(result, "%s", json_member_text(each, "rule")),
+                                              result_line(result, "%s", json_member_text(each, "message")),
+                                              (size_t)json_member_integer(each, "line", 1),
+                                              !text_equal(json_member_text(each, "action"), "warn")};
+        buffer_append(&block.violations, &violation, sizeof violation);
+    }
     bool read = read_status(object, &block.status) && append_text(&block.out.text, object, "stdout") &&
                 append_text(&block.err.text, object, "stderr");
     buffer_append(&result->blocks, &block, sizeof block);
@@ -52,8 +53,8 @@ static bool add_block(sandpool_result *result, json_object *object)
 static bool add_file(sandpool_result *result, json_object *object)
 {
     sandpool_file file = {.path = arena_text(&result->arena, json_member_text(object, "path")),
-                          .size = (uint64_t)integer(object, "size", 0)};
-    snprintf(file.sha256, sizeof file.sha256, "%s", json_member_text(object, "sha256"));
+                          .size = (uint64_t)json_member_integer(object, "size", 0)};
+    snprintf(file.sha256.text, sizeof file.sha256.text, "%s", json_member_text(object, "sha256"));
     buffer_append(&result->files, &file, sizeof file);
     return file.path && !result->files.failed;
 }
@@ -71,9 +72,9 @@ int result_from_json(json_object *object, sandpool_result **result, sandpool_err
     AUTO(sandpool_result_free_p) sandpool_result *made = NULL;
     TRY(result_new(&made, error));
     snprintf(made->id.text, sizeof made->id.text, "%s", json_member_text(object, "id"));
-    made->exit_code = (int)integer(object, "exit_code", status_exit_code(SANDPOOL_ERROR));
+    made->exit_code = (int)json_member_integer(object, "exit_code", status_exit_code(SANDPOOL_ERROR));
     made->duration_us = (int64_t)(json_object_get_double(json_member(object, "duration_ms", json_type_double)) * 1000);
-    made->files_omitted = (uint64_t)integer(object, "files_omitted", 0);
+    made->files_omitted = (uint64_t)json_member_integer(object, "files_omitted", 0);
     made->hint = line(made, object, "hint");
     made->error = line(made, object, "error");
     made->agent = line(made, object, "agent");

@@ -47,9 +47,7 @@ static int end_file(void *context, sandpool_error **error)
 {
     struct intake *intake = context;
     saver_end(intake->saver);
-    uint8_t digest[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256_final(&intake->hash, digest);
-    sodium_bin2hex(intake->file.sha256, sizeof intake->file.sha256, digest, sizeof digest);
+    intake->file.sha256 = digest_finish(&intake->hash);
     buffer_append(&intake->result->files, &intake->file, sizeof intake->file);
     return intake->result->files.failed ? fail_memory(error) : 0;
 }

@@ -1,5 +1,17 @@
-/* Writing responses. */
+/* Reading headers, and writing responses. */
 #include "server/call.h"
+
+const char *call_header(const struct call *call, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
+    return value ? value : "";
+}
+
+int call_refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error)
+{
+    call->refusal = status;
+    return fail(error, SANDPOOL_E_INVALID, "%s", detail);
+}
 
 int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error)
 {
@@ -50,7 +62,7 @@ int answer_end(struct call *call, unsigned status, struct json_answer *document,
     return answer(call, status, "application/json", response_of(document), error);
 }
 
-static void answer_problem(struct call *call, unsigned status, const char *detail, const char *const header[2])
+static void answer_problem(struct call *call, unsigned status, const sandpool_error *cause, const char *const header[2])
 {
     AUTO(json_answer_free) struct json_answer document = {0};
     if (answer_begin(&document, NULL) < 0)
@@ -58,7 +70,9 @@ static void answer_problem(struct call *call, unsigned status, const char *detai
     json_open(&document.json, NULL, '{');
     json_put_text(&document.json, "title", MHD_get_reason_phrase_for(status));
     json_put_integer(&document.json, "status", status);
-    json_put_text(&document.json, "detail", detail);
+    json_put_text(&document.json, "detail", sandpool_error_message(cause));
+    if (*error_run(cause))
+        json_put_text(&document.json, "id", error_run(cause));
     json_close(&document.json, '}');
     struct MHD_Response *response = response_of(&document);
     if (response && header)
@@ -72,7 +86,8 @@ void answer_error(struct call *call, const sandpool_error *cause)
         [-SANDPOOL_E_SYSTEM] = 500,    [-SANDPOOL_E_INVALID] = 400, [-SANDPOOL_E_LIMIT] = 413,
         [-SANDPOOL_E_ENGINE] = 503,    [-SANDPOOL_E_WALL] = 503,    [-SANDPOOL_E_SANDBOX] = 503,
         [-SANDPOOL_E_CANCELLED] = 409, [-SANDPOOL_E_BUSY] = 429,    [-SANDPOOL_E_NOT_FOUND] = 404,
-        [-SANDPOOL_E_GONE] = 410,      [-SANDPOOL_E_BUDGET] = 403,
+        [-SANDPOOL_E_GONE] = 410,      [-SANDPOOL_E_BUDGET] = 403,  [-SANDPOOL_E_DENIED] = 403,
+        [-SANDPOOL_E_AUDIT] = 503,
     };
     sandpool_code code = sandpool_error_code(cause);
     unsigned status = code == SANDPOOL_E_SANDBOX && *call->session ? MHD_HTTP_GONE : statuses[-code];
@@ -82,5 +97,5 @@ void answer_error(struct call *call, const sandpool_error *cause)
         header[0] = status == MHD_HTTP_UNAUTHORIZED ? MHD_HTTP_HEADER_WWW_AUTHENTICATE : MHD_HTTP_HEADER_ALLOW;
         header[1] = status == MHD_HTTP_UNAUTHORIZED ? "Bearer" : call->allowed.data;
     }
-    answer_problem(call, status, sandpool_error_message(cause), header[1] ? header : NULL);
+    answer_problem(call, status, cause, header[1] ? header : NULL);
 }

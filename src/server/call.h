@@ -12,6 +12,7 @@ struct call {
     int socket;
     int stop_fd; /* readable once the daemon will wait no longer */
     bool draining;
+    const struct tenant *tenant; /* NULL for the owner */
     const struct route *route;
     char session[80];
     char *path; /* of a file in the workspace */
@@ -27,19 +28,27 @@ struct call {
 /* Answers the call, or fails; the server then answers with the error. */
 typedef int route_fn(struct call *call, sandpool_error **error);
 
+enum access { ACCESS_TENANT, ACCESS_PUBLIC, ACCESS_METRICS, ACCESS_ADMIN };
+
 struct route {
     const char *method;
     const char *pattern; /* with {id} for a session, and {path} at the end for a file */
     route_fn *serve;
     route_fn *begin_upload; /* for a body that is not JSON */
-    bool is_public;         /* needs no token */
-    bool starts_work;       /* refused while draining */
+    enum access access;
+    bool starts_work; /* refused while draining */
 };
 
 /* Sets the call's route, session and path. Otherwise lists in `allowed` the methods that the URL has, if any. */
 int route_find(struct call *call, const char *method, const char *url, sandpool_error **error);
 
-route_fn serve_run, serve_list_files, serve_download, serve_delete_file, begin_upload, serve_upload;
+route_fn serve_list_files, serve_download, serve_delete_file, begin_upload, serve_upload;
+
+/* The header's value, or "". */
+const char *call_header(const struct call *call, const char *name);
+
+/* Fails, and sets the status for that. */
+int call_refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error);
 
 /* Takes the response over; NULL stands for out of memory. */
 int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error);

@@ -15,7 +15,7 @@ static int lease_for_file(struct call *call, struct lease *lease, sandpool_error
     if (call->path && !path_stays_inside(call->path))
         return fail(error, SANDPOOL_E_INVALID,
                     "'%.200s' is not a name inside the workspace; use a relative path with no '..'", call->path);
-    return pool_lease_session(call->pool, call->session, NULL, -1, lease, error);
+    return pool_lease_session(call->pool, call->tenant, call->session, NULL, -1, lease, error);
 }
 
 static void put_entry(void *json, const char *path, uint64_t size)
@@ -52,16 +52,30 @@ int serve_delete_file(struct call *call, sandpool_error **error)
 
 int begin_upload(struct call *call, sandpool_error **error)
 {
-    const char *type = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_TYPE);
-    if (type && strcasestr(type, "multipart/form-data"))
+    if (strcasestr(call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE), "multipart/form-data"))
         return fail(error, SANDPOOL_E_INVALID, "send the file's bare bytes, as with 'curl -T', not a form");
     TRY(lease_for_file(call, &call->lease, error));
     upload_begin(call->lease.sandbox, call->path, false);
     return 0;
 }
 
+/* Before the file gets its name, and with no hash, which would slow the upload. */
+static int record_upload(const struct call *call, sandpool_error **error)
+{
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = record_begin(&record, "upload");
+    if (!json)
+        return fail_memory(error);
+    json_put_text(json, "tenant", call->tenant ? call->tenant->name : NULL);
+    json_put_text(json, "session", call->session);
+    json_put_text(json, "path", call->path);
+    json_put_integer(json, "size", (int64_t)call->received);
+    return audit_write(pool_audit(call->pool), pool_config(call->pool), call->tenant, &record, error);
+}
+
 int serve_upload(struct call *call, sandpool_error **error)
 {
+    TRY(record_upload(call, error));
     AUTO(lease_release) struct lease lease = call->lease;
     call->lease = (struct lease){0};
     TRY(upload_end(lease.sandbox, call->path, error));

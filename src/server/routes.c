@@ -4,6 +4,7 @@
 #include "server/events.h"
 #include "server/run_body.h"
 
+#include "run/trail.h"
 #include <sys/epoll.h>
 
 static const struct body_field no_fields[] = {{0}};
@@ -12,22 +13,23 @@ static const struct body_field no_fields[] = {{0}};
 static int new_request(const struct call *call, sandpool_request **request, sandpool_error **error)
 {
     TRY(sandpool_request_new(request, error));
+    (*request)->tenant = call->tenant;
     TRY(request_cancel_on(*request, call->stop_fd, EPOLLIN, error));
     return request_cancel_on(*request, call->socket, EPOLLRDHUP, error);
 }
 
-int serve_run(struct call *call, sandpool_error **error)
+static int run_or_check(struct call *call, bool check_only, sandpool_error **error)
 {
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
     TRY(new_request(call, &request, error));
     TRY(run_body_read(&call->body, request, error));
     body_free(&call->body);
+    request->check_only = check_only;
     if (*call->session)
         TRY(sandpool_request_set_session(request, call->session, error));
     else
         sandpool_request_keep_files(request);
-    const char *accept = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT);
-    if (accept && strcasestr(accept, "text/event-stream"))
+    if (strcasestr(call_header(call, MHD_HTTP_HEADER_ACCEPT), "text/event-stream"))
         return events_run(call, TAKE(request), error);
 
     AUTO(sandpool_result_free_p) sandpool_result *result = NULL;
@@ -36,6 +38,16 @@ int serve_run(struct call *call, sandpool_error **error)
     TRY(sandpool_run(call->pool, request, &result, error));
     result_put_json(result, &document.json);
     return answer_end(call, MHD_HTTP_OK, &document, error);
+}
+
+static int serve_run(struct call *call, sandpool_error **error)
+{
+    return run_or_check(call, false, error);
+}
+
+static int serve_check(struct call *call, sandpool_error **error)
+{
+    return run_or_check(call, true, error);
 }
 
 static int answer_one_text(struct call *call, unsigned status, const char *key, const char *text,
@@ -57,20 +69,36 @@ static int serve_open_session(struct call *call, sandpool_error **error)
     TRY(body_finish(&call->body, (const struct body_field[]){{"profile", json_type_string, false}, {0}}, error));
     TRY(body_name(call->body.value, "profile", &profile, error));
     TRY(new_request(call, &hang_up, error));
-    TRY(pool_open_session(call->pool, profile, hang_up->watch.cancel_fd, &id, error));
+    TRY(pool_open_session(call->pool, call->tenant, profile, hang_up->watch.cancel_fd, &id, error));
     return answer_one_text(call, MHD_HTTP_CREATED, "id", id.text, error);
+}
+
+/* An admin lists and closes sessions as the owner does. */
+static const struct tenant *overseer(const struct call *call)
+{
+    return call->tenant && call->tenant->admin ? NULL : call->tenant;
+}
+
+static int serve_list_sessions(struct call *call, sandpool_error **error)
+{
+    AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(answer_begin(&document, error));
+    json_open(&document.json, NULL, '{');
+    pool_list_sessions(call->pool, overseer(call), &document.json);
+    json_close(&document.json, '}');
+    return answer_end(call, MHD_HTTP_OK, &document, error);
 }
 
 static int serve_close_session(struct call *call, sandpool_error **error)
 {
-    TRY(sandpool_session_close(call->pool, call->session, error));
+    TRY(pool_close_session(call->pool, overseer(call), call->session, error));
     return answer_empty(call, error);
 }
 
 static int interrupt(struct call *call, bool restart, sandpool_error **error)
 {
     TRY(body_finish(&call->body, no_fields, error));
-    TRY(pool_interrupt_session(call->pool, call->session, restart, error));
+    TRY(pool_interrupt_session(call->pool, call->tenant, call->session, restart, error));
     return answer_empty(call, error);
 }
 
@@ -92,7 +120,7 @@ static int serve_rotate(struct call *call, sandpool_error **error)
         (const struct body_field[]){{"profile", json_type_string, false}, {"pull", json_type_boolean, false}, {0}},
         error));
     TRY(body_name(call->body.value, "profile", &profile, error));
-    TRY(pool_rotate(call->pool, profile,
+    TRY(pool_rotate(call->pool, call->tenant, profile,
                     json_object_get_boolean(json_member(call->body.value, "pull", json_type_boolean)), error));
     return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
 }
@@ -106,6 +134,15 @@ static int serve_status(struct call *call, sandpool_error **error)
     pool_describe(call->pool, &document.json);
     json_close(&document.json, '}');
     return answer_end(call, MHD_HTTP_OK, &document, error);
+}
+
+static int serve_metrics(struct call *call, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    trail_write_metrics(call->pool, &text);
+    return answer(call, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+                  text.failed ? NULL : MHD_create_response_from_buffer(text.size, text.data, MHD_RESPMEM_MUST_COPY),
+                  error);
 }
 
 static int serve_health(struct call *call, sandpool_error **error)
@@ -125,6 +162,8 @@ static int serve_readiness(struct call *call, sandpool_error **error)
 static const struct route routes[] = {
     {"POST", "/v1/run", serve_run, .starts_work = true},
     {"POST", SESSION "/run", serve_run, .starts_work = true},
+    {"POST", "/v1/check", serve_check, .starts_work = true},
+    {"GET", "/v1/sessions", .serve = serve_list_sessions},
     {"POST", "/v1/sessions", serve_open_session, .starts_work = true},
     {"DELETE", SESSION, .serve = serve_close_session},
     {"POST", SESSION "/cancel", .serve = serve_cancel},
@@ -133,10 +172,11 @@ static const struct route routes[] = {
     {"GET", SESSION "/files/{path}", .serve = serve_download},
     {"PUT", SESSION "/files/{path}", serve_upload, .begin_upload = begin_upload},
     {"DELETE", SESSION "/files/{path}", .serve = serve_delete_file},
-    {"POST", "/v1/rotate", serve_rotate, .starts_work = true},
-    {"GET", "/v1/status", .serve = serve_status},
-    {"GET", "/healthz", serve_health, .is_public = true},
-    {"GET", "/readyz", serve_readiness, .is_public = true, .starts_work = true},
+    {"POST", "/v1/rotate", serve_rotate, .access = ACCESS_ADMIN, .starts_work = true},
+    {"GET", "/v1/status", serve_status, .access = ACCESS_ADMIN},
+    {"GET", "/metrics", serve_metrics, .access = ACCESS_METRICS},
+    {"GET", "/healthz", serve_health, .access = ACCESS_PUBLIC},
+    {"GET", "/readyz", serve_readiness, .access = ACCESS_PUBLIC, .starts_work = true},
 };
 
 struct match {
@@ -167,7 +207,8 @@ int route_find(struct call *call, const char *method, const char *url, sandpool_
         struct match match = {.session = ""};
         if (!matches(routes[i].pattern, url, &match))
             continue;
-        if (!text_equal(routes[i].method, method) && !(routes[i].is_public && text_equal(method, "HEAD"))) {
+        if (!text_equal(routes[i].method, method) &&
+            !(routes[i].access == ACCESS_PUBLIC && text_equal(method, "HEAD"))) {
             buffer_append_listed(&call->allowed, routes[i].method);
             continue;
         }

@@ -5,18 +5,19 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "pool/transfers.h"
-#include "server/call.h"
+#include "server/gate.h"
 
+#include "base/lock.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <strings.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
 enum {
     MAX_CONNECTIONS = 512,
+    CROWDED = MAX_CONNECTIONS - 64,
     CONNECTION_MEMORY = 128 << 10, /* bounds the headers, and sets the size of a body's pieces */
     THREAD_STACK = 1 << 20,
     SILENCE_S = 60,     /* between requests, or from a client that does not read its answer */
@@ -32,13 +33,15 @@ struct client {
     int socket;
     _Atomic int64_t deadline; /* 0 while it is the client that waits */
     bool url_has_nul;
+    /* Under the server's lock. */
+    bool is_dismissed;
+    const struct tenant *tenant; /* while a request of one is being served */
 };
 
 struct server {
     struct MHD_Daemon *daemon;
     sandpool_pool *pool;
-    bool needs_token;
-    uint8_t token_hash[crypto_hash_sha256_BYTES];
+    struct gate gate;
     int stop_fd;
     atomic_bool draining;
     atomic_uint calls;
@@ -49,6 +52,22 @@ struct server {
 static struct client *client_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* So that connections which only sit there cannot shut others out, the oldest of them gives way to a new one. */
+static void make_room(struct server *server)
+{
+    struct client *oldest = NULL;
+    int count = 0;
+    for (struct client *client = server->clients; client; client = client->next) {
+        count += !client->is_dismissed;
+        if (!client->is_dismissed && client->deadline && !client->tenant)
+            oldest = client;
+    }
+    if (count >= CROWDED && oldest) {
+        oldest->is_dismissed = true;
+        shutdown(oldest->socket, SHUT_RDWR);
+    }
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **own,
@@ -64,6 +83,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         client->socket = fcntl(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
                                F_DUPFD_CLOEXEC, 0);
         client->deadline = clock_after_ms(REQUEST_MS);
+        make_room(server);
         client->next = server->clients;
         *own = server->clients = client;
     } else {
@@ -99,27 +119,25 @@ static void *on_request_line(void *context, const char *url, struct MHD_Connecti
     return NULL;
 }
 
-static const char *header(const struct call *call, const char *name)
-{
-    const char *value = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
-    return value ? value : "";
-}
-
 static uint64_t announced_size(const struct call *call)
 {
-    return strtoull(header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+    return strtoull(call_header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
 }
 
-static bool is_authorised(const struct server *server, const struct call *call)
+/* NULL gives the place back. */
+static int take_place(struct server *server, struct client *own, const struct tenant *tenant, sandpool_error **error)
 {
-    const char *value = header(call, MHD_HTTP_HEADER_AUTHORIZATION);
-    if (!server->needs_token || (call->route && call->route->is_public))
-        return true;
-    if (strncasecmp(value, "Bearer ", 7) != 0)
-        return false;
-    uint8_t hash[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256(hash, (const uint8_t *)value + 7, strlen(value + 7));
-    return sodium_memcmp(hash, server->token_hash, sizeof hash) == 0;
+    size_t share = tenant ? MAX(CROWDED / MAX(pool_config(server->pool)->tenant_count, 1), 1) : 0;
+    HOLD(&server->lock);
+    size_t taken = 0;
+    for (const struct client *client = server->clients; tenant && client; client = client->next)
+        taken += tenant_equal(client->tenant, tenant);
+    if (tenant && taken >= share)
+        return fail(error, SANDPOOL_E_BUSY,
+                    "tenant '%s' has %zu requests under way, which is its share; try again shortly", tenant->name,
+                    taken);
+    own->tenant = tenant;
+    return 0;
 }
 
 static int check_size(const struct call *call, uint64_t size, sandpool_error **error)
@@ -131,24 +149,15 @@ static int check_size(const struct call *call, uint64_t size, sandpool_error **e
     return 0;
 }
 
-static int refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error)
-{
-    call->refusal = status;
-    return fail(error, SANDPOOL_E_INVALID, "%s", detail);
-}
-
-static int begin_call(const struct server *server, struct call *call, const char *method, const char *url,
+static int begin_call(struct server *server, struct call *call, const char *method, const char *url,
                       sandpool_error **error)
 {
     TRY(route_find(call, method, url, error));
-    if (!is_authorised(server, call))
-        return refuse(
-            call, MHD_HTTP_UNAUTHORIZED,
-            "the token is missing or wrong; send the daemon's as 'Authorization: Bearer TOKEN', or set SANDPOOL_TOKEN",
-            error);
+    TRY(gate_admit(&server->gate, call, error));
+    TRY(take_place(server, client_of(call->connection), call->tenant, error));
     if (!call->route && call->allowed.size)
-        return refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
-                      error);
+        return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
+                           error);
     if (!call->route || client_of(call->connection)->url_has_nul)
         return fail(error, SANDPOOL_E_NOT_FOUND, "there is no such route");
     if (call->draining && call->route->starts_work)
@@ -222,22 +231,32 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     sandpool_error_free(call->failure);
     buffer_free(&call->allowed);
     free(call->path);
+    take_place(server, client_of(connection), NULL, NULL);
     client_of(connection)->deadline = clock_after_ms(SILENCE_S * 1000);
     server->calls--;
 }
 
-int server_start(sandpool_pool *pool, int listener, const char *token, struct server **server, sandpool_error **error)
+int server_start(sandpool_pool *pool, int listener, const struct server_secrets *secrets, struct server **server,
+                 sandpool_error **error)
 {
     AUTO(free_p) struct server *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
-    *made = (struct server){.pool = pool, .needs_token = *token, .lock = PTHREAD_MUTEX_INITIALIZER};
-    crypto_hash_sha256(made->token_hash, (const uint8_t *)token, strlen(token));
+    *made = (struct server){.pool = pool, .lock = PTHREAD_MUTEX_INITIALIZER};
+    gate_init(&made->gate, buffer_text(&secrets->token));
+    bool tls = secrets->certificate.size > 0;
+    const struct MHD_OptionItem tls_options[] = {
+        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, secrets->certificate.data},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, secrets->key.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, (void *)"NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+        {MHD_OPTION_END, 0, NULL},
+    };
     if ((made->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return fail_errno(error, "cannot start the HTTP server");
     // clang-format off
-    made->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
-        NULL, NULL, on_request, made,
+    made->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+        (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, made,
+        MHD_OPTION_ARRAY, tls_options,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
@@ -250,7 +269,10 @@ int server_start(sandpool_pool *pool, int listener, const char *token, struct se
     // clang-format on
     if (!made->daemon) {
         close_p(&made->stop_fd);
-        return fail_errno(error, "cannot start the HTTP server");
+        return tls ? fail(
+                         error, SANDPOOL_E_INVALID,
+                         "cannot start TLS; server.tls needs a PEM certificate and its own PEM key, with no passphrase")
+                   : fail_errno(error, "cannot start the HTTP server");
     }
     *server = TAKE(made);
     return 0;

@@ -5,8 +5,14 @@
 
 struct server;
 
-/* Takes the listening socket over. With an empty `token`, whoever can connect is trusted. */
-int server_start(sandpool_pool *pool, int listener, const char *token, struct server **server, sandpool_error **error);
+struct server_secrets {
+    struct buffer token;            /* the owner's; may be empty */
+    struct buffer certificate, key; /* PEM; empty for no TLS */
+};
+
+/* Takes the listening socket over. The secrets must outlive the server. */
+int server_start(sandpool_pool *pool, int listener, const struct server_secrets *secrets, struct server **server,
+                 sandpool_error **error);
 
 /* Call about once a second: it hangs up on clients that are too slow. */
 void server_tend(struct server *server);

@@ -27,6 +27,7 @@ struct block {
     char **command;
     enum wire_server server;
     bool takes_waiting_bash;
+    bool inspects;
 };
 
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
@@ -37,13 +38,18 @@ void block_forget_stdin(void)
     close_p(&next_stdin);
 }
 
-void block_receive_stdin(void)
+static int receive_stdin(void)
 {
     block_forget_stdin();
     next_stdin = memfd_create("stdin", MFD_CLOEXEC);
     int result = channel_receive_body(next_stdin < 0 ? -errno : next_stdin, NULL);
     lseek(next_stdin, 0, SEEK_SET);
-    channel_done(result, "store stdin");
+    return result;
+}
+
+void block_receive_stdin(void)
+{
+    channel_done(receive_stdin(), "store stdin");
 }
 
 /* Moves up to `most` bytes from a pipe to the outbox, and closes the pipe at its end. */
@@ -124,13 +130,15 @@ static pid_t start(const struct settings *settings, const struct block *block, i
     }
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
     TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
-    pid = servers_launch(block->server, streams.fds);
+    /* The session can write to its user site, and so could speak for the inspector. */
+    const char *variable = block->inspects ? "PYTHONNOUSERSITE=1" : NULL;
+    pid = servers_launch(block->server, streams.fds, block->inspects);
     if (pid == 0)
-        pid = launch(settings, block->command, &streams, -1, NULL);
+        pid = launch(settings, block->command, &streams, -1, variable);
     if (pid == -EAGAIN) {
         /* Earlier blocks left no room for another process, not even one that would end them. */
         servers_kill_others();
-        pid = launch(settings, block->command, &streams, -1, NULL);
+        pid = launch(settings, block->command, &streams, -1, variable);
     }
     return pid;
 }
@@ -156,7 +164,17 @@ static void report(struct outcome outcome, uint64_t oom_kills)
     frame_add_number(out, outcome.ending);
     frame_add_number(out, (uint64_t)outcome.value);
     frame_add_number(out, oom_kills);
+    struct usage usage = outcome.ending < ENDING_NOT_SAVED ? children_usage() : (struct usage){0};
+    frame_add_number(out, usage.cpu_us);
+    frame_add_number(out, usage.peak_kib);
     frame_end(out, start);
+}
+
+static void inspect(const struct settings *settings, const struct block *block)
+{
+    int received = receive_stdin();
+    report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0);
+    block_forget_stdin();
 }
 
 void block_run(const struct settings *settings, struct frame *request)
@@ -172,7 +190,11 @@ void block_run(const struct settings *settings, struct frame *request)
     size_t words = 0;
     while (command[words])
         words++;
-    command[words] = source.data;
+    command[words] = flags & RUN_INSPECT ? (char *)WIRE_INSPECTOR : source.data;
+    if (flags & RUN_INSPECT) {
+        inspect(settings, &(struct block){timeout_ms, command, (enum wire_server)server, .inspects = true});
+        return;
+    }
 
     const char *path = source.data + strlen(settings->workspace) + 1;
     /* For every block, since one of another language may have the same file. */

@@ -6,6 +6,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -21,6 +23,7 @@ static struct {
     pid_t pid;
     int status;
     bool ended;
+    struct usage usage;
 } followed;
 
 static int watch(int fd, uint32_t slot)
@@ -84,8 +87,13 @@ pid_t children_protected(size_t index)
 static bool reap_one(int options)
 {
     int status = 0;
-    pid_t pid = waitpid(-1, &status, options | __WALL);
-    children_unprotect(pid);
+    struct rusage used;
+    pid_t pid = wait4(-1, &status, options | __WALL, &used);
+    if (pid > 0 && !children_unprotect(pid)) {
+        followed.usage.cpu_us += (uint64_t)((used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
+                                            used.ru_utime.tv_usec + used.ru_stime.tv_usec);
+        followed.usage.peak_kib = MAX(followed.usage.peak_kib, (uint64_t)used.ru_maxrss);
+    }
     if (pid > 0 && pid == followed.pid && !followed.ended) {
         followed.status = status;
         followed.ended = true;
@@ -113,6 +121,12 @@ void children_follow(pid_t pid)
 {
     followed.pid = pid;
     followed.ended = false;
+    followed.usage = (struct usage){0};
+}
+
+struct usage children_usage(void)
+{
+    return followed.usage;
 }
 
 bool children_ended(int *status)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Gives 0 or -errno. */
@@ -14,6 +15,14 @@ void children_tend(void);
 /* Keeps this child's wait status, for children_ended, in place of the one followed before. */
 void children_follow(pid_t pid);
 bool children_ended(int *status);
+
+struct usage {
+    uint64_t cpu_us;
+    uint64_t peak_kib; /* of the largest process */
+};
+
+/* Of the processes that have ended since children_follow, but for protected ones. */
+struct usage children_usage(void);
 
 /* Takes over a pipe, and reads it until its last writer has gone, so that writers neither block nor die. */
 void children_discard(int pipe);

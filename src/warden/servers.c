@@ -23,7 +23,7 @@ struct server {
 static struct server servers[WIRE_SERVERS];
 static bool one_was_lost;
 
-static bool send_descriptors(int socket, const int *fds, size_t count)
+static bool send_descriptors(int socket, char message, const int *fds, size_t count)
 {
     union {
         struct cmsghdr header;
@@ -32,11 +32,11 @@ static bool send_descriptors(int socket, const int *fds, size_t count)
     extra.header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(&extra.header), fds, count * sizeof(int));
-    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){'.'}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &extra,
-                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+    struct msghdr letter = {.msg_iov = &(struct iovec){&message, 1},
+                            .msg_iovlen = 1,
+                            .msg_control = &extra,
+                            .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    return sendmsg(socket, &letter, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
 static void drop_spare(struct server *server)
@@ -61,7 +61,7 @@ static void order_spare(struct server *server)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     server->job = ends[0];
-    send_descriptors(server->control, &ends[1], 1); /* a failure shows when the answer is awaited */
+    send_descriptors(server->control, '.', &ends[1], 1); /* a failure shows when the answer is awaited */
     close(ends[1]);
 }
 
@@ -119,14 +119,16 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
     return 0;
 }
 
-static pid_t launch_from(struct server *server, const int streams[3])
+static pid_t launch_from(struct server *server, const int streams[3], bool inspects)
 {
     if (server->pid && server->job < 0)
         order_spare(server);
     await_spare(server);
     if (!server->spare)
         return 0;
-    pid_t pid = children_is_protected(server->spare) && send_descriptors(server->job, streams, 3) ? server->spare : 0;
+    pid_t pid = children_is_protected(server->spare) && send_descriptors(server->job, inspects ? 'i' : '.', streams, 3)
+                    ? server->spare
+                    : 0;
     if (pid)
         kill(pid, SIGCONT);
     drop_spare(server);
@@ -134,11 +136,11 @@ static pid_t launch_from(struct server *server, const int streams[3])
     return pid;
 }
 
-pid_t servers_launch(enum wire_server kind, const int streams[3])
+pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects)
 {
     pid_t pid = 0;
     for (; kind > WIRE_NO_SERVER && !pid; kind--)
-        pid = launch_from(&servers[kind], streams);
+        pid = launch_from(&servers[kind], streams, inspects);
     return pid;
 }
 

@@ -10,8 +10,9 @@
  * `preload` names modules, with spaces between. Gives 0 or -errno. */
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload);
 
-/* As launch, from that server or a plainer one. Gives 0 if none can. */
-pid_t servers_launch(enum wire_server kind, const int streams[3]);
+/* As launch, from that server or a plainer one. Gives 0 if none can.
+ * With `inspects`, the fork runs the inspector in place of a block, and never turns dumpable. */
+pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects);
 
 /* Whether no process is left but the servers, their waiting forks and this one. */
 bool servers_are_alone(pid_t besides);

@@ -23,6 +23,8 @@
 /* Where a sandbox sees the warden and the files that come with it. */
 #define WIRE_KIT_MOUNT "/.sandpool"
 #define WIRE_KIT WIRE_KIT_MOUNT "/current"
+#define WIRE_INSPECTOR WIRE_KIT "/python/sandpool_inspect.py"
+#define WIRE_PROBE WIRE_KIT "/probe"
 
 enum frame_type {
     FRAME_HELLO = 1, /* WIRE_MAGIC */
@@ -38,7 +40,7 @@ enum frame_type {
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
-    FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile */
+    FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile, CPU microseconds, peak KiB */
     FRAME_COLLECT,   /* most files, most bytes */
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
@@ -52,6 +54,7 @@ enum frame_type {
 enum run_flags {
     RUN_SOURCE_STAYS = 1 << 0,
     RUN_BASH_AHEAD = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
+    RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
 };
 
 /* A fork server that is missing is stood in for by the one before it. */

@@ -106,11 +106,13 @@ class Sandpool:
         self.binary = SANITIZED
         self.env = {"PATH": os.environ["PATH"], "DOCKER_HOST": f"unix://{engine.socket}"}
         self.env["SANDPOOL_CONFIG"] = str(folder / "sandpool.yaml")
+        self.env["SANDPOOL_STATE_DIR"] = str(folder / "state")
+        self.audit_log = folder / "state/audit.jsonl"
         self.configure()
 
-    def configure(self, engine=None, new_languages=None, **profile):
+    def configure(self, engine=None, new_languages=None, audit=None, **profile):
         """Never pulls unless told to. JSON is YAML too."""
-        config = {"engine": {"pull": "never"} | (engine or {}), "languages": new_languages}
+        config = {"engine": {"pull": "never"} | (engine or {}), "languages": new_languages, "audit": audit}
         config["profiles"] = {"default": profile}
         (self.folder / "sandpool.yaml").write_text(json.dumps(config))
 

@@ -139,6 +139,17 @@ static int sweep(struct backend *backend, sandpool_error **error)
     return container_sweep(&own->engine, own->instance, error);
 }
 
+static int describe(struct backend *backend, struct buffer *text, sandpool_error **error)
+{
+    const struct engine *engine = &((struct engine_backend *)backend)->engine;
+    AUTO(api_reply_free) struct api_reply reply = {0};
+    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error, "/version"));
+    TRY(api_check(engine, &reply, "tell its version", error));
+    buffer_printf(text, "%s %.40s at %s", engine_name(engine), json_member_text(reply.json, "Version"),
+                  engine->address);
+    return 0;
+}
+
 static void close_backend(struct backend *backend)
 {
     struct engine_backend *own = (struct engine_backend *)backend;
@@ -149,7 +160,7 @@ static void close_backend(struct backend *backend)
 
 DEFINE_RELEASE(struct backend, close_backend)
 
-static const struct backend_ops backend_ops = {find_image, start, sweep, close_backend};
+static const struct backend_ops backend_ops = {find_image, start, sweep, describe, close_backend};
 
 int engine_backend_open(const struct engine_settings *settings, const char *instance, int cancel_fd,
                         struct backend **backend, sandpool_error **error)

@@ -50,14 +50,10 @@ static void put_mount(struct json_writer *json, const char *type, const char *so
 
 static bool profile_mounts(const struct profile *profile, const char *path)
 {
-    struct tmpfs tmpfs;
-    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
-        if (text_equal(tmpfs.path, path))
-            return true;
     for (size_t i = 0; i < profile->mount_count; i++)
         if (text_equal(profile->mounts[i].path, path))
             return true;
-    return false;
+    return profile_writes_to(profile, path);
 }
 
 /* Where the engine would otherwise add something writable and unbounded. */

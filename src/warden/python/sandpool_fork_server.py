@@ -19,6 +19,8 @@ import ctypes  # noqa: E402
 import gc  # noqa: E402
 import io  # noqa: E402
 
+import sandpool_inspect  # noqa: E402
+
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _fork = ctypes.PyDLL(None).fork
 _fflush = ctypes.CDLL(None).fflush
@@ -107,11 +109,11 @@ def _shares_nothing() -> bool:
     return not shared and len(os.listdir("/proc/self/task")) == 1 and len(os.listdir("/proc/self/fd")) == CONTROL_FD + 2
 
 
-def _receive_descriptors(channel: _socket.socket, count: int) -> "list[int]":
-    _, extras, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(4 * count))
+def _receive_descriptors(channel: _socket.socket, count: int) -> "tuple[bytes, list[int]]":
+    message, extras, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(4 * count))
     if not extras:
         os._exit(0)
-    return memoryview(extras[0][2]).cast("i").tolist()
+    return message, memoryview(extras[0][2]).cast("i").tolist()
 
 
 def _fork_orphan() -> bool:
@@ -160,10 +162,13 @@ def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
     # A rehearsal, so that the pages which every block writes to are copied while nobody waits.
     exec("str([2**10, {}])", {})
     _teardown_would_show()
-    for target, fd in enumerate(_receive_descriptors(job, 3)):
+    message, streams = _receive_descriptors(job, 3)
+    for target, fd in enumerate(streams):
         os.dup2(fd, target)
         os.close(fd)
     job.close()
+    if message == b"i":
+        sandpool_inspect.report()
     _prctl(PR_SET_DUMPABLE, 1)
     if "logging" in _preloaded:
         logging = sys.modules["logging"].__dict__
@@ -193,7 +198,7 @@ def serve() -> None:
     gc.freeze()
     while True:
         control.send(b".")
-        job = _socket.socket(fileno=_receive_descriptors(control, 1)[0])
+        job = _socket.socket(fileno=_receive_descriptors(control, 1)[1][0])
         if _fork_orphan():
             control.close()
             _wait_for_block(job, roots)

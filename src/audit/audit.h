@@ -1,0 +1,31 @@
+/* Where records go, as the config says. All of this may be called from any thread. */
+#pragma once
+
+#include "audit/metrics.h"
+#include "audit/record.h"
+#include "config/config.h"
+
+#include <stdatomic.h>
+
+struct audit {
+    pthread_mutex_t file_lock, stdout_lock; /* so that threads queue, and only processes poll for the head file */
+    bool owns_stdout; /* only a daemon does: elsewhere the code's output goes there, and could pass for records */
+    bool has_used_stdout;
+    atomic_bool unsynced;
+    struct metrics metrics;
+};
+
+#define AUDIT_INITIALIZER \
+    { \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, .metrics = METRICS_INITIALIZER \
+    }
+
+/* To the tenant's log, or with NULL to the common one. Fails with SANDPOOL_E_AUDIT. */
+int audit_write(struct audit *audit, const sandpool_config *config, const struct tenant *tenant,
+                struct audit_record *record, sandpool_error **error);
+
+/* Writes a bare event to every log of the config, which shows at once whether each can be written. */
+int audit_announce(struct audit *audit, const sandpool_config *config, const char *event, sandpool_error **error);
+
+/* For `fsync: periodic`: call it about once a second, and at the end. */
+void audit_sync(struct audit *audit, const sandpool_config *config);

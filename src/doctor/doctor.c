@@ -1,0 +1,113 @@
+#include "doctor/doctor.h"
+
+#include "audit/audit.h"
+#include "base/id.h"
+#include "base/text.h"
+#include "config/places.h"
+
+#include <time.h>
+
+enum { DAY_S = 86400, OLD_IMAGE_DAYS = 30 };
+
+static void report(const struct doctor *doctor, struct finding finding)
+{
+    doctor->found(doctor->context, &finding);
+}
+
+void doctor_report_error(const struct doctor *doctor, const char *profile, const char *check,
+                         const sandpool_error *error)
+{
+    const char *message = sandpool_error_message(error);
+    const char *remedy = strstr(message, "; ");
+    const char *aside = strstr(message, ", so nothing ran");
+    AUTO(buffer_free) struct buffer detail = {0};
+    const char *end = remedy ? remedy : message + strlen(message);
+    if (aside && aside < end) {
+        buffer_append(&detail, message, (size_t)(aside - message));
+        message = aside + strlen(", so nothing ran");
+    }
+    buffer_append(&detail, message, (size_t)(end - message));
+    report(doctor, (struct finding){profile, check, GRADE_FAIL, buffer_text(&detail),
+                                    remedy ? remedy + 2 : "mend that, and run doctor again"});
+}
+
+static void check_image_age(const struct doctor *doctor, const struct profile *profile, const struct image *image)
+{
+    int64_t age = time(NULL) - image->created;
+    bool too_old = doctor->max_image_age_ms && age * 1000 > doctor->max_image_age_ms;
+    enum grade grade = too_old                                                     ? GRADE_FAIL
+                       : !doctor->max_image_age_ms && age > OLD_IMAGE_DAYS * DAY_S ? GRADE_WARN
+                                                                                   : GRADE_OK;
+    AUTO(buffer_free) struct buffer detail = {0};
+    if (image->created > 0)
+        buffer_printf(&detail, "%s was built %lld days ago", buffer_text(&image->name),
+                      (long long)(age > 0 ? age / DAY_S : 0));
+    else
+        buffer_printf(&detail, "%s does not say when it was built", buffer_text(&image->name));
+    report(doctor, (struct finding){profile->name, "image_age", grade, buffer_text(&detail),
+                                    grade == GRADE_OK
+                                        ? NULL
+                                        : "rebuild or pull it for its security fixes, and run 'sandpool rotate'"});
+}
+
+static int examine_profile(const struct doctor *doctor, struct backend *backend, const struct profile *profile)
+{
+    AUTO(image_free) struct image image = {0};
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    if (backend->ops->find_image(backend, profile, (enum pull_rule)doctor->config->engine.pull, &doctor->watch, &image,
+                                 &error) < 0) {
+        doctor_report_error(doctor, profile->name, "image", error);
+        return -1;
+    }
+    int cgroup_version = doctor_probe(doctor, backend, profile, &image);
+    check_image_age(doctor, profile, &image);
+    return cgroup_version;
+}
+
+static void examine_engine(const struct doctor *doctor)
+{
+    static const char *const versions[] = {"not visible in a sandbox", "version 1", "version 2"};
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    AUTO(buffer_free) struct buffer description = {0};
+    struct backend *backend = NULL;
+    int cgroup_version = -1;
+    if (backend_open(doctor->config, id_random().text, -1, &backend, &error) == 0) {
+        for (size_t i = 0; i < doctor->config->profile_count; i++) {
+            const struct profile *profile = &doctor->config->profiles[i];
+            int seen = !doctor->only || doctor->only == profile ? examine_profile(doctor, backend, profile) : -1;
+            cgroup_version = seen < 0 ? cgroup_version : seen;
+        }
+        backend->ops->describe(backend, &description, &error);
+        backend->ops->close(backend);
+    }
+    if (error)
+        doctor_report_error(doctor, NULL, "engine", error);
+    else
+        report(doctor, (struct finding){NULL, "engine", GRADE_OK, buffer_text(&description), NULL});
+    if (cgroup_version >= 0)
+        report(doctor, (struct finding){NULL, "cgroup", GRADE_OK, versions[cgroup_version], NULL});
+}
+
+static void examine_audit(const struct doctor *doctor)
+{
+    const sandpool_config *config = doctor->config;
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    AUTO(buffer_free) struct buffer path = {0};
+    struct audit audit = AUDIT_INITIALIZER;
+    if (!config->audit.enabled)
+        report(doctor, (struct finding){NULL, "audit", GRADE_WARN, "runs are not recorded",
+                                        "remove 'enabled: false' from audit"});
+    else if (config_audit_path(config, NULL, &path, &error) == 0 && path.size == 0 && config->audit.to_stdout)
+        report(doctor, (struct finding){NULL, "audit", GRADE_OK, "goes to the daemon's stdout", NULL});
+    else if (error || audit_announce(&audit, config, "doctor", &error) < 0)
+        doctor_report_error(doctor, NULL, "audit", error);
+    else
+        report(doctor, (struct finding){NULL, "audit", GRADE_OK, buffer_text(&path), NULL});
+    metrics_free(&audit.metrics);
+}
+
+void doctor_examine(const struct doctor *doctor)
+{
+    examine_engine(doctor);
+    examine_audit(doctor);
+}

@@ -1,0 +1,88 @@
+#include "policy/judging.h"
+
+#include "base/text.h"
+
+#include <strings.h>
+
+enum { MAX_CODE_DEPTH = 8, MOST_OF_A_RULE = 10 };
+
+void judging_add(struct judging *judging, const char *rule, enum rule_action action, size_t line, const char *message)
+{
+    AUTO(free_p) char *printable = action == ACTION_OFF ? NULL : text_line(message);
+    size_t earlier = 0;
+    for (size_t i = 0; printable && i < BUFFER_COUNT(judging->violations, sandpool_violation); i++) {
+        const sandpool_violation *other = &BUFFER_ITEMS(judging->violations, sandpool_violation)[i];
+        if (text_equal(other->rule, rule) &&
+            (++earlier == MOST_OF_A_RULE || (other->line == line && text_equal(other->message, printable))))
+            return;
+    }
+    if (action == ACTION_OFF)
+        return;
+    struct arena *arena = judging->check->arena;
+    sandpool_violation violation = {arena_text(arena, rule), printable ? arena_text(arena, printable) : NULL, line,
+                                    action == ACTION_DENY};
+    if (violation.rule && violation.message)
+        buffer_append(judging->violations, &violation, sizeof violation);
+    else
+        judging->out_of_memory = true;
+}
+
+void judging_report(struct judging *judging, enum rule rule, size_t line, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    judging_add(judging, rule_name(rule), (enum rule_action)judging->policy->actions[rule], line, message);
+}
+
+bool judging_enter(struct judging *judging, size_t line)
+{
+    if (judging->depth == MAX_CODE_DEPTH) {
+        judging_report(judging, RULE_UNCHECKED, line,
+                       "Code is nested in other code more than %d deep; write it out plainly.", MAX_CODE_DEPTH);
+        return false;
+    }
+    judging->depth++;
+    return true;
+}
+
+static void check_language(struct judging *judging, const struct language *language)
+{
+    const struct profile *profile = judging->check->profile;
+    if (languages_hold(&profile->languages, language))
+        return;
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < profile->languages.count; i++)
+        buffer_append_listed(&names, profile->languages.items[i]);
+    judging_report(judging, RULE_LANGUAGE, 1, "It is %s, which profile '%s' does not run; rewrite it in one of: %s.",
+                   language->name, profile->name, names.size ? names.data : "none");
+}
+
+static int by_line(const void *left, const void *right)
+{
+    const sandpool_violation *a = left;
+    const sandpool_violation *b = right;
+    return a->line == b->line ? strcmp(a->rule, b->rule) : a->line < b->line ? -1 : 1;
+}
+
+int policy_judge(struct policy_check *check, const struct language *language, const char *code,
+                 struct buffer *violations, sandpool_error **error)
+{
+    struct judging judging = {check, &check->profile->policy, violations, .error = error};
+    const struct place place = {1, true};
+    const char *program = language->command.items[0];
+    check_language(&judging, language);
+    judge_patterns(&judging, language, code);
+    bool may_run = profile_allows(check->profile, language);
+    if (may_run && (strcasecmp(language->name, "python") == 0 || is_python(program)))
+        TRY(judge_python(&judging, code, place, false));
+    else if (may_run && (is_shell(language->name) || is_shell(program)))
+        TRY(judge_shell(&judging, code, place));
+    if (judging.out_of_memory || violations->failed)
+        return fail_memory(error);
+    if (violations->size)
+        qsort(violations->data, BUFFER_COUNT(violations, sandpool_violation), sizeof(sandpool_violation), by_line);
+    return 0;
+}

@@ -1,0 +1,373 @@
+/* Lists, pipelines and redirections. Keywords are passed over, since only the commands between them matter. */
+#include "policy/shell_parser.h"
+
+#include "base/text.h"
+
+#define ASSIGNED_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_[]+" SHELL_UNKNOWN
+
+/* What the next words are. */
+enum position { COMMAND, FUNCTION_NAME, LOOP_NAME, LOOP_HEAD, CASE_HEAD, CASE_PATTERN, CONDITION };
+
+struct heredoc {
+    struct shell_input *input;
+    const char *delimiter;
+    bool strips_tabs, expands;
+};
+
+struct list {
+    enum position position;
+    struct shell_command command;              /* the one being read */
+    struct buffer words, assignments, outputs; /* of const char * */
+    size_t braces, function_braces;
+};
+
+static void read_list(struct parser *parser, bool in_parentheses, const struct shell_command *outer);
+
+static void list_free(struct list *list)
+{
+    buffer_free(&list->words);
+    buffer_free(&list->assignments);
+    buffer_free(&list->outputs);
+}
+
+bool parser_accept(struct parser *parser, const char *text)
+{
+    if (*parser->at != *text || !text_starts_with(parser->at, text))
+        return false;
+    while (*text++)
+        parser_take(parser);
+    return true;
+}
+
+void parser_fault(struct parser *parser)
+{
+    if (!parser->script->fault_line)
+        parser->script->fault_line = parser->line;
+    parser->at += strlen(parser->at);
+}
+
+void parser_give_up(struct parser *parser)
+{
+    parser->script->past_limits = true;
+    parser_fault(parser);
+}
+
+bool parser_enter(struct parser *parser)
+{
+    if (parser->depth >= SHELL_MAX_DEPTH) {
+        parser_give_up(parser);
+        return false;
+    }
+    parser->depth++;
+    return true;
+}
+
+static const char *keep(struct parser *parser, const struct buffer *text)
+{
+    bool fits = !text->failed && ++parser->script->words <= SHELL_MAX_WORDS;
+    const char *copy = fits ? arena_text(&parser->script->arena, buffer_text(text)) : NULL;
+    if (!copy)
+        parser_give_up(parser);
+    return copy ? copy : "";
+}
+
+static void add_text(struct buffer *texts, const char *text)
+{
+    buffer_append(texts, (const void *)&text, sizeof text);
+}
+
+static struct texts take_texts(struct parser *parser, struct buffer *texts)
+{
+    struct texts taken = {.count = BUFFER_COUNT(texts, const char *)};
+    if (taken.count)
+        taken.items = arena_extend(&parser->script->arena, texts->data, taken.count, 0, sizeof(char *));
+    if (texts->failed || (taken.count && !taken.items)) {
+        parser_give_up(parser);
+        taken.count = 0;
+    }
+    buffer_truncate(texts, 0);
+    return taken;
+}
+
+static size_t listed(const struct parser *parser)
+{
+    return BUFFER_COUNT(&parser->script->commands, struct shell_command);
+}
+
+static void end_command(struct parser *parser, struct list *list, bool piped, bool forks)
+{
+    struct shell_command *command = &list->command;
+    command->words = take_texts(parser, &list->words);
+    command->assignments = take_texts(parser, &list->assignments);
+    command->outputs = take_texts(parser, &list->outputs);
+    command->forks |= forks;
+    bool is_empty = command->words.count + command->assignments.count + command->outputs.count == 0;
+    if (!is_empty)
+        buffer_append(&parser->script->commands, command, sizeof *command);
+    /* A pipeline may go on after a line's end. */
+    piped |= is_empty && command->forks && !forks;
+    *command = (struct shell_command){.function = command->function,
+                                      .first_upstream = piped ? command->first_upstream : listed(parser),
+                                      .first_inner = listed(parser),
+                                      .forks = piped};
+    if (list->position == LOOP_HEAD || list->position == LOOP_NAME)
+        list->position = COMMAND;
+}
+
+static void read_heredoc(struct parser *parser, const struct heredoc *heredoc)
+{
+    AUTO(buffer_free) struct buffer body = {0};
+    AUTO(buffer_free) struct buffer expanded = {0};
+    size_t delimiter_length = strlen(heredoc->delimiter);
+    heredoc->input->line = parser->line;
+    for (bool ended = false; *parser->at && !ended;) {
+        parser->at += heredoc->strips_tabs ? strspn(parser->at, "\t") : 0;
+        size_t length = strcspn(parser->at, "\n");
+        ended = length == delimiter_length && strncmp(parser->at, heredoc->delimiter, length) == 0;
+        buffer_append(&body, parser->at, ended ? 0 : length + (parser->at[length] == '\n'));
+        parser->at += length;
+        parser_take(parser);
+    }
+    struct parser inner = {buffer_text(&body), heredoc->input->line, parser->depth, parser->script, {0}};
+    if (heredoc->expands)
+        parser_read_expanding(&inner, '\0', &expanded);
+    buffer_free(&inner.heredocs);
+    expanded.failed |= body.failed;
+    heredoc->input->text = keep(parser, heredoc->expands ? &expanded : &body);
+}
+
+static void read_heredocs(struct parser *parser)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&parser->heredocs, struct heredoc); i++)
+        read_heredoc(parser, &BUFFER_ITEMS(&parser->heredocs, struct heredoc)[i]);
+    parser->script->past_limits |= parser->heredocs.failed;
+    buffer_truncate(&parser->heredocs, 0);
+}
+
+/* A delimiter has its quotes removed, and nothing in it is expanded. */
+static bool read_delimiter(struct parser *parser, struct buffer *word)
+{
+    const char *start = parser->at;
+    parser_read_word(parser, word);
+    bool expanded = strpbrk(buffer_text(word), SHELL_UNKNOWN SHELL_HOME);
+    if (expanded)
+        parser_give_up(parser);
+    return word->size != (size_t)(parser->at - start);
+}
+
+static bool read_redirection(struct parser *parser, struct list *list)
+{
+    static const char *const operators[] = {"<<<", "<<-", "<<", "&>>", "&>", ">>", ">|", ">&", "<&", "<>", ">", "<"};
+    const char *start = parser->at + strspn(parser->at, "0123456789");
+    size_t kind = 0;
+    while (kind < COUNT(operators) && !text_starts_with(start, operators[kind]))
+        kind++;
+    if (kind == COUNT(operators) || (*start != '&' && start[1] == '('))
+        return false;
+    parser->at = start + strlen(operators[kind]);
+    parser->at += strspn(parser->at, " \t");
+    AUTO(buffer_free) struct buffer word = {0};
+    bool is_heredoc = kind == 1 || kind == 2;
+    bool quoted = (is_heredoc ? read_delimiter : parser_read_word)(parser, &word);
+    const char *target = keep(parser, &word);
+    struct shell_input *input = kind <= 2 ? arena_alloc(&parser->script->arena, sizeof *input) : NULL;
+    if (input) {
+        *input = (struct shell_input){is_heredoc ? "" : target, parser->line};
+        list->command.input = input;
+    } else if (kind <= 2) {
+        parser_give_up(parser);
+    } else if (strchr(operators[kind], '>')) {
+        add_text(&list->outputs, target);
+    }
+    if (input && is_heredoc)
+        buffer_append(&parser->heredocs, &(struct heredoc){input, target, kind == 1, !quoted}, sizeof(struct heredoc));
+    return true;
+}
+
+static void begin_function(struct list *list, const char *name)
+{
+    list->command.function = name;
+    list->function_braces = list->braces;
+    list->position = COMMAND;
+}
+
+static bool read_keyword(struct list *list, const char *word)
+{
+    static const struct {
+        const char *word;
+        enum position next;
+    } keywords[] = {
+        {"if", COMMAND},
+        {"then", COMMAND},
+        {"elif", COMMAND},
+        {"else", COMMAND},
+        {"fi", COMMAND},
+        {"while", COMMAND},
+        {"until", COMMAND},
+        {"do", COMMAND},
+        {"done", COMMAND},
+        {"esac", COMMAND},
+        {"!", COMMAND},
+        {"{", COMMAND},
+        {"}", COMMAND},
+        {"for", LOOP_NAME},
+        {"select", LOOP_NAME},
+        {"case", CASE_HEAD},
+        {"function", FUNCTION_NAME},
+    };
+    list->braces += text_equal(word, "{");
+    if (text_equal(word, "}") && list->braces > 0 && --list->braces == list->function_braces)
+        list->command.function = NULL;
+    for (size_t i = 0; i < COUNT(keywords); i++) {
+        if (text_equal(word, keywords[i].word)) {
+            list->position = keywords[i].next;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_command_word(struct list *list, const char *word, const char *bare)
+{
+    bool is_first = list->words.size == 0;
+    if (is_first && list->assignments.size == 0 && read_keyword(list, bare))
+        return;
+    size_t name_length = strspn(word, ASSIGNED_LETTERS);
+    bool assigns = is_first && name_length > 0 && word[name_length] == '=' && *word != *SHELL_UNKNOWN;
+    add_text(assigns ? &list->assignments : &list->words, word);
+    if (is_first && text_equal(bare, "[["))
+        list->position = CONDITION;
+}
+
+static void read_next_word(struct parser *parser, struct list *list)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    bool quoted = parser_read_word(parser, &text);
+    const char *word = keep(parser, &text);
+    const char *bare = quoted ? "" : word;
+    const char *const closers[] = {[LOOP_HEAD] = "", [CASE_HEAD] = "in", [CASE_PATTERN] = "esac", [CONDITION] = "]]"};
+    if (list->position == COMMAND) {
+        add_command_word(list, word, bare);
+    } else if (list->position == FUNCTION_NAME) {
+        begin_function(list, word);
+    } else if (list->position == LOOP_NAME && list->assignments.size == 0 && !text_equal(bare, "do")) {
+        add_text(&list->assignments, word);
+    } else if (list->position == LOOP_NAME) {
+        list->position = text_equal(bare, "do") ? COMMAND : LOOP_HEAD;
+        if (list->position == COMMAND)
+            end_command(parser, list, false, false);
+    } else if (*bare && text_equal(bare, closers[list->position])) {
+        list->position = list->position == CASE_HEAD ? CASE_PATTERN : COMMAND;
+    }
+}
+
+static void read_parenthesis(struct parser *parser, struct list *list)
+{
+    size_t blanks = strspn(parser->at, " \t");
+    if (parser->at[blanks] == ')') {
+        parser->at += blanks + 1;
+        if (list->words.size)
+            begin_function(list, *BUFFER_ITEMS(&list->words, const char *));
+        buffer_truncate(&list->words, 0);
+    } else if (*parser->at == '(' && (list->position == LOOP_NAME || parser_at_arithmetic(parser->at + 1))) {
+        /* It counts as a command, since a shell that lacks it takes it for two subshells. */
+        parser_skip_parentheses(parser);
+        parser->script->words++;
+        if (list->position == COMMAND)
+            add_text(&list->words, "((");
+    } else {
+        read_list(parser, true, &list->command);
+        list->command.first_inner = listed(parser);
+        if (list->braces == list->function_braces)
+            list->command.function = NULL;
+    }
+}
+
+static bool read_separator(struct parser *parser, struct list *list)
+{
+    bool in_data = list->position == CASE_HEAD || list->position == CASE_PATTERN || list->position == CONDITION;
+    if (parser_accept(parser, "\n")) {
+        if (!in_data)
+            end_command(parser, list, false, false);
+        read_heredocs(parser);
+    } else if (in_data && *parser->at != ';') {
+        if (!strchr("&|()<>", *parser->at) || (strchr("<>", *parser->at) && parser->at[1] == '('))
+            return false;
+        if (parser_take(parser) == ')' && list->position == CASE_PATTERN)
+            list->position = COMMAND;
+    } else if (parser_accept(parser, ";;&") || parser_accept(parser, ";;") || parser_accept(parser, ";&")) {
+        end_command(parser, list, false, false);
+        list->position = CASE_PATTERN;
+    } else if (parser_accept(parser, ";") || parser_accept(parser, "&&") || parser_accept(parser, "||")) {
+        list->command.forks &= list->words.size > 0;
+        end_command(parser, list, false, false);
+        list->position = COMMAND;
+    } else if (parser_accept(parser, "|&") || parser_accept(parser, "|")) {
+        end_command(parser, list, true, true);
+    } else if (!text_starts_with(parser->at, "&>") && parser_accept(parser, "&")) {
+        end_command(parser, list, false, true);
+    } else if (parser_accept(parser, "(")) {
+        read_parenthesis(parser, list);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* A subshell goes on from `outer`, which is NULL for a substitution or a whole script. */
+static void read_list(struct parser *parser, bool in_parentheses, const struct shell_command *outer)
+{
+    if (!parser_enter(parser))
+        return;
+    AUTO(list_free) struct list list = {.function_braces = SIZE_MAX};
+    list.command.first_inner = listed(parser);
+    list.command.first_upstream = outer ? outer->first_upstream : listed(parser);
+    list.command.function = outer ? outer->function : NULL;
+    while (*(parser->at += strspn(parser->at, " \t"))) {
+        if (list.words.size + list.assignments.size + list.outputs.size == 0)
+            list.command.line = parser->line;
+        if (parser->script->words > SHELL_MAX_WORDS)
+            parser_give_up(parser);
+        else if (*parser->at == '#')
+            parser->at += strcspn(parser->at, "\n");
+        else if (parser_accept(parser, "\\\n") || read_separator(parser, &list) || read_redirection(parser, &list))
+            continue;
+        else if (*parser->at == ')')
+            break;
+        else
+            read_next_word(parser, &list);
+    }
+    end_command(parser, &list, false, false);
+    if (parser_take(parser) != (in_parentheses ? ')' : '\0') || list.position != COMMAND)
+        parser_fault(parser);
+    parser->depth--;
+}
+
+void parser_read_substitution(struct parser *parser)
+{
+    /* The bodies of the outer line's here-documents do not start inside it. */
+    struct buffer outer = parser->heredocs;
+    parser->heredocs = (struct buffer){0};
+    read_list(parser, true, NULL);
+    buffer_free(&parser->heredocs);
+    parser->heredocs = outer;
+}
+
+void parser_read_script(const struct parser *outer, const char *code, size_t line)
+{
+    struct parser parser = {code, line, outer->depth, outer->script, {0}};
+    read_list(&parser, false, NULL);
+    buffer_free(&parser.heredocs);
+}
+
+void shell_split(const char *code, struct shell_script *script)
+{
+    parser_read_script(&(struct parser){.script = script}, code, 1);
+    script->past_limits |= script->commands.failed;
+}
+
+void shell_script_free(struct shell_script *script)
+{
+    arena_free(&script->arena);
+    buffer_free(&script->commands);
+}

@@ -1,0 +1,42 @@
+/* What the two halves of the shell splitter share: shell_words.c reads words, and shell.c commands. */
+#pragma once
+
+#include "policy/shell.h"
+
+struct parser {
+    const char *at;
+    size_t line;
+    int depth;
+    struct shell_script *script;
+    struct buffer heredocs; /* those whose bodies follow this line */
+};
+
+/* Takes one character, or gives NUL at the end. */
+static inline char parser_take(struct parser *parser)
+{
+    char taken = *parser->at;
+    parser->at += taken != '\0';
+    parser->line += taken == '\n';
+    return taken;
+}
+
+bool parser_accept(struct parser *parser, const char *text);
+/* Both end the parse. */
+void parser_fault(struct parser *parser);
+void parser_give_up(struct parser *parser);
+/* Counts one level of nesting, for the caller to take off again. False past the limit. */
+bool parser_enter(struct parser *parser);
+
+/* Commands up to and with the closing parenthesis. */
+void parser_read_substitution(struct parser *parser);
+/* The same for text that was cut out of the script. */
+void parser_read_script(const struct parser *outer, const char *code, size_t line);
+
+/* Gives whether any of it was quoted. */
+bool parser_read_word(struct parser *parser, struct buffer *word);
+/* Text in which only $, ` and \ are special, up to and with `closer`, which may be NUL. */
+void parser_read_expanding(struct parser *parser, char closer, struct buffer *word);
+/* From after an opening parenthesis up to and with its partner, as data. */
+void parser_skip_parentheses(struct parser *parser);
+/* Whether the text after "((" ends in "))", and so is arithmetic and not two subshells. */
+bool parser_at_arithmetic(const char *text);

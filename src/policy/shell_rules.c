@@ -1,0 +1,303 @@
+/* The rules for shell commands. */
+#include "policy/judging.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+/* Variables that change which program a name means, or add code to it. */
+#define STEERING " PATH BASH_ENV ENV LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT PS4 SHELLOPTS BASH_CMDS BASH_ALIASES "
+
+enum { MAX_FOLDER = 4096 };
+
+/* One command, with what those before it have shown. */
+struct scene {
+    struct judging *judging;
+    const struct shell_command *command;
+    struct place place;
+    size_t line;
+    const char *folder;                         /* of the last cd */
+    bool download_is_piped, download_is_inside; /* into it; in one of its substitutions */
+    bool downloads;
+};
+
+static int judge_command(struct scene *scene, struct texts words);
+
+static void cannot_judge(const struct scene *scene, const char *what)
+{
+    if (scene->judging->policy->allowed_commands.items)
+        judging_report(scene->judging, RULE_ALLOWED_COMMANDS, scene->line,
+                       "%s cannot be held against the list of allowed commands; write each command out plainly.", what);
+}
+
+static void check_allowed(const struct scene *scene, const char *program)
+{
+    const struct texts *allowed = &scene->judging->policy->allowed_commands;
+    if (!allowed->items)
+        return;
+    const char *name = path_leaf(program);
+    bool in_system = text_starts_with(program, "/bin/") ? name == program + 5
+                                                        : text_starts_with(program, "/usr/bin/") && name == program + 9;
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < allowed->count; i++) {
+        if (text_equal(allowed->items[i], program) || (in_system && text_equal(allowed->items[i], name)))
+            return;
+        buffer_append_listed(&names, allowed->items[i]);
+    }
+    if (strpbrk(program, SHELL_UNKNOWN SHELL_HOME))
+        cannot_judge(scene, "A command whose name is made at run time");
+    else
+        judging_report(scene->judging, RULE_ALLOWED_COMMANDS, scene->line,
+                       "The command '%.80s' is not allowed; use only: %.600s.", program,
+                       names.size ? names.data : "none");
+}
+
+static void check_assignment(const struct scene *scene, const char *word)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "=+["), word);
+    if (is_one_of(name, STEERING))
+        cannot_judge(scene, "A script that sets PATH or its kin");
+}
+
+static void report_root(const struct scene *scene)
+{
+    judging_report(scene->judging, RULE_REMOVE_ROOT, scene->line,
+                   "This removes everything under / or the home folder; name the files or the folder that you mean.");
+}
+
+static void check_rm(const struct scene *scene, struct texts words)
+{
+    bool recursive = false;
+    bool of_root = false;
+    bool options_ended = false;
+    for (size_t i = 1; i < words.count; i++) {
+        const char *word = words.items[i];
+        if (options_ended || *word != '-')
+            of_root |= is_root_or_home(word, scene->folder);
+        else
+            recursive |= word[1] == '-' ? text_starts_with(word, "--r") : strpbrk(word, "rR") != NULL;
+        options_ended |= text_equal(word, "--");
+    }
+    if (recursive && of_root)
+        report_root(scene);
+}
+
+static int check_find(struct scene *scene, struct texts words)
+{
+    if (words.count == 3 && text_equal(words.items[2], "-delete") && is_root_or_home(words.items[1], scene->folder))
+        report_root(scene);
+    for (size_t i = 1; i < words.count; i++) {
+        if (!is_one_of(words.items[i], " -exec -execdir -ok -okdir "))
+            continue;
+        struct texts inner = {words.items + i + 1, 0};
+        while (++i < words.count && !is_one_of(words.items[i], " ; + "))
+            inner.count++;
+        if (!judging_enter(scene->judging, scene->line))
+            break;
+        TRY(judge_command(scene, inner));
+        scene->judging->depth--;
+    }
+    return 0;
+}
+
+static void check_written(const struct scene *scene, const char *path)
+{
+    if (is_disk_device(path))
+        judging_report(scene->judging, RULE_DISK_WRITE, scene->line,
+                       "This writes to the disk device %.80s; write to a file in the workspace instead.", path);
+}
+
+static void check_disk_tools(const struct scene *scene, const char *name, struct texts words)
+{
+    bool writes_all = text_starts_with(name, "mkfs") || is_one_of(name, " mke2fs mkswap wipefs shred blkdiscard tee ");
+    for (size_t i = 1; i < words.count; i++) {
+        if (writes_all || (text_equal(name, "cp") && i == words.count - 1))
+            check_written(scene, words.items[i]);
+        else if (text_equal(name, "dd") && text_starts_with(words.items[i], "of="))
+            check_written(scene, words.items[i] + strlen("of="));
+    }
+}
+
+static void report_download(const struct scene *scene)
+{
+    judging_report(scene->judging, RULE_DOWNLOAD_TO_SHELL, scene->line,
+                   "This runs a download in a shell unread; write the commands out instead.");
+}
+
+/* Code, or the name of a file of code, that a substitution may have made. */
+static void check_source(const struct scene *scene, const char *source)
+{
+    if (scene->download_is_inside && *source == *SHELL_UNKNOWN)
+        report_download(scene);
+}
+
+static int judge_inner_shell(const struct scene *scene, const char *code, struct place place)
+{
+    check_source(scene, code);
+    if (strstr(code, SHELL_UNKNOWN))
+        cannot_judge(scene, "Shell code that is put together at run time");
+    return judge_shell(scene->judging, code, place);
+}
+
+/* Where an interpreter gets its code: after -c, from a file, or with neither from stdin. */
+struct invocation {
+    const char *code, *file;
+};
+
+static struct invocation read_invocation(struct texts words)
+{
+    bool has_code = false;
+    for (size_t i = 1; i < words.count; i++) {
+        const char *word = words.items[i];
+        bool is_short = word[0] == '-' && word[1] != '-';
+        if (*word != '-' && *word != '+')
+            return has_code ? (struct invocation){.code = word}
+                            : (struct invocation){.file = text_equal(word, "/dev/stdin") ? NULL : word};
+        has_code |= is_short && strchr(word, 'c');
+        if (is_short && !has_code && (!word[1] || (is_shell(words.items[0]) && strchr(word, 's'))))
+            break;
+        i += word[1] != '-' && strchr("oOWX", word[strlen(word) - 1]);
+    }
+    return (struct invocation){0};
+}
+
+static int check_interpreter(const struct scene *scene, struct texts words)
+{
+    struct invocation invocation = read_invocation(words);
+    const struct shell_input *input = invocation.file ? NULL : scene->command->input;
+    const char *code = invocation.code ? invocation.code : input ? input->text : NULL;
+    struct place place = {scene->line, false};
+    if (input && !invocation.code)
+        place = (struct place){line_at(scene->place, input->line), scene->place.has_lines};
+    if (!is_shell(words.items[0]))
+        return code ? judge_python(scene->judging, code, place, false) : 0;
+    if (code)
+        return judge_inner_shell(scene, code, place);
+    if (invocation.file)
+        check_source(scene, invocation.file);
+    else if (scene->download_is_piped || scene->download_is_inside)
+        report_download(scene);
+    cannot_judge(scene, "A shell that reads a file or a pipe");
+    return 0;
+}
+
+static int check_eval(const struct scene *scene, struct texts words)
+{
+    AUTO(buffer_free) struct buffer code = {0};
+    for (size_t i = 1; i < words.count; i++)
+        buffer_printf(&code, "%s ", words.items[i]);
+    scene->judging->out_of_memory |= code.failed;
+    return judge_inner_shell(scene, buffer_text(&code), (struct place){scene->line, false});
+}
+
+static int check_program(struct scene *scene, const char *name, struct texts words)
+{
+    scene->downloads |= is_one_of(name, " curl wget ");
+    check_disk_tools(scene, name, words);
+    if (text_equal(name, "cd"))
+        scene->folder = words.count == 1 ? SHELL_HOME : strlen(words.items[1]) < MAX_FOLDER ? words.items[1] : NULL;
+    if (text_equal(name, "rm"))
+        check_rm(scene, words);
+    if (is_one_of(name, " source . ") && words.count > 1)
+        check_source(scene, words.items[1]);
+    if (is_one_of(name, " source . alias hash enable "))
+        cannot_judge(scene, "What source, alias, hash and enable do");
+    if (text_equal(name, "trap") && words.count > 2 && !text_equal(words.items[1], "-"))
+        return judge_inner_shell(scene, words.items[1 + text_equal(words.items[1], "--")],
+                                 (struct place){scene->line, false});
+    if (text_equal(name, "eval"))
+        return check_eval(scene, words);
+    if (text_equal(name, "find"))
+        return check_find(scene, words);
+    return is_shell(name) || is_python(name) ? check_interpreter(scene, words) : 0;
+}
+
+/* What a wrapper or a declaration is given before any command. */
+static void check_settings(const struct scene *scene, struct texts words)
+{
+    bool is_env = text_equal(path_leaf(words.items[0]), "env");
+    for (size_t i = 1; i < words.count; i++) {
+        const char *word = words.items[i];
+        check_assignment(scene, word);
+        if (is_env && *word == '-' && (word[1] == '-' ? word[2] == 's' : strchr(word, 'S') != NULL))
+            cannot_judge(scene, "What env -S runs");
+    }
+}
+
+static int judge_command(struct scene *scene, struct texts words)
+{
+    if (words.count == 0)
+        return 0;
+    for (struct texts inner; wrapped_command(words, &inner); words = inner) {
+        check_allowed(scene, words.items[0]);
+        check_settings(scene, (struct texts){words.items, words.count - inner.count});
+    }
+    const char *name = path_leaf(words.items[0]);
+    check_allowed(scene, words.items[0]);
+    if (is_one_of(name, " env export declare typeset local readonly read "))
+        check_settings(scene, words);
+    return check_program(scene, name, words);
+}
+
+/* A function that does nothing but start copies of itself. Gives how many commands it looked at. */
+static size_t check_fork_bomb(const struct scene *scene, const struct shell_command *commands, size_t count)
+{
+    size_t length = 0;
+    bool only_itself = true;
+    bool forks = false;
+    for (; length < count && commands[length].function == commands->function; length++) {
+        const struct shell_command *each = &commands[length];
+        only_itself &= each->function && each->words.count > 0 && text_equal(each->words.items[0], each->function);
+        forks |= each->forks;
+    }
+    if (only_itself && forks)
+        judging_report(scene->judging, RULE_FORK_BOMB, scene->line,
+                       "This function starts copies of itself without end; use a loop with a bound instead.");
+    return length;
+}
+
+static int judge_commands(struct scene *scene, const struct shell_command *commands, size_t count)
+{
+    size_t after_download = 0; /* one more than the index of the last */
+    for (size_t i = 0, next_function = 0; i < count; i++) {
+        const struct shell_command *command = scene->command = &commands[i];
+        scene->line = line_at(scene->place, command->line);
+        scene->download_is_inside = after_download > command->first_inner;
+        scene->download_is_piped = after_download > command->first_upstream;
+        scene->downloads = false;
+        if (i == next_function)
+            next_function += check_fork_bomb(scene, command, count - i);
+        for (size_t j = 0; j < command->assignments.count; j++)
+            check_assignment(scene, command->assignments.items[j]);
+        for (size_t j = 0; j < command->outputs.count; j++)
+            check_written(scene, command->outputs.items[j]);
+        TRY(judge_command(scene, command->words));
+        after_download = scene->downloads ? i + 1 : after_download;
+    }
+    return 0;
+}
+
+int judge_words(struct judging *judging, struct texts words, size_t line)
+{
+    return judge_commands(&(struct scene){judging, .place = {line, false}}, &(struct shell_command){.words = words}, 1);
+}
+
+int judge_shell(struct judging *judging, const char *code, struct place place)
+{
+    if (!judging_enter(judging, place.line))
+        return 0;
+    AUTO(shell_script_free) struct shell_script script = {0};
+    shell_split(code, &script);
+    struct scene scene = {judging, .place = place, .line = line_at(place, script.fault_line)};
+    if (script.past_limits)
+        judging_report(judging, RULE_UNCHECKED, scene.line,
+                       "The script cannot be checked: it has over %d words or %d levels, or a '$' in a here-document's "
+                       "delimiter; simplify it, and send data as files.",
+                       SHELL_MAX_WORDS, SHELL_MAX_DEPTH);
+    else if (script.fault_line)
+        cannot_judge(&scene, "A script with a syntax error");
+    TRY(judge_commands(&scene, BUFFER_ITEMS(&script.commands, struct shell_command),
+                       BUFFER_COUNT(&script.commands, struct shell_command)));
+    judging->depth--;
+    return 0;
+}

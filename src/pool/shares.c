@@ -1,0 +1,132 @@
+/* How much of the pool one caller may take. Tenants get equal shares unless the config says otherwise, so that
+ * whatever one does, the others' places are there for them. */
+#include "base/clock.h"
+#include "pool/state.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum { MINUTE_US = 60000000 };
+
+struct pace {
+    const struct tenant *tenant;
+    int64_t busy_until; /* when its requests so far would be done, at an even rate */
+};
+
+struct demand {
+    int64_t waiting, sessions;
+};
+
+bool slot_may_serve(const struct slot *slot, const struct waiter *waiter)
+{
+    return slot->group == waiter->group && (!slot->claimed || tenant_equal(slot->tenant, waiter->tenant));
+}
+
+/* Of `whole`, among the tenants that may use the group, or with NULL any profile. */
+static int64_t share_of(const sandpool_pool *pool, const struct group *group, int64_t whole)
+{
+    int64_t sharers = 0;
+    for (size_t i = 0; i < pool->config->tenant_count; i++) {
+        const struct tenant *tenant = &pool->config->tenants[i];
+        sharers +=
+            group ? tenant_may_use(tenant, group->profile) : !tenant->profiles.items || tenant->profiles.count > 0;
+    }
+    return MAX(whole / MAX(sharers, 1), 1);
+}
+
+static int64_t capacity(const sandpool_pool *pool, const struct group *group)
+{
+    return group ? group->profile->pool.max : pool->config->server.max_sandboxes;
+}
+
+static int64_t most_sandboxes(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant)
+{
+    int64_t share = share_of(pool, group, capacity(pool, group));
+    return tenant->max_sandboxes ? tenant->max_sandboxes : MAX(share, tenant->max_sessions + 1);
+}
+
+static int64_t most_sessions(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant)
+{
+    if (tenant->max_sessions)
+        return MIN(tenant->max_sessions, most_sandboxes(pool, group, tenant));
+    return tenant->max_sandboxes ? MAX(tenant->max_sandboxes - 1, 1)
+                                 : share_of(pool, group, capacity(pool, group) - pool->config->server.reserve);
+}
+
+bool share_is_used_up(const sandpool_pool *pool, const struct waiter *waiter)
+{
+    const struct group *const scopes[] = {waiter->group, NULL};
+    for (size_t i = 0; waiter->tenant && i < COUNT(scopes); i++) {
+        struct census own = slots_count_of(pool, scopes[i], waiter->tenant);
+        if (own.busy + own.held >= most_sandboxes(pool, scopes[i], waiter->tenant))
+            return true;
+    }
+    return false;
+}
+
+/* Everyone's, or with `tenant` only that one's. Sessions that are still waiting count. */
+static struct demand demand_on(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant)
+{
+    struct demand demand = {.sessions = (tenant ? slots_count_of(pool, group, tenant) : slots_count(pool, group)).held};
+    for (const struct waiter *other = pool->queue; other; other = other->next) {
+        if ((!group || other->group == group) && (!tenant || tenant_equal(other->tenant, tenant))) {
+            demand.waiting++;
+            demand.sessions += other->for_session;
+        }
+    }
+    return demand;
+}
+
+static int admit_session(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant,
+                         sandpool_error **error)
+{
+    int64_t own = demand_on(pool, group, tenant).sessions;
+    if (tenant && own >= most_sessions(pool, group, tenant))
+        return fail(error, SANDPOOL_E_BUSY,
+                    "tenant '%s' has %" PRId64 " sessions, which is its limit; close one, or raise its max_sessions",
+                    tenant->name, own);
+    /* Whatever the others hold, one session always fits. */
+    if (own > 0 && demand_on(pool, group, NULL).sessions >= capacity(pool, group) - pool->config->server.reserve)
+        return fail(error, SANDPOOL_E_BUSY,
+                    "sessions hold every sandbox but those reserved for one-shot runs; close one, "
+                    "or raise pool.max or server.max_sandboxes");
+    return 0;
+}
+
+int share_admit(const sandpool_pool *pool, const struct waiter *waiter, sandpool_error **error)
+{
+    int64_t queue = pool->config->server.queue;
+    if (waiter->tenant && demand_on(pool, NULL, waiter->tenant).waiting >= share_of(pool, NULL, queue))
+        return fail(error, SANDPOOL_E_BUSY, "tenant '%s' has filled its share of the queue; try again shortly",
+                    waiter->tenant->name);
+    if (!waiter->tenant && queue_length(pool, NULL) >= queue && slots_count(pool, waiter->group).idle == 0)
+        return fail(error, SANDPOOL_E_BUSY, "the queue is full; try again shortly, or raise pool.max or server.queue");
+    if (!waiter->for_session)
+        return 0;
+    TRY(admit_session(pool, NULL, waiter->tenant, error));
+    return admit_session(pool, waiter->group, waiter->tenant, error);
+}
+
+int pool_count_request(sandpool_pool *pool, const struct tenant *tenant, sandpool_error **error)
+{
+    if (!tenant || tenant->runs_per_minute == 0)
+        return 0;
+    HOLD(&pool->lock);
+    size_t index = 0;
+    while (index < BUFFER_COUNT(&pool->paces, struct pace) &&
+           !tenant_equal(BUFFER_ITEMS(&pool->paces, struct pace)[index].tenant, tenant))
+        index++;
+    if (index == BUFFER_COUNT(&pool->paces, struct pace))
+        buffer_append(&pool->paces, &(struct pace){tenant, 0}, sizeof(struct pace));
+    if (pool->paces.failed)
+        return fail_memory(error);
+    struct pace *pace = &BUFFER_ITEMS(&pool->paces, struct pace)[index];
+    int64_t now = clock_now();
+    int64_t until = MAX(pace->busy_until, now) + MINUTE_US / tenant->runs_per_minute;
+    if (until > now + MINUTE_US)
+        return fail(error, SANDPOOL_E_BUSY,
+                    "tenant '%s' is past its %" PRId64 " runs a minute; try again in %" PRId64 " s", tenant->name,
+                    tenant->runs_per_minute, (until - now - MINUTE_US) / 1000000 + 1);
+    pace->busy_until = until;
+    return 0;
+}
