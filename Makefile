@@ -5,6 +5,7 @@
 # make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
 # make bench   measures speed and memory beside other executors
 # make soak    runs 20,000 requests while sandboxes are killed and the engine restarts
+# make fuzz    runs each fuzz target for FUZZ_SECONDS
 
 BUILD ?= build
 VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
@@ -24,6 +25,9 @@ LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audi
 CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/server/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
+FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
+FUZZ_SOURCES := $(LIBRARY_SOURCES) src/server/body.c src/server/run_body.c
+FUZZ_SECONDS ?= 300
 KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
@@ -31,8 +35,9 @@ SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image bench soak clean test-programs have-libraries
+.PHONY: all demo test lint format image bench soak fuzz clean test-programs have-libraries
 .DELETE_ON_ERROR:
+.SECONDARY:
 MAKEFLAGS += --no-print-directory
 
 all: $(BUILD)/sandpool $(BUILD)/libsandpool.so $(BUILD)/sandpool.pc $(BUILD)/run_reply
@@ -56,6 +61,11 @@ $(BUILD)/threads/%.o: %.c | have-libraries
 	@echo "cc $< (for ThreadSanitizer)"
 	@$(COMPILE) -O1 -U_FORTIFY_SOURCE -fsanitize=thread -c $< -o $@
 
+$(BUILD)/fuzzing/%.o: %.c | have-libraries
+	@mkdir -p $(@D)
+	@echo "cc $< (for libFuzzer)"
+	@clang $(LANGUAGE) -g -MMD -MP $(SANITIZE) -fsanitize=fuzzer-no-link -c $< -o $@
+
 $(BUILD)/generate-filter: $(call objects,plain,src/warden/filter/generate.c)
 	@$(LINK) $^ $(shell pkg-config --libs libseccomp) -o $@
 
@@ -73,8 +83,8 @@ $(BUILD)/generated/kit.inc: $(KIT)
 	@printf '#define KIT_WARDEN "%s"\n#define KIT_PROBE "%s"\n#define KIT_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@
 
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
-$(foreach kind,plain sanitized threads,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
-$(foreach kind,plain sanitized threads,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
+$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
+$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
 
 $(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
 	@$(LINK) -pie $^ $(CLI_LIBRARIES) -o $@
@@ -104,7 +114,24 @@ $(BUILD)/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES) $(LIBRARY_SOURCES)
 $(BUILD)/probe: $(call objects,plain,tests/e2e/probe.c)
 	@$(LINK) -static $^ -o $@
 
-test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/unit-tests $(BUILD)/probe
+$(BUILD)/replay-%: $(call objects,sanitized,tests/fuzz/targets/%.c tests/fuzz/replay.c $(FUZZ_SOURCES))
+	@$(LINK) $(SANITIZE) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/fuzz-%: $(call objects,fuzzing,tests/fuzz/targets/%.c $(FUZZ_SOURCES))
+	@clang $(SANITIZE) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+run-fuzz-%: $(BUILD)/fuzz-%
+	@mkdir -p $(BUILD)/corpus/$*
+	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(BUILD)/corpus/$*- $(BUILD)/corpus/$* \
+		tests/fuzz/seeds/$* 2>$(BUILD)/corpus/$*.log || { tail -n 60 $(BUILD)/corpus/$*.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $(BUILD)/corpus/$*.log)"
+
+fuzz:
+	@scripts/setup fuzz
+	@$(MAKE) -s -k $(JOBS) $(FUZZ_TARGETS:%=run-fuzz-%)
+
+test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/unit-tests $(BUILD)/probe \
+	$(FUZZ_TARGETS:%=$(BUILD)/replay-%)
 
 demo:
 	@scripts/setup demo

@@ -12,7 +12,23 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Result"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/check:
+    post:
+      summary: Give the policy's verdict, as the status ok, rejected or no_code, and run nothing.
+      requestBody: {$ref: "#/components/requestBodies/Run"}
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/sessions:
+    get:
+      summary: List the caller's sessions, or for an admin everyone's.
+      responses:
+        "200":
+          description: The sessions.
+          content:
+            application/json:
+              schema: {type: object, required: [sessions], properties: {sessions: {$ref: "#/components/schemas/Sessions"}}}
+        default: {$ref: "#/components/responses/Problem"}
     post:
       summary: Open a session.
       requestBody:
@@ -95,7 +111,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /v1/rotate:
     post:
-      summary: Replace the sandboxes of every profile, or of one, and wait.
+      summary: Replace the sandboxes of every profile, or of one, and wait. For an admin.
       requestBody:
         content:
           application/json:
@@ -108,9 +124,15 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /v1/status:
     get:
-      summary: Profiles, sandboxes, sessions and the queue.
+      summary: Profiles, sandboxes, sessions and the queue. For an admin.
       responses:
         "200": {description: The state., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get:
+      summary: Prometheus text, for an admin or a tenant with metrics set.
+      responses:
+        "200": {description: The metrics., content: {"text/plain; version=0.0.4; charset=utf-8": {}}}
         default: {$ref: "#/components/responses/Problem"}
   /healthz:
     get:
@@ -128,7 +150,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: Needed on a TCP listener.}
+    token: {type: http, scheme: bearer, description: Needed by all but a Unix socket's owner.}
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}}
   requestBodies:
@@ -177,7 +199,11 @@ components:
           schema:
             type: object
             required: [title, status, detail]
-            properties: {title: {type: string}, status: {type: integer}, detail: {type: string}}
+            properties:
+              title: {type: string}
+              status: {type: integer}
+              detail: {type: string}
+              id: {type: string, description: Under which the audit log has a run that failed.}
   schemas:
     Result:
       type: object
@@ -209,7 +235,12 @@ components:
                 type: array
                 items:
                   type: object
-                  properties: {rule: {type: string}, block: {type: integer}, line: {type: integer}, message: {type: string}}
+                  properties:
+                    rule: {type: string}
+                    action: {enum: [deny, warn]}
+                    block: {type: integer}
+                    line: {type: integer}
+                    message: {type: string}
         files:
           type: array
           items:
@@ -247,20 +278,23 @@ components:
             properties:
               name: {type: [string, "null"]}
               profile: {type: string}
+              tenant: {type: [string, "null"]}
               state: {enum: [starting, idle, busy, session, retiring]}
               fork_server: {enum: [none, plain, preloaded, null]}
               draining: {type: boolean}
               sessions_served: {type: integer}
               age_s: {type: integer}
-        sessions:
-          type: array
-          items:
-            type: object
-            properties:
-              id: {type: string}
-              profile: {type: string}
-              sandbox: {type: string}
-              busy: {type: boolean}
-              runs: {type: integer}
-              idle_s: {type: integer}
+        sessions: {$ref: "#/components/schemas/Sessions"}
         queue: {type: object, properties: {waiting: {type: integer}, limit: {type: integer}}}
+    Sessions:
+      type: array
+      items:
+        type: object
+        properties:
+          id: {type: string}
+          profile: {type: string}
+          tenant: {type: [string, "null"]}
+          sandbox: {type: string}
+          busy: {type: boolean}
+          runs: {type: integer}
+          idle_s: {type: integer}

@@ -40,19 +40,13 @@ bool json_decode_base64(json_object *text, struct buffer *bytes)
     return true;
 }
 
-static bool is_unprintable(ucs4_t character)
-{
-    return (character >= 0x7F && character < 0xA0) || (character >= 0x2028 && character <= 0x202E) ||
-           (character >= 0x2066 && character <= 0x2069);
-}
-
 void json_write_printable(FILE *stream, const char *text, size_t size)
 {
     size_t written = 0;
     for (size_t at = 0, length = 1; at < size; at += length) {
         ucs4_t character = (uint8_t)text[at];
         length = character < 0x80 ? 1 : (size_t)u8_mbtouc(&character, (const uint8_t *)text + at, size - at);
-        if (!is_unprintable(character))
+        if (!((character >= 0x7F && character < 0xA0) || text_moves_text(character)))
             continue;
         fwrite(text + written, 1, at - written, stream);
         fprintf(stream, "\\u%04x", character);
@@ -78,7 +72,13 @@ static void write_string(struct json_writer *writer, const char *text, size_t si
     struct text_decoder decoder = {0};
     AUTO(buffer_free) struct buffer piece = {0};
     fputc('"', writer->stream);
-    for (size_t at = 0; at < size; at += PIECE) {
+    /* Keys, ids and hashes are most of an audit record, and need no escaping. */
+    size_t plain = 0;
+    while (plain < size && text[plain] >= ' ' && text[plain] <= '~' && text[plain] != '"' && text[plain] != '\\')
+        plain++;
+    if (plain > 0)
+        fwrite(text, 1, plain, writer->stream);
+    for (size_t at = plain; at < size; at += PIECE) {
         buffer_truncate(&piece, 0);
         text_decode(&decoder, text + at, MIN(size - at, PIECE), &piece);
         if (size - at <= PIECE)

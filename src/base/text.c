@@ -58,17 +58,17 @@ void text_repair(const void *bytes, size_t size, struct buffer *text)
 
 void text_escape(const char *text, size_t size, const char *keep, struct buffer *shown)
 {
-    const uint8_t *bytes = (const uint8_t *)text;
     size_t copied = 0;
-    for (size_t at = 0; at < size; at++) {
-        bool narrow = (bytes[at] < 0x20 || bytes[at] == 0x7F) && !(bytes[at] && strchr(keep, bytes[at]));
-        bool wide = bytes[at] == 0xC2 && at + 1 < size && bytes[at + 1] < 0xA0;
-        if (!narrow && !wide)
+    for (size_t at = 0, length = 1; at < size; at += length) {
+        ucs4_t character = 0;
+        length = (size_t)u8_mbtouc(&character, (const uint8_t *)text + at, size - at);
+        bool is_control =
+            character < 0x20 ? !character || !strchr(keep, (int)character) : character >= 0x7F && character < 0xA0;
+        if (!is_control && (*keep || !text_moves_text(character)))
             continue;
         buffer_append(shown, text + copied, at - copied);
-        at += wide;
-        buffer_printf(shown, "\\x%02x", bytes[at]);
-        copied = at + 1;
+        buffer_printf(shown, is_control ? "\\x%02x" : "\\u%04x", character);
+        copied = at + length;
     }
     buffer_append(shown, text + copied, size - copied);
 }

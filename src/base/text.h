@@ -7,6 +7,9 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Of a name in Python or in a shell, as far as ASCII goes. */
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 /* Repairs a stream whose characters may be split between pieces. A zeroed one is ready. */
 struct text_decoder {
     uint8_t held[4];
@@ -20,7 +23,8 @@ void text_decode_end(struct text_decoder *decoder, struct buffer *text);
 /* Both steps, for bytes that are all there. */
 void text_repair(const void *bytes, size_t size, struct buffer *text);
 
-/* Appends valid UTF-8 with control characters, other than those in `keep`, spelled as \xNN. */
+/* Appends valid UTF-8 with control characters, other than those in `keep`, spelled as \xNN. With nothing to keep it is
+ * one line of ours, and what text_moves_text finds is spelled out too. */
 void text_escape(const char *text, size_t size, const char *keep, struct buffer *shown);
 
 /* A repaired and escaped copy for the caller to free, or NULL. */
@@ -31,6 +35,12 @@ __attribute__((format(printf, 1, 0))) char *text_format_line(const char *format,
 
 /* Drops what an editor adds around a one-line file: a byte-order mark, and blanks and line ends after it. */
 void text_trim(struct buffer *text);
+
+/* Unicode's own line ends, and the controls that reorder a line. */
+static inline bool text_moves_text(uint32_t character)
+{
+    return (character >= 0x2028 && character <= 0x202E) || (character >= 0x2066 && character <= 0x2069);
+}
 
 static inline bool text_equal(const char *left, const char *right)
 {

@@ -138,7 +138,12 @@ int doctor_probe(const struct doctor *doctor, struct backend *backend, const str
         }
         if (!examination.sandbox &&
             sandbox_start_for_probes(backend, profile, image, &examination.seen, &examination.sandbox, &error) < 0) {
-            doctor_report_error(doctor, profile->name, "start", error);
+            bool saw_walls = sandpool_error_code(error) == SANDPOOL_E_WALL && examination.seen.mounts.size > 0;
+            for (size_t j = 0; saw_walls && j < COUNT(probes); j++)
+                if (probes[j].wall != WALLS && wall_check(probes[j].wall, profile, &examination.seen, &error) < 0)
+                    doctor_report_error(doctor, profile->name, probes[j].name, error);
+            if (!saw_walls)
+                doctor_report_error(doctor, profile->name, "start", error);
             return -1;
         }
         examine(&examination, &probes[i]);

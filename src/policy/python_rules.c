@@ -7,8 +7,6 @@
 #include <sandpool/request.h>
 #include <uninorm.h>
 
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-
 #define SHELL_CALLS \
     " os.system os.popen posix.system subprocess.run subprocess.call subprocess.check_call subprocess.check_output " \
     "subprocess.Popen subprocess.getoutput subprocess.getstatusoutput asyncio.create_subprocess_shell "

@@ -3,8 +3,6 @@
 
 #include "base/text.h"
 
-#define ASSIGNED_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_[]+" SHELL_UNKNOWN
-
 /* What the next words are. */
 enum position { COMMAND, FUNCTION_NAME, LOOP_NAME, LOOP_HEAD, CASE_HEAD, CASE_PATTERN, CONDITION };
 
@@ -101,6 +99,7 @@ static void end_command(struct parser *parser, struct list *list, bool piped, bo
     command->assignments = take_texts(parser, &list->assignments);
     command->outputs = take_texts(parser, &list->outputs);
     command->forks |= forks;
+    command->depth = parser->depth;
     bool is_empty = command->words.count + command->assignments.count + command->outputs.count == 0;
     if (!is_empty)
         buffer_append(&parser->script->commands, command, sizeof *command);
@@ -227,13 +226,15 @@ static bool read_keyword(struct list *list, const char *word)
     return false;
 }
 
-static void add_command_word(struct list *list, const char *word, const char *bare)
+static void add_command_word(struct list *list, const char *word, const char *bare, const char *written)
 {
     bool is_first = list->words.size == 0;
     if (is_first && list->assignments.size == 0 && read_keyword(list, bare))
         return;
-    size_t name_length = strspn(word, ASSIGNED_LETTERS);
-    bool assigns = is_first && name_length > 0 && word[name_length] == '=' && *word != *SHELL_UNKNOWN;
+    size_t name_length = strspn(written, NAME_LETTERS);
+    bool assigns = is_first && name_length > 0 &&
+                   (written[name_length] == '=' || text_starts_with(written + name_length, "+=") ||
+                    (written[name_length] == '[' && strstr(word, "]=")));
     add_text(assigns ? &list->assignments : &list->words, word);
     if (is_first && text_equal(bare, "[["))
         list->position = CONDITION;
@@ -242,12 +243,13 @@ static void add_command_word(struct list *list, const char *word, const char *ba
 static void read_next_word(struct parser *parser, struct list *list)
 {
     AUTO(buffer_free) struct buffer text = {0};
+    const char *written = parser->at;
     bool quoted = parser_read_word(parser, &text);
     const char *word = keep(parser, &text);
     const char *bare = quoted ? "" : word;
     const char *const closers[] = {[LOOP_HEAD] = "", [CASE_HEAD] = "in", [CASE_PATTERN] = "esac", [CONDITION] = "]]"};
     if (list->position == COMMAND) {
-        add_command_word(list, word, bare);
+        add_command_word(list, word, bare, written);
     } else if (list->position == FUNCTION_NAME) {
         begin_function(list, word);
     } else if (list->position == LOOP_NAME && list->assignments.size == 0 && !text_equal(bare, "do")) {

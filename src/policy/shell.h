@@ -19,6 +19,7 @@ struct shell_input {
 /* A command is listed after those in its substitutions. */
 struct shell_command {
     size_t line;
+    int depth;          /* of subshells */
     struct texts words; /* with their quotes removed; may be empty */
     struct texts assignments;
     struct texts outputs; /* the files that it is redirected to */

@@ -15,7 +15,8 @@ struct scene {
     const struct shell_command *command;
     struct place place;
     size_t line;
-    const char *folder;                         /* of the last cd */
+    const char *folder; /* of the last cd */
+    int folder_depth;
     bool download_is_piped, download_is_inside; /* into it; in one of its substitutions */
     bool downloads;
 };
@@ -194,8 +195,11 @@ static int check_program(struct scene *scene, const char *name, struct texts wor
 {
     scene->downloads |= is_one_of(name, " curl wget ");
     check_disk_tools(scene, name, words);
-    if (text_equal(name, "cd"))
-        scene->folder = words.count == 1 ? SHELL_HOME : strlen(words.items[1]) < MAX_FOLDER ? words.items[1] : NULL;
+    if (is_one_of(name, " cd pushd popd ")) {
+        const char *folder = words.count > 1 ? words.items[1] : text_equal(name, "cd") ? SHELL_HOME : "";
+        scene->folder = strlen(folder) < MAX_FOLDER ? folder : NULL;
+        scene->folder_depth = scene->command->depth;
+    }
     if (text_equal(name, "rm"))
         check_rm(scene, words);
     if (is_one_of(name, " source . ") && words.count > 1)
@@ -265,6 +269,7 @@ static int judge_commands(struct scene *scene, const struct shell_command *comma
         scene->download_is_inside = after_download > command->first_inner;
         scene->download_is_piped = after_download > command->first_upstream;
         scene->downloads = false;
+        scene->folder = command->depth < scene->folder_depth ? NULL : scene->folder;
         if (i == next_function)
             next_function += check_fork_bomb(scene, command, count - i);
         for (size_t j = 0; j < command->assignments.count; j++)

@@ -3,8 +3,6 @@
 
 #include "base/text.h"
 
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-
 static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer *word);
 
 static void take_into(struct parser *parser, struct buffer *word)

@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-
 enum { INSPECTION_MS = 30000, MOST_REPORT_BYTES = 32 << 20 };
 
 static int start_server(struct sandbox *sandbox, const struct language *python, enum wire_server kind,

@@ -1,6 +1,7 @@
 """Measures the daemon, through HTTP and with its defaults, beside its peers on one engine and image."""
 
 import asyncio
+import contextlib
 import json
 import os
 import statistics
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import docker
@@ -25,6 +27,7 @@ from llm_sandbox import SandboxSession
 ENGINE = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")
 SANDPOOL = BUILD / "sandpool"
 MIB = 1 << 20
+TURNS = 10
 WORK = {
     "print(2**10)": ("python", "print(2**10)", "1024\n"),
     "pandas sum": ("python", "import pandas as pd\nprint(pd.DataFrame({'a': range(1000)})['a'].sum())", "499500\n"),
@@ -33,15 +36,20 @@ WORK = {
 times = {}
 
 
-def measure(work, who, action, expected, rounds):
-    samples = []
-    for _ in range(rounds + 2):
-        start = time.perf_counter()
-        output = action()
-        samples.append((time.perf_counter() - start) * 1000)
-        assert output == expected, output
-    times[work, who] = samples = sorted(samples[2:])
-    print(f"{work:14} {who:24} p50 {p50(work, who):8.2f} ms   p99 {samples[int(rounds * 0.99)]:8.2f} ms   n={rounds}")
+def measure(work, contenders):
+    """Each has an action, its right output, and its runs in a turn. They take turns, since a machine's speed drifts."""
+    for _ in range(TURNS):
+        for who, (action, expected, runs) in contenders.items():
+            for run in range(runs + 1):
+                start = time.perf_counter()
+                output = action()
+                if run > 0:
+                    times.setdefault((work, who), []).append((time.perf_counter() - start) * 1000)
+                assert output == expected, output
+    for who in contenders:
+        samples = sorted(times[work, who])
+        p99 = samples[int(len(samples) * 0.99)]
+        print(f"{work:14} {who:24} p50 {p50(work, who):8.2f} ms   p99 {p99:8.2f} ms   n={len(samples)}")
 
 
 def p50(work, who):
@@ -55,34 +63,58 @@ def judge(what, figure, least=None, most=None):
     )
 
 
-def measure_autogen(who, executor, works):
-    loop = asyncio.new_event_loop()
-    loop.run_until_complete(executor.start())
-    try:
-        for work in works:
-            language, code, expected = WORK[work]
+@contextlib.contextmanager
+def autogen(executor):
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(executor.start())
+        try:
+            yield (
+                lambda code, language: (
+                    loop.run_until_complete(
+                        executor.execute_code_blocks([CodeBlock(code, language)], CancellationToken())
+                    ).output
+                )
+            )
+        finally:
+            loop.run_until_complete(executor.stop())
 
-            def action(block=CodeBlock(code, language)):  # noqa: B008
-                return loop.run_until_complete(executor.execute_code_blocks([block], CancellationToken())).output
 
-            measure(work, who, action, expected, 10 if "pandas" in work else 30)
-    finally:
-        loop.run_until_complete(executor.stop())
+def measure_blocks(daemon):
+    client = daemon.client()
+    empty, full = client.open(), client.open()
+    client.run("seq 2000 | xargs touch", "bash", full)
+    daemon.wait_until_warm(1)
 
+    def ours(session):
+        return lambda code, language: client.run(code, language, session)["output"]
 
-def measure_peers():
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        autogen(DockerCommandLineCodeExecutor(IMAGE, work_dir=folder, stop_container=False)) as in_docker,
+        autogen(LocalCommandLineCodeExecutor(work_dir=folder)) as local,
+        SandboxSession(image=IMAGE, keep_template=True, skip_environment_setup=True, workdir="/tmp") as other,
+    ):
         os.chmod(folder, 0o777)
-        measure_autogen(
-            "AutoGen, Docker", DockerCommandLineCodeExecutor(IMAGE, work_dir=folder, stop_container=False), WORK
-        )
-        measure_autogen(
-            "AutoGen, no sandbox", LocalCommandLineCodeExecutor(work_dir=folder), ["print(2**10)", "echo hi"]
-        )
-    with SandboxSession(image=IMAGE, keep_template=True, skip_environment_setup=True, workdir="/tmp") as session:
-        for work in ("print(2**10)", "pandas sum"):
-            measure(work, "llm-sandbox", lambda code=WORK[work][1]: session.run(code).stdout, WORK[work][2], 8)
-    measure("print(2**10)", "a container for each run", lambda: milliseconds(DOCKER) > 0, True, 12)
+        # With their runs in a turn, for each kind of work.
+        contenders = {
+            "sandpool": (ours(empty), [50, 10, 50]),
+            "AutoGen, Docker": (in_docker, [3, 1, 3]),
+            "sandpool, 2,000 files": (ours(full), [30, 0, 0]),
+            "sandpool, one-shot": (ours(None), [50, 0, 0]),
+            "AutoGen, no sandbox": (local, [3, 0, 3]),
+            "llm-sandbox": (lambda code, _: other.run(code).stdout, [1, 1, 0]),
+            "a container for each run": (lambda *_: milliseconds(DOCKER) and "1024\n", [1, 0, 0]),
+        }
+        for index, (work, (language, code, expected)) in enumerate(WORK.items()):
+            taking_part = {
+                who: (partial(run, code, language), expected, runs[index])
+                for who, (run, runs) in contenders.items()
+                if runs[index]
+            }
+            measure(work, taking_part)
+    measure("parsed first", {"sandpool": (partial(ours(empty), "print(eval('2**10'))", "python"), "1024\n", 30)})
+    client.end(empty)
+    client.end(full)
 
 
 def rate(make_action, each):
@@ -134,14 +166,8 @@ def measure_files(client, session):
 
 def measure_speed(daemon):
     client = daemon.client()
-    measure("print(2**10)", "sandpool, one-shot", lambda: client.run("print(2**10)")["output"], "1024\n", 500)
     session = client.open()
-    for work, (language, code, expected) in WORK.items():
-        action = lambda code=code, language=language: client.run(code, language, session)["output"]  # noqa: E731
-        measure(work, "sandpool", action, expected, 100 if "pandas" in work else 500)
     file_ratio = measure_files(client, session)
-    client.run("seq 2000 | xargs touch", "bash", session)
-    measure("2,000 files", "sandpool", lambda: client.run("print(2**10)", session=session)["output"], "1024\n", 300)
     client.end(session)
 
     def one_shots():
@@ -184,7 +210,7 @@ def measure_footprint(count, python):
 
 def draw(path):
     figure, panels = plt.subplots(
-        len(WORK), figsize=(8, 5.5), sharex=True, height_ratios=[6, 3, 3], layout="constrained"
+        len(WORK), figsize=(8, 5.5), sharex=True, height_ratios=[7, 3, 3], layout="constrained"
     )
     for panel, work in zip(panels, WORK, strict=True):
         names = sorted((who for each, who in times if each == work), key=lambda who: -p50(work, who))
@@ -202,8 +228,8 @@ def main():
     print(f"{os.cpu_count()} cores, Docker {version}, client on Python {sys.version.split()[0]}")
     with serving(ENGINE, SANDPOOL) as daemon:
         daemon.wait_until_warm(2)
+        measure_blocks(daemon)
         file_ratio, our_rate = measure_speed(daemon)
-    measure_peers()
     their_rate = rate(lambda: lambda: milliseconds(DOCKER), 2)
     print(f"16 clients, a container for each run: {their_rate:.1f} runs/s")
     measure_footprint(2, {"preload": []})
@@ -219,7 +245,9 @@ def main():
         judge(f"{work}, times faster than {peer}", p50(work, peer) / p50(work, ours), least)
     judge("16 clients, times the rate of a container for each run", our_rate / their_rate, 40)
     judge(
-        "2,000 files, times an empty session", p50("2,000 files", "sandpool") / p50("print(2**10)", "sandpool"), most=3
+        "2,000 files, times an empty session",
+        p50("print(2**10)", "sandpool, 2,000 files") / p50("print(2**10)", "sandpool"),
+        most=3,
     )
     judge("files, share of the raw stream's rate", file_ratio, 0.5)
     judge("the daemon with 32 sandboxes, MiB", daemon_mib, most=25)

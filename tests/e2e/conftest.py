@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -5,11 +6,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from daemon import serving
 from harness import BUILD, BUSYBOX, Engine, Sandpool, background, free_port, listens, wait_for
 from proxy import Proxy
 
 
-def serve(engine):
+def provide(engine):
     """A missing engine fails here, and with it every test that needs it."""
     engine.import_busybox(BUSYBOX)
     yield engine
@@ -20,7 +22,7 @@ def serve(engine):
 
 @pytest.fixture(scope="session")
 def docker():
-    yield from serve(Engine("docker", os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")))
+    yield from provide(Engine("docker", os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")))
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +33,7 @@ def podman():
         env = os.environ | {"CONTAINERS_REGISTRIES_CONF": str(registries)}
         with background(["podman", "system", "service", "--time=0", f"unix://{socket}"], env=env, cwd=folder):
             wait_for(lambda: listens(socket), "Podman's service")
-            yield from serve(Engine("podman", str(socket)))
+            yield from provide(Engine("podman", str(socket)))
 
 
 @pytest.fixture(params=["docker", "podman"])
@@ -77,3 +79,11 @@ def registry(tmp_path):
     with background([BUILD / "tools/docker-registry", "serve", tmp_path / "registry.yml"], **quiet):
         wait_for(lambda: listens(("127.0.0.1", port)), "the registry")
         yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture
+def serve(docker):
+    """Starts a daemon on the busybox image, and holds that it leaves no container."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **config: stack.enter_context(serving(docker.socket, **{"image": BUSYBOX} | config))
+    assert docker.own_containers() == []

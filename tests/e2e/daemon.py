@@ -25,9 +25,10 @@ class Answer:
 class Client(http.client.HTTPConnection):
     """One kept-alive connection. `observer` sees every exchange."""
 
-    def __init__(self, path, observer=None):
+    def __init__(self, path, observer=None, token=None):
         super().__init__("localhost", timeout=PATIENCE)
         self.path, self.observer = str(path), observer
+        self.credentials = {"Authorization": f"Bearer {token}"} if token else {}
 
     def connect(self):
         self.sock = socket.socket(socket.AF_UNIX)
@@ -35,7 +36,9 @@ class Client(http.client.HTTPConnection):
         self.sock.connect(self.path)
 
     def call(self, method, route, body=None, **headers):
-        self.request(method, route, json.dumps(body).encode() if isinstance(body, dict) else body, headers)
+        self.request(
+            method, route, json.dumps(body).encode() if isinstance(body, dict) else body, self.credentials | headers
+        )
         response = self.getresponse()
         answer = Answer(response.status, response.headers, response.read())
         if self.observer:
@@ -72,14 +75,15 @@ class Daemon:
         self.socket = self.folder / ".local/state/sandpool/sandpool.sock"
         self.env = {"DOCKER_HOST": f"unix://{engine_socket}", "HOME": str(folder)}
         self.config = self.folder / "config.yaml"
+        self.audit_log = self.socket.with_name("audit.jsonl")
         self.process = None
 
     def configure(self, server=None, others=None, sections=None, **default):
         config = {"engine": {"pull": "never"}, "server": server, "profiles": {"default": default} | (others or {})}
         self.config.write_text(json.dumps(config | (sections or {})))
 
-    def client(self):
-        return Client(self.socket, self.observer)
+    def client(self, token=None):
+        return Client(self.socket, self.observer, token)
 
     def log(self):
         return (self.folder / "log").read_text()
@@ -91,9 +95,12 @@ class Daemon:
         return subprocess.run(argv, input=stdin, env={"HOME": str(self.folder)} | env, **options)
 
     @contextlib.contextmanager
-    def running(self, *flags, address=None):
+    def running(self, *flags, address=None, stdout=None):
         argv = [self.binary, "serve", "--config", self.config, *flags]
-        with open(self.folder / "log", "ab") as log, background(argv, env=self.env, stderr=log) as self.process:
+        with (
+            open(self.folder / "log", "ab") as log,
+            background(argv, env=self.env, stdout=stdout, stderr=log) as self.process,
+        ):
             wait_for(lambda: listens(address or self.socket) or self.process.poll() is not None, "the daemon")
             assert self.process.poll() is None, self.log()
             yield self

@@ -189,3 +189,9 @@ def refused(result, *words):
     assert (result["status"], result["exit_code"], result["output"]) == ("error", 125, ""), result
     for word in words:
         assert word in result["error"]
+
+
+def records(path, **wanted):
+    """Those of an audit log's records that have these values."""
+    every = map(json.loads, path.read_bytes().splitlines())
+    return [record for record in every if wanted.items() <= record.items()]

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from daemon import serving
-from harness import BUILD, background, listens, wait_for
+from harness import BUILD, background, listens, records, wait_for
 
 CLIENTS = 16
 CONFIG = {"pool": {"min": 2, "max": 6, "idle": 2}, "python": {"preload": []}, "server": {"reserve": 0}}
@@ -35,19 +35,20 @@ class PrivateEngine(contextlib.ExitStack):
         wait_for(lambda: listens(self.socket), "Podman's service")
 
 
-def one_run(client, number):
+def one_run(client, number, answered):
     """Gives "right" or the kind of clean error. Anything else fails."""
     session = None
     if number % 10 == 0:
         answer = client.call("POST", "/v1/sessions")
         if answer.status == 429:
-            return one_run(client, number + 0.5)
+            return one_run(client, number + 0.5, answered)
         if answer.status != 201:
             assert answer.status == 503, answer.body
             return "HTTP 503"
         session = answer.json()["id"]
     code = f"import os; print({number}, os.path.exists('mine')); open('mine', 'w')"
     answer = client.try_run(code, session=session)
+    answered[answer.json()["id"]] = answer.json()["status"] if answer.status == 200 else None
     if session:
         assert client.call("DELETE", f"/v1/sessions/{session}").status in (204, 410)
     if answer.status != 200:
@@ -62,7 +63,7 @@ def one_run(client, number):
     return "right"
 
 
-def under_load(daemon, runs, disturb, deadline):
+def under_load(daemon, runs, disturb, deadline, answered):
     """Runs at least `runs`, and until `disturb` has returned. That is given a function that tells how far they are."""
     outcomes, lock, disturbed = collections.Counter(), threading.Lock(), threading.Event()
 
@@ -72,7 +73,7 @@ def under_load(daemon, runs, disturb, deadline):
                 assert time.monotonic() < deadline, "out of time"
                 if number >= runs and disturbed.is_set():
                     return
-                outcome = one_run(client, number)
+                outcome = one_run(client, number, answered)
                 time.sleep(0 if outcome == "right" else 0.1)
                 with lock:
                     outcomes[outcome] += 1
@@ -98,6 +99,18 @@ def at_rest(daemon):
     time.sleep(1)
     memory = next(line for line in (process / "status").read_text().splitlines() if line.startswith("RssAnon"))
     return len(containers), len(os.listdir(process / "fd")), int(memory.split()[1])
+
+
+def check_audit(daemon, answered):
+    """`answered` has each request's status by its id, or None where the answer was an HTTP error."""
+    logged = collections.defaultdict(list)
+    for record in records(daemon.audit_log):
+        logged[record.get("id")].append(record.get("status", record["event"]))
+    del logged[None]
+    assert logged == {key: ["start", status] if status else ["error"] for key, status in answered.items()}
+    verified = daemon.command("audit", "verify")
+    assert verified.returncode == 0, verified.stderr
+    print(f"{len(answered)} requests have their records; {verified.stdout.decode().splitlines()[0]}")
 
 
 def soak(binary, runs, seconds):
@@ -126,12 +139,16 @@ def soak(binary, runs, seconds):
 
             return disturb
 
+        answered = {}
         began = at_rest(daemon)
-        calm = under_load(daemon, runs // 4, spread(rotate, rotate), deadline)
+        calm = under_load(daemon, runs // 4, spread(rotate, rotate), deadline, answered)
         warmed = at_rest(daemon)
         kills = [kill_one] * (1 + runs // 2000)
-        rough = under_load(daemon, runs - runs // 4, spread(*kills, rotate, engine.restart, *kills, rotate), deadline)
+        rough = under_load(
+            daemon, runs - runs // 4, spread(*kills, rotate, engine.restart, *kills, rotate), deadline, answered
+        )
         ended = at_rest(daemon)
+        check_audit(daemon, answered)
     print(f"with rotation alone: {calm}\nwith kills, rotation and an engine restart: {rough}")
     print(f"containers, descriptors, KiB: {began} at the start, {warmed} between the two, {ended} at the end")
     assert set(calm) == {"right"}

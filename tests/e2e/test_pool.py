@@ -1,6 +1,5 @@
 """The warm pool: its size, its queue, rotation, and the daemon's life."""
 
-import contextlib
 import pwd
 import signal
 import subprocess
@@ -13,14 +12,6 @@ from daemon import Daemon, serving
 from harness import BUSYBOX, SUITE, succeeded, wait_for
 
 WAIT = "sleep 600"
-
-
-@pytest.fixture
-def serve(docker):
-    """Starts a daemon on the busybox image, and holds that it leaves no container."""
-    with contextlib.ExitStack() as stack:
-        yield lambda **config: stack.enter_context(serving(docker.socket, **{"image": BUSYBOX} | config))
-    assert docker.own_containers() == []
 
 
 def says(client, code="echo ran", **fields):

@@ -1,42 +1,10 @@
 /* The host against a warden that has been taken over, which no real one can be made to play. */
 #include "base/files.h"
 #include "pool/sandbox.h"
+#include "scripted_link.h"
 #include "unit.h"
 
 enum { WORKSPACE = 64 };
-
-struct scripted_link {
-    struct link link;
-    const struct buffer *script;
-    size_t played;
-};
-
-static ssize_t play(struct link *link, char *bytes, size_t size)
-{
-    struct scripted_link *own = (struct scripted_link *)link;
-    size_t left = own->script->size - own->played;
-    size = size < left ? size : left;
-    memcpy(bytes, own->script->data + own->played, size);
-    own->played += size;
-    return size ? (ssize_t)size : -1;
-}
-
-static ssize_t swallow(struct link *link, const char *bytes, size_t size)
-{
-    (void)link, (void)bytes;
-    return (ssize_t)size;
-}
-
-static const char *no_words(const struct link *link)
-{
-    (void)link;
-    return "";
-}
-
-static void stay(struct link *link)
-{
-    (void)link;
-}
 
 static int begin_file(void *room, const char *path, uint64_t size, sandpool_error **error)
 {
@@ -62,8 +30,7 @@ static int end_file(void *room, sandpool_error **error)
 
 static int collect(const struct buffer *script)
 {
-    static const struct link_ops ops = {play, swallow, no_words, stay};
-    struct scripted_link link = {.link = {.ops = &ops, .fd = -1}, .script = script};
+    struct scripted_link link = scripted_link(script);
     struct sandbox sandbox = {.conversation.link = &link.link,
                               .profile = &(struct profile){.limits.workspace = WORKSPACE}};
     uint64_t room = 0;

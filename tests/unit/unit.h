@@ -26,3 +26,5 @@ void add_config_tests(TCase *tests);
 void add_capture_tests(TCase *tests);
 void add_walls_tests(TCase *tests);
 void add_exchange_tests(TCase *tests);
+void add_policy_tests(TCase *tests);
+void add_audit_tests(TCase *tests);

@@ -10,6 +10,10 @@ import sys
 
 CONTROL_FD = 3
 PR_SET_DUMPABLE = 4
+PR_GET_TID_ADDRESS = 40
+# For x86-64. The flags are SIGCHLD, CLONE_PARENT, CLONE_CHILD_CLEARTID and CLONE_CHILD_SETTID.
+SYS_CLONE, SYS_SET_ROBUST_LIST, SYS_GET_ROBUST_LIST = 56, 273, 274
+SIBLING_FLAGS = 17 | 0x8000 | 0x200000 | 0x1000000
 
 _LOADED_AT_START = frozenset(sys.modules) - {__name__}
 
@@ -22,7 +26,13 @@ import io  # noqa: E402
 import sandpool_inspect  # noqa: E402
 
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
-_fork = ctypes.PyDLL(None).fork
+_process = ctypes.PyDLL(None)
+_fork = _process.fork
+_syscall = _process.syscall
+_syscall.argtypes = [ctypes.c_long] * 6
+_before_fork = _process.PyOS_BeforeFork
+_after_fork_here = _process.PyOS_AfterFork_Parent
+_after_fork_there = _process.PyOS_AfterFork_Child
 _fflush = ctypes.CDLL(None).fflush
 _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
@@ -116,6 +126,33 @@ def _receive_descriptors(channel: _socket.socket, count: int) -> "tuple[bytes, l
     return message, memoryview(extras[0][2]).cast("i").tolist()
 
 
+def _thread_state() -> "tuple[int, int, int] | None":
+    """All that glibc's fork() renews in a process of one thread: where it keeps the thread's id, and the robust list.
+
+    None where that is not certain, as with another libc, or with libraries that may have fork handlers of their own.
+    """
+    with open("/proc/self/maps") as maps:
+        has_libraries = _preloaded or "-packages/" in maps.read()
+    if has_libraries or os.uname().machine != "x86_64" or not hasattr(_process, "gnu_get_libc_version"):
+        return None
+    tid, head, size = ctypes.c_long(), ctypes.c_long(), ctypes.c_long()
+    _prctl(PR_GET_TID_ADDRESS, ctypes.addressof(tid))
+    _syscall(SYS_GET_ROBUST_LIST, 0, ctypes.addressof(head), ctypes.addressof(size), 0, 0)
+    is_known = tid.value and head.value and ctypes.c_int.from_address(tid.value).value == os.getpid()
+    return (tid.value, head.value, size.value) if is_known else None
+
+
+def _fork_sibling(tid: int, head: int, size: int) -> bool:
+    """As _fork_orphan, with one fork in place of two."""
+    _before_fork()
+    if _syscall(SYS_CLONE, SIBLING_FLAGS, 0, 0, tid, 0) != 0:
+        _after_fork_here()
+        return False
+    _syscall(SYS_SET_ROBUST_LIST, head, size, 0, 0, 0)
+    _after_fork_there()
+    return True
+
+
 def _fork_orphan() -> bool:
     """Gives True in a fork whose parent is the warden, which does all the waiting."""
     # The middle process only forks again, so it can do without what os.fork() does to an interpreter.
@@ -194,12 +231,13 @@ def serve() -> None:
         os._exit(1)
     # Python would find this out in every fork: the block's file is no zip archive or folder.
     sys.path_importer_cache[sys.argv[0]] = None
+    thread = _thread_state()
     gc.collect()
     gc.freeze()
     while True:
         control.send(b".")
         job = _socket.socket(fileno=_receive_descriptors(control, 1)[1][0])
-        if _fork_orphan():
+        if _fork_sibling(*thread) if thread else _fork_orphan():
             control.close()
             _wait_for_block(job, roots)
             return
