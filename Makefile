@@ -28,6 +28,8 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 FUZZ_SOURCES := $(LIBRARY_SOURCES) src/server/body.c src/server/run_body.c
 FUZZ_SECONDS ?= 300
+# Tests spend much of their time waiting for an engine.
+TEST_JOBS ?= 3
 KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
@@ -142,7 +144,7 @@ test:
 	@scripts/setup test
 	@$(MAKE) -s $(JOBS) test-programs
 	$(BUILD)/unit-tests
-	@scripts/with-engines .venv/bin/pytest $(PYTEST_ARGS)
+	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_ARGS)
 
 soak:
 	@scripts/setup test

@@ -1,6 +1,5 @@
 #include "audit/audit.h"
 
-#include "audit/log.h"
 #include "base/files.h"
 #include "base/lock.h"
 #include "config/places.h"
@@ -19,9 +18,9 @@ static int sync_log(int fd, const char *path, sandpool_error **error)
 static int write_file(struct audit *audit, const char *path, int rule, const struct chain_key *key,
                       struct audit_record *record, sandpool_error **error)
 {
-    pthread_mutex_lock(&audit->file_lock);
+
     AUTO(close_p) int fd = log_append(path, key, record, error);
-    pthread_mutex_unlock(&audit->file_lock);
+
     TRY(fd);
     if (rule == SYNC_PERIODIC)
         audit->unsynced = true;
@@ -35,9 +34,7 @@ static int write_stdout(struct audit *audit, const sandpool_config *config, cons
     TRY(config_state_folder(config, &path, error));
     buffer_append_text(&path, "/stdout");
     HOLD(&audit->stdout_lock);
-    TRY(log_append_to_stream(STDOUT_FILENO, buffer_text(&path), !audit->has_used_stdout, key, record, error));
-    audit->has_used_stdout = true;
-    return 0;
+    return log_append_to_stream(&audit->output, buffer_text(&path), key, record, error);
 }
 
 static int write_to_sinks(struct audit *audit, const sandpool_config *config, const struct tenant *tenant,

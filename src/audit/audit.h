@@ -1,23 +1,24 @@
 /* Where records go, as the config says. All of this may be called from any thread. */
 #pragma once
 
+#include "audit/log.h"
 #include "audit/metrics.h"
-#include "audit/record.h"
 #include "config/config.h"
 
 #include <stdatomic.h>
 
 struct audit {
-    pthread_mutex_t file_lock, stdout_lock; /* so that threads queue, and only processes poll for the head file */
+    pthread_mutex_t stdout_lock;
+    struct log_stream output;
     bool owns_stdout; /* only a daemon does: elsewhere the code's output goes there, and could pass for records */
-    bool has_used_stdout;
+
     atomic_bool unsynced;
     struct metrics metrics;
 };
 
 #define AUDIT_INITIALIZER \
     { \
-        PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, .metrics = METRICS_INITIALIZER \
+        PTHREAD_MUTEX_INITIALIZER, {.fd = STDOUT_FILENO}, .metrics = METRICS_INITIALIZER \
     }
 
 /* To the tenant's log, or with NULL to the common one. Fails with SANDPOOL_E_AUDIT. */

@@ -6,18 +6,26 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
-enum { LOCK_PATIENCE_MS = 10000, SEQ_DIGITS = 20, LONGEST_RECORD = 512 << 20 };
+enum {
+    LOCK_PATIENCE_MS = 10000,
+    LOCK_RETRY_US = 200,
+    STREAM_PATIENCE_MS = 5000,
+    SEQ_DIGITS = 20,
+    LONGEST_RECORD = 512 << 20
+};
 
 struct appending {
     const char *path;
     const struct chain_key *key;
     int fd;
     off_t size; /* -1 for a stream */
+    struct log_stream *stream;
     struct chain_head head;
 };
 
@@ -33,9 +41,10 @@ int log_lock(const char *path, bool writing, struct chain_head *head, sandpool_e
             fd = open(buffer_text(&name), flags, 0600);
     }
     if (fd < 0)
-        return fail_errno(error, "cannot open %s, beside %s", path_leaf(buffer_text(&name)), path);
+        return fail_errno(error, "cannot open %s; make its folder writable, or set another path or SANDPOOL_STATE_DIR",
+                          buffer_text(&name));
     for (int64_t deadline = clock_after_ms(LOCK_PATIENCE_MS); flock(fd, (writing ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0;
-         poll(NULL, 0, 1))
+         usleep(LOCK_RETRY_US))
         if (errno != EWOULDBLOCK || clock_now() > deadline)
             return fail_errno(error, "cannot lock %s", name.data);
     char text[SEQ_DIGITS + 1 + sizeof head->hash.text];
@@ -55,16 +64,37 @@ static void save_head(int lock, const struct chain_head *head)
     dprintf(lock, "%0*" PRIu64 " %s\n", SEQ_DIGITS, head->seq, head->hash.text);
 }
 
+/* In pieces that a pipe with any room takes whole, so that a reader which has stalled is a failure and not a hang. */
+static int write_stream(struct log_stream *stream, const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        struct pollfd room = {.fd = stream->fd, .events = POLLOUT};
+        if ((stream->has_stalled =
+                 TEMP_FAILURE_RETRY(poll(&room, 1, stream->has_stalled ? 0 : STREAM_PATIENCE_MS)) == 0))
+            return -ETIMEDOUT;
+        bool ends_torn_line = at == 0 && stream->is_mid_line;
+        size_t piece = ends_torn_line ? 0 : MIN(size - at, PIPE_BUF);
+        TRY(ends_torn_line ? write_all(stream->fd, "\n", 1) : write_all(stream->fd, bytes + at, piece));
+        at += piece;
+        stream->is_mid_line = at > 0 && at < size;
+    }
+    return 0;
+}
+
 static int put_record(struct appending *log, struct audit_record *record, sandpool_error **error)
 {
     if (!record_finish(record))
         return fail_memory(error);
     size_t unsealed = record->bytes.size;
-    chain_seal(&record->bytes, log->key, &log->head);
+    struct chain_head head = log->head;
+    chain_seal(&record->bytes, log->key, &head);
     off_t size = (off_t)record->bytes.size;
-    int written = record->bytes.failed ? -ENOMEM : write_all(log->fd, record->bytes.data, record->bytes.size);
+    int written = record->bytes.failed ? -ENOMEM
+                  : log->stream        ? write_stream(log->stream, record->bytes.data, record->bytes.size)
+                                       : write_all(log->fd, record->bytes.data, record->bytes.size);
     buffer_truncate(&record->bytes, unsealed);
     if (written == 0) {
+        log->head = head;
         log->size += log->size < 0 ? 0 : size;
         return 0;
     }
@@ -149,8 +179,14 @@ static int find_end(struct appending *log, sandpool_error **error)
     bool is_whole = read_link(log, log->size, &last);
     if (!is_whole && start > 0 && !read_link(log, start, &last))
         return fail_foreign(log, error);
-    /* A head file that is ahead of a whole line means that records were removed, and the chain must show it. */
-    if (is_whole ? last.head.seq >= log->head.seq : start > 0)
+    if ((is_whole || start > 0) && last.keyed != (log->key->secret.size > 0))
+        return fail(error, SANDPOOL_E_AUDIT,
+                    "%s %s, so one chain would hold both kinds; move it aside, or put audit.key_file back as it was",
+                    log->path,
+                    last.keyed ? "is keyed and the config has no key" : "is not keyed and the config has a key");
+    /* A head file that is ahead means that records were removed, and the chain must show it. Only one whose
+     * beginning is still there is forgiven, as after a power cut. */
+    if (last.head.seq + !is_whole >= log->head.seq && (is_whole || start > 0))
         log->head = last.head;
     if (!is_whole)
         return recover(log, start, error);
@@ -178,15 +214,16 @@ int log_append(const char *path, const struct chain_key *key, struct audit_recor
     return TAKE_FD(fd);
 }
 
-int log_append_to_stream(int fd, const char *path, bool is_first, const struct chain_key *key,
+int log_append_to_stream(struct log_stream *stream, const char *path, const struct chain_key *key,
                          struct audit_record *record, sandpool_error **error)
 {
-    struct appending log = {"stdout", key, fd, .size = -1};
+    struct appending log = {"stdout", key, .size = -1, .stream = stream};
     AUTO(close_p) int lock = log_lock(path, true, &log.head, error);
     TRY(lock);
-    if (is_first)
+    if (!stream->has_begun)
         TRY(put_continuation(&log, error));
-    TRY(put_record(&log, record, error));
+    stream->has_begun = true;
+    int written = put_record(&log, record, error);
     save_head(lock, &log.head);
-    return 0;
+    return written;
 }

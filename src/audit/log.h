@@ -14,6 +14,12 @@ int log_lock(const char *path, bool writing, struct chain_head *head, sandpool_e
 /* Gives the log's descriptor, for the caller to sync and close. The record is left as it was. */
 int log_append(const char *path, const struct chain_key *key, struct audit_record *record, sandpool_error **error);
 
+/* Start with {.fd = ...}. It serves one thread at a time. */
+struct log_stream {
+    int fd;
+    bool has_begun, has_stalled, is_mid_line;
+};
+
 /* The same for a stream, which cannot be read back. `path` only places its head file. */
-int log_append_to_stream(int fd, const char *path, bool is_first, const struct chain_key *key,
+int log_append_to_stream(struct log_stream *stream, const char *path, const struct chain_key *key,
                          struct audit_record *record, sandpool_error **error);

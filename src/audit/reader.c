@@ -6,7 +6,6 @@
 #include <archive.h>
 #include <fcntl.h>
 #include <inttypes.h>
-
 #include <sys/param.h>
 #include <sys/stat.h>
 

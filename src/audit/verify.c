@@ -1,5 +1,4 @@
 #include "audit/reader.h"
-
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -18,7 +17,8 @@ static int check_record(const struct log_line *line, const struct chain_key *key
                        line->is_finished ? "this is not an audit record as sandpool wrote it"
                                          : "the last line is unfinished, as after a crash; the next record repairs it");
     if (link->keyed && key->secret.size == 0)
-        return fail_at(error, line, "the record is keyed; give the key with --key-file, or audit.key_file");
+        return fail(error, SANDPOOL_E_INVALID, "%s is keyed; give the key with --key-file, or audit.key_file",
+                    line->path);
     if (!link->keyed && key->secret.size > 0)
         return fail_at(error, line, "the record has no key: it is older than the key, or was rewritten without it");
     if (!chain_hash_matches(line->text, line->size, key))

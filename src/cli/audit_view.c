@@ -15,6 +15,26 @@ static const struct {
     {"profile", NULL}, {"status", NULL}, {"alerts", ""},   {"violations", "rule"},
 };
 
+int audit_view_check(const struct audit_view *view, sandpool_error **error)
+{
+    static const char *const choices[AUDIT_FILTERS] = {
+        [BY_EVENT] = " start, run, check, upload, session, rotation, login_failed, serving, reloaded, reload_failed, "
+                     "doctor, continued, recovered,",
+        [BY_STATUS] = " ok, failed, timeout, error, rejected, no_code, cancelled, out_of_memory,",
+        [BY_ALERT] = " rejected, policy_warning, nonzero_exit, slow, large_output, repeated_code,",
+    };
+    for (enum audit_filter filter = 0; filter < AUDIT_FILTERS; filter++) {
+        char wanted[64];
+        if (!choices[filter] || !view->wanted[filter])
+            continue;
+        snprintf(wanted, sizeof wanted, " %.40s,", view->wanted[filter]);
+        if (strchr(view->wanted[filter], ',') || !strcasestr(choices[filter], wanted))
+            return fail(error, SANDPOOL_E_INVALID, "'%.80s' is not one of%.*s", view->wanted[filter],
+                        (int)strlen(choices[filter]) - 1, choices[filter]);
+    }
+    return 0;
+}
+
 /* NULL past the last. */
 static const char *value_of(json_object *record, enum audit_filter filter, size_t index)
 {
@@ -32,9 +52,10 @@ static const char *value_of(json_object *record, enum audit_filter filter, size_
 static bool is_wanted(const struct audit_view *view, json_object *record)
 {
     for (enum audit_filter filter = 0; filter < AUDIT_FILTERS; filter++) {
+        const char *wanted = view->wanted[filter];
         const char *value = "";
-        for (size_t i = 0; view->wanted[filter] && (value = value_of(record, filter, i)) &&
-                           strcasecmp(value, view->wanted[filter]) != 0;
+        size_t length = wanted && (filter == BY_ID || filter == BY_SESSION) ? strlen(wanted) : SIZE_MAX / 2;
+        for (size_t i = 0; wanted && (value = value_of(record, filter, i)) && strncasecmp(value, wanted, length) != 0;
              i++)
             continue;
         if (!value)
@@ -94,7 +115,7 @@ static void print_record(const struct audit_view *view, json_object *record)
     for (enum audit_filter filter = BY_ALERT; filter <= BY_RULE; filter++)
         for (size_t i = 0; value_of(record, filter, i); i++)
             buffer_append_listed(&notes, value_of(record, filter, i));
-    static const char *const noted[] = {"reason", "peer", "path", "error"};
+    static const char *const noted[] = {"reason", "peer", "method", "route", "path", "error"};
     for (size_t i = 0; i < COUNT(noted); i++)
         if (*json_member_text(record, noted[i]))
             buffer_append_listed(&notes, json_member_text(record, noted[i]));

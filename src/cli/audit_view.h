@@ -28,6 +28,9 @@ struct audit_view {
     struct buffer durations; /* of double */
 };
 
+/* Refuses a filter that no record could match, which would look like a clean result. */
+int audit_view_check(const struct audit_view *view, sandpool_error **error);
+
 log_visitor audit_view_add;
 void audit_view_finish(struct audit_view *view);
 void audit_view_free(struct audit_view *view);

@@ -135,6 +135,9 @@ static int run_here_or_there(const struct run_options *options, const sandpool_c
     if (options->image)
         return fail(error, SANDPOOL_E_INVALID,
                     "a daemon runs only its profiles' images; use --profile in place of --image");
+    if (options->check_only && options->config)
+        console_say("SANDPOOL_URL is set, so the verdict is that daemon's, and not by the policy in %s",
+                    options->config);
     AUTO(daemon_free) struct daemon daemon = {0};
     TRY(daemon_locate(config, &daemon, error));
     return daemon_run(&daemon, request, result, error);
@@ -180,16 +183,15 @@ static void summarise_files(const sandpool_result *result, const char *out)
         console_say("not saved without --out DIR: %s", buffer_text(&names));
 }
 
-static void print_verdict(const sandpool_result *result)
+static void print_violations(FILE *stream, const char *prefix, const sandpool_result *result)
 {
     const sandpool_block *block = NULL;
     const sandpool_violation *violation = NULL;
     for (size_t i = 0; (block = sandpool_result_block(result, i)); i++)
         for (size_t j = 0; (violation = sandpool_block_violation(block, j)); j++)
-            printf("block %zu, line %zu: %s %s: %s\n", i + 1, sandpool_violation_line(violation),
-                   sandpool_violation_denies(violation) ? "deny" : "warn", sandpool_violation_rule(violation),
-                   sandpool_violation_message(violation));
-    puts(sandpool_result_status(result) == SANDPOOL_OK ? "allowed" : "rejected");
+            fprintf(stream, "%sblock %zu, line %zu: %s %s: %s\n", prefix, i + 1, sandpool_violation_line(violation),
+                    sandpool_violation_denies(violation) ? "deny" : "warn", sandpool_violation_rule(violation),
+                    sandpool_violation_message(violation));
 }
 
 static int report(const struct run_options *options, const sandpool_result *result)
@@ -203,7 +205,8 @@ static int report(const struct run_options *options, const sandpool_result *resu
         console_say("%s", sandpool_result_error(result));
     sandpool_status status = sandpool_result_status(result);
     if (!options->json && options->check_only && (status == SANDPOOL_OK || status == SANDPOOL_REJECTED)) {
-        print_verdict(result);
+        print_violations(stdout, "", result);
+        puts(status == SANDPOOL_OK ? "allowed" : "rejected");
         return sandpool_result_exit_code(result);
     }
     if (!options->json && sandpool_result_hint(result) && status != SANDPOOL_ERROR)
@@ -211,6 +214,8 @@ static int report(const struct run_options *options, const sandpool_result *resu
     if (!options->json && !options->language && status == SANDPOOL_NO_CODE)
         console_say("for bare code use --lang NAME, and for fences with no tag --default-lang NAME");
     /* For a person only: a script that reads stderr gets the code's own. */
+    if (!options->json && status != SANDPOOL_REJECTED && isatty(STDERR_FILENO))
+        print_violations(stderr, "sandpool: ", result);
     if (!options->json && !sandpool_result_error(result) && isatty(STDERR_FILENO))
         summarise_files(result, options->out);
     return sandpool_result_exit_code(result);

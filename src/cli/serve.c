@@ -94,6 +94,16 @@ static int start(struct serving *serving, sandpool_error **error)
     return 0;
 }
 
+static void report_failed_reload(sandpool_pool *pool, const sandpool_error *cause)
+{
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = record_begin(&record, "reload_failed");
+    if (json)
+        json_put_text(json, "error", sandpool_error_message(cause));
+    audit_write(pool_audit(pool), pool_config(pool), NULL, &record, NULL);
+    console_say("keeping the old config: %s", sandpool_error_message(cause));
+}
+
 /* On a thread, since a new image may take minutes to pull, and SIGTERM must still be heard. */
 static void *reload(void *context)
 {
@@ -102,7 +112,7 @@ static void *reload(void *context)
     sandpool_config *config = NULL;
     if (sandpool_config_load(serving->config_path, &config, &error) < 0 ||
         pool_reload(serving->pool, config, &error) < 0)
-        console_say("keeping the old config: %s", sandpool_error_message(error));
+        report_failed_reload(serving->pool, error);
     else
         console_say("reloaded the config; the engine, listener, TLS, owner's token and state folder change only with a "
                     "restart");

@@ -44,8 +44,9 @@ static int list(const struct session_command *command, struct daemon_call call, 
     if (command->json)
         remote_print_json(call.session ? answer : rows);
     else
-        remote_print_table(rows, call.session ? (const char *[]){"size", "path", NULL}
-                                              : (const char *[]){"id", "profile", "busy", "runs", "idle_s", NULL});
+        remote_print_table(rows, call.session
+                                     ? (const char *[]){"size", "path", NULL}
+                                     : (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", NULL});
     int omitted = json_object_get_int(json_member(answer, "files_omitted", json_type_int));
     if (omitted > 0)
         console_say("%d more are not listed", omitted);

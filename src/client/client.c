@@ -132,8 +132,10 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
                     "that vouches for it",
                     address);
     if (code != CURLE_OK)
-        return fail(error, SANDPOOL_E_ENGINE, "the exchange with the daemon at %s broke off: %s", address,
-                    curl_easy_strerror(code));
+        return fail(error, SANDPOOL_E_ENGINE, "the exchange with the daemon at %s broke off: %s%s", address,
+                    curl_easy_strerror(code),
+                    code == CURLE_GOT_NOTHING && text_starts_with(address, "http:") ? "; if it speaks TLS, use https://"
+                                                                                    : "");
     if (status / 100 != 2 || (answer && !json_object_is_type(parsed, json_type_object)))
         return fail(error, SANDPOOL_E_ENGINE, "what answers at %s is not a sandpool daemon (HTTP %ld)", address,
                     status);

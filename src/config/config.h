@@ -101,6 +101,7 @@ enum rule_action { ACTION_DENY, ACTION_WARN, ACTION_OFF };
 struct pattern {
     const char *name, *message;
     pcre2_code *compiled;
+    bool sees_comments;
     struct texts languages; /* never set: all */
     int action;             /* enum rule_action */
 };

@@ -2,6 +2,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+
 #include <strings.h>
 
 enum { MAX_TOKEN = 1024 };

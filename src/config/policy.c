@@ -56,6 +56,15 @@ static int read_expression(struct reader *reader, const yaml_node_t *node, const
 {
     const char *text = NULL;
     TRY(node_text(reader, node, field->name, &text));
+    if (strchr(text, '\b'))
+        return reader_fail(reader, node,
+                           "pattern: between double quotes, YAML takes \\b for a backspace; use single quotes");
+    /* A block scalar ends in a line break that nobody meant. */
+    bool is_block =
+        node->data.scalar.style == YAML_LITERAL_SCALAR_STYLE || node->data.scalar.style == YAML_FOLDED_SCALAR_STYLE;
+    size_t length = strlen(text);
+    while (is_block && length > 0 && text[length - 1] == '\n')
+        length--;
     pcre2_general_context *memory = pcre2_general_context_create(allocate_in, free_nothing, &reader->config->arena);
     pcre2_compile_context *context = memory ? pcre2_compile_context_create(memory) : NULL;
     if (!context)
@@ -63,8 +72,8 @@ static int read_expression(struct reader *reader, const yaml_node_t *node, const
     int failure = 0;
     size_t offset = 0;
     /* The callouts let a match be stopped on time. */
-    pcre2_code *compiled = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
-                                         PCRE2_UTF | PCRE2_MULTILINE | PCRE2_AUTO_CALLOUT, &failure, &offset, context);
+    pcre2_code *compiled = pcre2_compile((PCRE2_SPTR)text, length, PCRE2_UTF | PCRE2_MULTILINE | PCRE2_AUTO_CALLOUT,
+                                         &failure, &offset, context);
     if (!compiled) {
         PCRE2_UCHAR reason[160];
         pcre2_get_error_message(failure, reason, sizeof reason);
@@ -77,6 +86,7 @@ static int read_expression(struct reader *reader, const yaml_node_t *node, const
 static const struct field pattern_fields[] = {
     {"pattern", read_expression, IN(pattern, compiled)},
     {"message", read_text, IN(pattern, message)},
+    {"comments", read_bool, IN(pattern, sees_comments)},
     {"action", read_choice, IN(pattern, action), .detail = actions},
     {"languages", read_language_names, IN(pattern, languages)},
     {0},
@@ -94,7 +104,7 @@ static int read_pattern(struct reader *reader, const yaml_node_t *key, const cha
         pattern++;
     if (pattern == policy->patterns + policy->pattern_count) {
         TRY(read_text(reader, key, &(struct field){.name = "patterns", .detail = &name_rule}, &pattern->name));
-        pattern->message = "The operator does not allow what this line holds; do without it.";
+        pattern->message = "This line matches a pattern of the operator's; do without what it holds.";
         policy->pattern_count++;
     }
     TRY(read_mapping(reader, value, &(struct field){.name = name, .detail = pattern_fields}, pattern));
@@ -129,3 +139,19 @@ const struct field policy_fields[] = {
     {"allowed_languages", read_misplaced, .detail = "write 'languages' in the profile itself, beside policy"},
     {0},
 };
+
+static int refuse_empty_list(struct reader *reader, const yaml_node_t *key, const char *name, const yaml_node_t *value,
+                             void *unused)
+{
+    (void)unused;
+    if (text_starts_with(name, "allowed_") && node_is_null(value))
+        return reader_fail(reader, key, "%s with no value could mean all or none; write [] for none, or remove the key",
+                           name);
+    return 0;
+}
+
+int read_policy(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    TRY(read_mapping(reader, node, field, target));
+    return read_pairs(reader, node, field->name, refuse_empty_list, NULL);
+}

@@ -193,7 +193,7 @@ static const struct field profile_fields[] = {
     {"rotation", read_mapping, MEMBER(rotation), .detail = rotation_fields},
     {"session", read_mapping, MEMBER(session), .detail = session_fields},
     {"python", read_mapping, MEMBER(python), .detail = python_fields},
-    {"policy", read_mapping, MEMBER(policy), .detail = policy_fields},
+    {"policy", read_policy, MEMBER(policy), .detail = policy_fields},
     {"network", read_misplaced, .detail = "a sandbox has no network, and no key turns it on"},
     {0},
 };

@@ -1,8 +1,8 @@
 /* The tenants section, and finding a tenant. */
+#include "base/digest.h"
 #include "base/text.h"
 #include "config/schema.h"
 
-#include "base/digest.h"
 #include <strings.h>
 
 #define HASH_PREFIX "sha256:"

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "config/places.h"
 
+#include <sys/stat.h>
 #include <time.h>
 
 enum { DAY_S = 86400, OLD_IMAGE_DAYS = 30 };
@@ -94,6 +95,7 @@ static void examine_audit(const struct doctor *doctor)
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(buffer_free) struct buffer path = {0};
     struct audit audit = AUDIT_INITIALIZER;
+    struct stat key;
     if (!config->audit.enabled)
         report(doctor, (struct finding){NULL, "audit", GRADE_WARN, "runs are not recorded",
                                         "remove 'enabled: false' from audit"});
@@ -101,6 +103,9 @@ static void examine_audit(const struct doctor *doctor)
         report(doctor, (struct finding){NULL, "audit", GRADE_OK, "goes to the daemon's stdout", NULL});
     else if (error || audit_announce(&audit, config, "doctor", &error) < 0)
         doctor_report_error(doctor, NULL, "audit", error);
+    else if (config->audit.key_file && stat(config->audit.key_file, &key) == 0 && (key.st_mode & S_IROTH))
+        report(doctor, (struct finding){NULL, "audit", GRADE_WARN, "every user can read the chain's key",
+                                        "chmod 600 audit.key_file"});
     else
         report(doctor, (struct finding){NULL, "audit", GRADE_OK, buffer_text(&path), NULL});
     metrics_free(&audit.metrics);

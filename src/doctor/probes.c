@@ -1,6 +1,5 @@
-#include "doctor/doctor.h"
-
 #include "base/units.h"
+#include "doctor/doctor.h"
 #include "pool/sandbox.h"
 
 #include <string.h>

@@ -29,8 +29,11 @@ __attribute__((format(printf, 4, 5))) void judging_report(struct judging *judgin
                                                           const char *format, ...);
 void judging_add(struct judging *judging, const char *rule, enum rule_action action, size_t line, const char *message);
 
-/* Counts one level of code inside code, for the caller to take off again. Past the limit, refuses and gives false. */
-bool judging_enter(struct judging *judging, size_t line);
+/* Counts work on this many bytes and words. Past the limit, refuses and gives false. */
+bool judging_afford(struct judging *judging, size_t bytes, size_t words, size_t line);
+
+/* The same for one level of code inside code, which the caller takes off again. */
+bool judging_enter(struct judging *judging, const char *code, size_t line);
 
 int judge_shell(struct judging *judging, const char *code, struct place place);
 /* One command that is already split into words. */

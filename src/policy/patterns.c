@@ -1,13 +1,12 @@
-/* Operators' own patterns, which see a block with its comments blanked. */
-#include "policy/judging.h"
-
+/* Operators' own patterns, which see a block with its comments blanked unless they ask for them. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "policy/judging.h"
 
 DEFINE_RELEASE(pcre2_match_data, pcre2_match_data_free)
 DEFINE_RELEASE(pcre2_match_context, pcre2_match_context_free)
 
-enum { MATCH_LIMIT = 1000000, HEAP_LIMIT_KIB = 16 << 10, TIME_LIMIT_MS = 1000, STEPS_BETWEEN_CLOCKS = 64 };
+enum { MATCH_LIMIT = 1000000, HEAP_LIMIT_KIB = 16 << 10, TIME_LIMIT_MS = 3000, STEPS_BETWEEN_CLOCKS = 64 };
 
 struct budget {
     int64_t deadline;
@@ -69,9 +68,12 @@ void judge_patterns(struct judging *judging, const struct language *language, co
         const struct pattern *pattern = &judging->policy->patterns[i];
         if (pattern->action == ACTION_OFF || !languages_hold(&pattern->languages, language))
             continue;
-        struct budget budget = {.deadline = clock_after_ms(TIME_LIMIT_MS)};
+        struct budget budget = {.deadline = clock_after_ms(TIME_LIMIT_MS) - judging->check->pattern_us};
+        judging->check->pattern_us -= clock_now();
         pcre2_set_callout(limits, on_step, &budget);
-        int found = pcre2_match(pattern->compiled, (PCRE2_SPTR)seen, PCRE2_ZERO_TERMINATED, 0, 0, match, limits);
+        int found = pcre2_match(pattern->compiled, (PCRE2_SPTR)(pattern->sees_comments ? code : seen),
+                                PCRE2_ZERO_TERMINATED, 0, 0, match, limits);
+        judging->check->pattern_us += clock_now();
         if (found >= 0)
             judging_add(judging, pattern->name, (enum rule_action)pattern->action,
                         line_of(seen, *pcre2_get_ovector_pointer(match)), pattern->message);

@@ -1,10 +1,13 @@
+#include "base/text.h"
 #include "policy/judging.h"
 
-#include "base/text.h"
-
 #include <strings.h>
+#include <sys/param.h>
 
 enum { MAX_CODE_DEPTH = 8, MOST_OF_A_RULE = 10 };
+
+/* Work is counted in bytes read, and may grow with the code up to a second or two. */
+enum { WORK_OF_A_WORD = 128, WORK_FOR_A_BYTE = 512, MOST_WORK = 256 << 20 };
 
 void judging_add(struct judging *judging, const char *rule, enum rule_action action, size_t line, const char *message)
 {
@@ -37,8 +40,21 @@ void judging_report(struct judging *judging, enum rule rule, size_t line, const 
     judging_add(judging, rule_name(rule), (enum rule_action)judging->policy->actions[rule], line, message);
 }
 
-bool judging_enter(struct judging *judging, size_t line)
+bool judging_afford(struct judging *judging, size_t bytes, size_t words, size_t line)
 {
+    struct policy_check *check = judging->check;
+    check->work += bytes + words * WORK_OF_A_WORD;
+    if (check->work <= MIN(check->code_bytes * WORK_FOR_A_BYTE, MOST_WORK))
+        return true;
+    judging_report(judging, RULE_UNCHECKED, line,
+                   "There is too much to check, counting code inside code; send less, and send data as files.");
+    return false;
+}
+
+bool judging_enter(struct judging *judging, const char *code, size_t line)
+{
+    if (!judging_afford(judging, strlen(code), 0, line))
+        return false;
     if (judging->depth == MAX_CODE_DEPTH) {
         judging_report(judging, RULE_UNCHECKED, line,
                        "Code is nested in other code more than %d deep; write it out plainly.", MAX_CODE_DEPTH);
@@ -73,6 +89,7 @@ int policy_judge(struct policy_check *check, const struct language *language, co
     struct judging judging = {check, &check->profile->policy, violations, .error = error};
     const struct place place = {1, true};
     const char *program = language->command.items[0];
+    check->code_bytes += strlen(code) + 1;
     check_language(&judging, language);
     judge_patterns(&judging, language, code);
     bool may_run = profile_allows(check->profile, language);

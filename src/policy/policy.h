@@ -24,7 +24,10 @@ struct policy_check {
     struct arena *arena;       /* for the violations' texts */
     policy_inspector *inspect; /* called only for Python that has a word which some rule needs */
     void *context;
+    /* Code inside code multiplies the work, so limits hold for the run as a whole. */
     size_t inspections;
+    size_t code_bytes, work;
+    int64_t pattern_us;
 };
 
 /* Appends to `violations`, which holds sandpool_violation. */

@@ -1,7 +1,6 @@
 /* The rules for Python, over what a sandbox's parser reports. */
-#include "policy/judging.h"
-
 #include "base/text.h"
+#include "policy/judging.h"
 #include "wire/frame.h"
 
 #include <sandpool/request.h>
@@ -47,6 +46,9 @@ static bool may_break_a_rule(const struct policy *policy, const char *code, bool
     size_t two_lines = strcspn(code, "\n");
     two_lines += code[two_lines] ? 1 + strcspn(code + two_lines + 1, "\n") : 0;
     if (policy->allowed_imports.items || policy->allowed_commands.items || memmem(code, two_lines, "coding", 6))
+        return true;
+    /* A trick's name counts in a string too, where it may be in pieces or escaped. */
+    if (evaluated && strpbrk(code, "'\""))
         return true;
     /* Python reads names in this form, so that a wide letter is a plain one. */
     size_t size = 0;
@@ -161,16 +163,18 @@ static int judge_report(struct judging *judging, struct frame report, struct pla
 
 int judge_python(struct judging *judging, const char *code, struct place place, bool evaluated)
 {
-    if (!may_break_a_rule(judging->policy, code, evaluated) || !judging_enter(judging, place.line))
+    if (!judging_afford(judging, strlen(code), 0, place.line) || !may_break_a_rule(judging->policy, code, evaluated) ||
+        !judging_enter(judging, "", place.line))
         return 0;
     AUTO(buffer_free) struct buffer question = {0};
     AUTO(buffer_free) struct buffer report = {0};
-    buffer_append_text(&question, SHELL_CALLS EVAL_CALLS IMPORT_CALLS REMOVING_CALLS "\n");
+    buffer_printf(&question, "%s" SHELL_CALLS EVAL_CALLS IMPORT_CALLS REMOVING_CALLS "\n",
+                  place.has_lines ? "file" : "string");
     size_t start = question.size;
     buffer_append_text(&question, code);
     /* In code from a string, a name stands in for each part that is filled in at run time. */
     for (size_t i = start; judging->depth > 1 && i < question.size; i++)
-        if (strchr(SHELL_UNKNOWN SHELL_HOME, question.data[i]))
+        if (strchr(SHELL_OUTPUT SHELL_HOME, question.data[i]))
             question.data[i] = '_';
     if (question.failed)
         return fail_memory(judging->error);

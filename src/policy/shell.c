@@ -1,7 +1,6 @@
 /* Lists, pipelines and redirections. Keywords are passed over, since only the commands between them matter. */
-#include "policy/shell_parser.h"
-
 #include "base/text.h"
+#include "policy/shell_parser.h"
 
 /* What the next words are. */
 enum position { COMMAND, FUNCTION_NAME, LOOP_NAME, LOOP_HEAD, CASE_HEAD, CASE_PATTERN, CONDITION };
@@ -17,6 +16,7 @@ struct list {
     struct shell_command command;              /* the one being read */
     struct buffer words, assignments, outputs; /* of const char * */
     size_t braces, function_braces;
+    size_t shell;
 };
 
 static void read_list(struct parser *parser, bool in_parentheses, const struct shell_command *outer);
@@ -60,6 +60,12 @@ bool parser_enter(struct parser *parser)
     return true;
 }
 
+bool parser_may_copy(struct shell_script *script, size_t size)
+{
+    script->past_limits |= (script->copied += size) > script->most_copied;
+    return !script->past_limits;
+}
+
 static const char *keep(struct parser *parser, const struct buffer *text)
 {
     bool fits = !text->failed && ++parser->script->words <= SHELL_MAX_WORDS;
@@ -99,7 +105,7 @@ static void end_command(struct parser *parser, struct list *list, bool piped, bo
     command->assignments = take_texts(parser, &list->assignments);
     command->outputs = take_texts(parser, &list->outputs);
     command->forks |= forks;
-    command->depth = parser->depth;
+    command->shell = list->shell;
     bool is_empty = command->words.count + command->assignments.count + command->outputs.count == 0;
     if (!is_empty)
         buffer_append(&parser->script->commands, command, sizeof *command);
@@ -128,7 +134,7 @@ static void read_heredoc(struct parser *parser, const struct heredoc *heredoc)
         parser_take(parser);
     }
     struct parser inner = {buffer_text(&body), heredoc->input->line, parser->depth, parser->script, {0}};
-    if (heredoc->expands)
+    if (heredoc->expands && parser_may_copy(parser->script, body.size))
         parser_read_expanding(&inner, '\0', &expanded);
     buffer_free(&inner.heredocs);
     expanded.failed |= body.failed;
@@ -143,14 +149,13 @@ static void read_heredocs(struct parser *parser)
     buffer_truncate(&parser->heredocs, 0);
 }
 
-/* A delimiter has its quotes removed, and nothing in it is expanded. */
+/* Gives whether it was quoted. One with a "$" is far more often a shift in an array's index. */
 static bool read_delimiter(struct parser *parser, struct buffer *word)
 {
     const char *start = parser->at;
     parser_read_word(parser, word);
-    bool expanded = strpbrk(buffer_text(word), SHELL_UNKNOWN SHELL_HOME);
-    if (expanded)
-        parser_give_up(parser);
+    if (strpbrk(buffer_text(word), SHELL_UNKNOWN SHELL_HOME))
+        parser_fault(parser);
     return word->size != (size_t)(parser->at - start);
 }
 
@@ -321,7 +326,7 @@ static void read_list(struct parser *parser, bool in_parentheses, const struct s
 {
     if (!parser_enter(parser))
         return;
-    AUTO(list_free) struct list list = {.function_braces = SIZE_MAX};
+    AUTO(list_free) struct list list = {.function_braces = SIZE_MAX, .shell = parser->script->shells++};
     list.command.first_inner = listed(parser);
     list.command.first_upstream = outer ? outer->first_upstream : listed(parser);
     list.command.function = outer ? outer->function : NULL;
@@ -358,12 +363,14 @@ void parser_read_substitution(struct parser *parser)
 void parser_read_script(const struct parser *outer, const char *code, size_t line)
 {
     struct parser parser = {code, line, outer->depth, outer->script, {0}};
-    read_list(&parser, false, NULL);
+    if (parser_may_copy(parser.script, strlen(code)))
+        read_list(&parser, false, NULL);
     buffer_free(&parser.heredocs);
 }
 
 void shell_split(const char *code, struct shell_script *script)
 {
+    script->most_copied = 3 * strlen(code) + (1 << 20);
     parser_read_script(&(struct parser){.script = script}, code, 1);
     script->past_limits |= script->commands.failed;
 }

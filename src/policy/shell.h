@@ -7,6 +7,7 @@
 /* In a word, these stand for what is known only at run time, and for the home folder. */
 #define SHELL_UNKNOWN "\1"
 #define SHELL_HOME "\2"
+#define SHELL_OUTPUT SHELL_UNKNOWN "\3" /* where that is a command's output */
 
 enum { SHELL_MAX_DEPTH = 32, SHELL_MAX_WORDS = 500000 };
 
@@ -19,7 +20,7 @@ struct shell_input {
 /* A command is listed after those in its substitutions. */
 struct shell_command {
     size_t line;
-    int depth;          /* of subshells */
+    size_t shell;       /* differs for each subshell and substitution */
     struct texts words; /* with their quotes removed; may be empty */
     struct texts assignments;
     struct texts outputs; /* the files that it is redirected to */
@@ -34,9 +35,10 @@ struct shell_command {
 struct shell_script {
     struct arena arena;
     struct buffer commands; /* of struct shell_command */
-    size_t words;
-    size_t fault_line; /* of the first syntax error, or 0 */
-    bool past_limits;  /* or out of memory */
+    size_t words, shells;
+    size_t copied, most_copied; /* bytes of nested here-documents and backquotes */
+    size_t fault_line;          /* of the first syntax error, or 0 */
+    bool past_limits;           /* or out of memory */
 };
 
 void shell_split(const char *code, struct shell_script *script);

@@ -1,7 +1,6 @@
-#include "policy/judging.h"
-
 #include "base/files.h"
 #include "base/text.h"
+#include "policy/judging.h"
 
 #include <fnmatch.h>
 
@@ -75,10 +74,12 @@ static void add_parts(struct buffer *clean, const char *path)
         length = strcspn(path, "/");
         const char *slash =
             length == 2 && text_starts_with(path, "..") ? memrchr(buffer_text(clean), '/', clean->size) : NULL;
-        if (slash)
+        if (slash) {
             buffer_truncate(clean, (size_t)(slash - clean->data));
-        else if (length > 2 || strspn(path, ".") < length)
-            buffer_printf(clean, "/%.*s", (int)length, path);
+        } else if (length > 2 || strspn(path, ".") < length) {
+            buffer_append_text(clean, "/");
+            buffer_append(clean, path, length);
+        }
     }
 }
 

@@ -27,6 +27,9 @@ void parser_give_up(struct parser *parser);
 /* Counts one level of nesting, for the caller to take off again. False past the limit. */
 bool parser_enter(struct parser *parser);
 
+/* Each level of nesting holds a copy of its text. False once they add up to too much. */
+bool parser_may_copy(struct shell_script *script, size_t size);
+
 /* Commands up to and with the closing parenthesis. */
 void parser_read_substitution(struct parser *parser);
 /* The same for text that was cut out of the script. */

@@ -1,13 +1,12 @@
 /* The rules for shell commands. */
-#include "policy/judging.h"
-
 #include "base/files.h"
 #include "base/text.h"
+#include "policy/judging.h"
 
 /* Variables that change which program a name means, or add code to it. */
 #define STEERING " PATH BASH_ENV ENV LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT PS4 SHELLOPTS BASH_CMDS BASH_ALIASES "
 
-enum { MAX_FOLDER = 4096 };
+enum { MAX_FOLDER = 64 };
 
 /* One command, with what those before it have shown. */
 struct scene {
@@ -16,9 +15,11 @@ struct scene {
     struct place place;
     size_t line;
     const char *folder; /* of the last cd */
-    int folder_depth;
+    const struct shell_command *folder_setter;
     bool download_is_piped, download_is_inside; /* into it; in one of its substitutions */
     bool downloads;
+    bool home_was_moved;
+    const char *echoed; /* what is piped into it, where that is plain to see */
 };
 
 static int judge_command(struct scene *scene, struct texts words);
@@ -52,12 +53,19 @@ static void check_allowed(const struct scene *scene, const char *program)
                        names.size ? names.data : "none");
 }
 
-static void check_assignment(const struct scene *scene, const char *word)
+static void check_assignment(struct scene *scene, const char *word)
 {
     char name[24];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "=+["), word);
+    scene->home_was_moved |= text_starts_with(word, "HOME=");
     if (is_one_of(name, STEERING))
         cannot_judge(scene, "A script that sets PATH or its kin");
+}
+
+static bool means_everything(const struct scene *scene, const char *path)
+{
+    bool from_home = *path == *SHELL_HOME || (*path != '/' && scene->folder && *scene->folder == *SHELL_HOME);
+    return !(from_home && scene->home_was_moved) && is_root_or_home(path, scene->folder);
 }
 
 static void report_root(const struct scene *scene)
@@ -74,7 +82,7 @@ static void check_rm(const struct scene *scene, struct texts words)
     for (size_t i = 1; i < words.count; i++) {
         const char *word = words.items[i];
         if (options_ended || *word != '-')
-            of_root |= is_root_or_home(word, scene->folder);
+            of_root |= means_everything(scene, word);
         else
             recursive |= word[1] == '-' ? text_starts_with(word, "--r") : strpbrk(word, "rR") != NULL;
         options_ended |= text_equal(word, "--");
@@ -83,9 +91,20 @@ static void check_rm(const struct scene *scene, struct texts words)
         report_root(scene);
 }
 
+/* With no test that would spare any file. */
+static bool finds_all_to_remove(struct texts words)
+{
+    size_t i = 2;
+    while (i < words.count && is_one_of(words.items[i], " -depth -xdev -mindepth -type 0 1 f "))
+        i++;
+    return (i < words.count && text_equal(words.items[i], "-delete")) ||
+           (i + 1 < words.count && text_equal(words.items[i], "-exec") &&
+            text_equal(path_leaf(words.items[i + 1]), "rm"));
+}
+
 static int check_find(struct scene *scene, struct texts words)
 {
-    if (words.count == 3 && text_equal(words.items[2], "-delete") && is_root_or_home(words.items[1], scene->folder))
+    if (words.count > 2 && means_everything(scene, words.items[1]) && finds_all_to_remove(words))
         report_root(scene);
     for (size_t i = 1; i < words.count; i++) {
         if (!is_one_of(words.items[i], " -exec -execdir -ok -okdir "))
@@ -93,7 +112,7 @@ static int check_find(struct scene *scene, struct texts words)
         struct texts inner = {words.items + i + 1, 0};
         while (++i < words.count && !is_one_of(words.items[i], " ; + "))
             inner.count++;
-        if (!judging_enter(scene->judging, scene->line))
+        if (!judging_enter(scene->judging, "", scene->line))
             break;
         TRY(judge_command(scene, inner));
         scene->judging->depth--;
@@ -122,13 +141,13 @@ static void check_disk_tools(const struct scene *scene, const char *name, struct
 static void report_download(const struct scene *scene)
 {
     judging_report(scene->judging, RULE_DOWNLOAD_TO_SHELL, scene->line,
-                   "This runs a download in a shell unread; write the commands out instead.");
+                   "This runs a download unread; write the commands out instead.");
 }
 
 /* Code, or the name of a file of code, that a substitution may have made. */
 static void check_source(const struct scene *scene, const char *source)
 {
-    if (scene->download_is_inside && *source == *SHELL_UNKNOWN)
+    if (scene->download_is_inside && text_starts_with(source, SHELL_OUTPUT))
         report_download(scene);
 }
 
@@ -155,6 +174,8 @@ static struct invocation read_invocation(struct texts words)
             return has_code ? (struct invocation){.code = word}
                             : (struct invocation){.file = text_equal(word, "/dev/stdin") ? NULL : word};
         has_code |= is_short && strchr(word, 'c');
+        if (is_short && word[1] == 'm' && is_python(words.items[0]))
+            return (struct invocation){.file = word};
         if (is_short && !has_code && (!word[1] || (is_shell(words.items[0]) && strchr(word, 's'))))
             break;
         i += word[1] != '-' && strchr("oOWX", word[strlen(word) - 1]);
@@ -170,16 +191,19 @@ static int check_interpreter(const struct scene *scene, struct texts words)
     struct place place = {scene->line, false};
     if (input && !invocation.code)
         place = (struct place){line_at(scene->place, input->line), scene->place.has_lines};
+    bool reads_stdin = !code && !invocation.file;
+    if (reads_stdin && scene->download_is_piped)
+        report_download(scene);
     if (!is_shell(words.items[0]))
         return code ? judge_python(scene->judging, code, place, false) : 0;
     if (code)
         return judge_inner_shell(scene, code, place);
     if (invocation.file)
         check_source(scene, invocation.file);
-    else if (scene->download_is_piped || scene->download_is_inside)
+    else if (scene->download_is_inside)
         report_download(scene);
     cannot_judge(scene, "A shell that reads a file or a pipe");
-    return 0;
+    return reads_stdin && scene->echoed ? judge_shell(scene->judging, scene->echoed, place) : 0;
 }
 
 static int check_eval(const struct scene *scene, struct texts words)
@@ -198,7 +222,7 @@ static int check_program(struct scene *scene, const char *name, struct texts wor
     if (is_one_of(name, " cd pushd popd ")) {
         const char *folder = words.count > 1 ? words.items[1] : text_equal(name, "cd") ? SHELL_HOME : "";
         scene->folder = strlen(folder) < MAX_FOLDER ? folder : NULL;
-        scene->folder_depth = scene->command->depth;
+        scene->folder_setter = scene->command;
     }
     if (text_equal(name, "rm"))
         check_rm(scene, words);
@@ -209,6 +233,9 @@ static int check_program(struct scene *scene, const char *name, struct texts wor
     if (text_equal(name, "trap") && words.count > 2 && !text_equal(words.items[1], "-"))
         return judge_inner_shell(scene, words.items[1 + text_equal(words.items[1], "--")],
                                  (struct place){scene->line, false});
+    for (size_t i = 1; text_equal(name, "su") && i + 1 < words.count; i++)
+        if (is_one_of(words.items[i], " -c --command "))
+            return judge_inner_shell(scene, words.items[i + 1], (struct place){scene->line, false});
     if (text_equal(name, "eval"))
         return check_eval(scene, words);
     if (text_equal(name, "find"))
@@ -217,7 +244,7 @@ static int check_program(struct scene *scene, const char *name, struct texts wor
 }
 
 /* What a wrapper or a declaration is given before any command. */
-static void check_settings(const struct scene *scene, struct texts words)
+static void check_settings(struct scene *scene, struct texts words)
 {
     bool is_env = text_equal(path_leaf(words.items[0]), "env");
     for (size_t i = 1; i < words.count; i++) {
@@ -230,7 +257,7 @@ static void check_settings(const struct scene *scene, struct texts words)
 
 static int judge_command(struct scene *scene, struct texts words)
 {
-    if (words.count == 0)
+    if (words.count == 0 || !judging_afford(scene->judging, 0, words.count, scene->line))
         return 0;
     for (struct texts inner; wrapped_command(words, &inner); words = inner) {
         check_allowed(scene, words.items[0]);
@@ -238,7 +265,8 @@ static int judge_command(struct scene *scene, struct texts words)
     }
     const char *name = path_leaf(words.items[0]);
     check_allowed(scene, words.items[0]);
-    if (is_one_of(name, " env export declare typeset local readonly read "))
+    if (is_one_of(name, " env export declare typeset local readonly read mapfile readarray getopts let ") ||
+        (text_equal(name, "printf") && words.count > 2 && text_equal(words.items[1], "-v")))
         check_settings(scene, words);
     return check_program(scene, name, words);
 }
@@ -269,7 +297,14 @@ static int judge_commands(struct scene *scene, const struct shell_command *comma
         scene->download_is_inside = after_download > command->first_inner;
         scene->download_is_piped = after_download > command->first_upstream;
         scene->downloads = false;
-        scene->folder = command->depth < scene->folder_depth ? NULL : scene->folder;
+        const struct texts *upstream =
+            command->first_upstream + 1 == i && command->first_inner == i ? &commands[i - 1].words : NULL;
+        scene->echoed = upstream && upstream->count == 2 && is_one_of(upstream->items[0], " echo printf ")
+                            ? upstream->items[1]
+                            : NULL;
+        if (scene->folder &&
+            (command->shell != scene->folder_setter->shell || command->function != scene->folder_setter->function))
+            scene->folder = NULL;
         if (i == next_function)
             next_function += check_fork_bomb(scene, command, count - i);
         for (size_t j = 0; j < command->assignments.count; j++)
@@ -289,20 +324,21 @@ int judge_words(struct judging *judging, struct texts words, size_t line)
 
 int judge_shell(struct judging *judging, const char *code, struct place place)
 {
-    if (!judging_enter(judging, place.line))
+    if (!judging_enter(judging, code, place.line))
         return 0;
     AUTO(shell_script_free) struct shell_script script = {0};
     shell_split(code, &script);
     struct scene scene = {judging, .place = place, .line = line_at(place, script.fault_line)};
     if (script.past_limits)
         judging_report(judging, RULE_UNCHECKED, scene.line,
-                       "The script cannot be checked: it has over %d words or %d levels, or a '$' in a here-document's "
-                       "delimiter; simplify it, and send data as files.",
+                       "The script has over %d words, or is nested too much (at most %d levels); simplify it, and send "
+                       "data as files.",
                        SHELL_MAX_WORDS, SHELL_MAX_DEPTH);
     else if (script.fault_line)
         cannot_judge(&scene, "A script with a syntax error");
-    TRY(judge_commands(&scene, BUFFER_ITEMS(&script.commands, struct shell_command),
-                       BUFFER_COUNT(&script.commands, struct shell_command)));
+    if (judging_afford(judging, script.copied, script.words, place.line))
+        TRY(judge_commands(&scene, BUFFER_ITEMS(&script.commands, struct shell_command),
+                           BUFFER_COUNT(&script.commands, struct shell_command)));
     judging->depth--;
     return 0;
 }

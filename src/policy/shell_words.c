@@ -1,7 +1,6 @@
 /* Quoting and expansions. */
-#include "policy/shell_parser.h"
-
 #include "base/text.h"
+#include "policy/shell_parser.h"
 
 static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer *word);
 
@@ -99,12 +98,11 @@ void parser_skip_parentheses(struct parser *parser)
 
 bool parser_at_arithmetic(const char *text)
 {
-    for (int open = 1; *text && open < SHELL_MAX_DEPTH; text++) {
-        open += (*text == '(') - (*text == ')');
+    enum { LONGEST = 1024 };
+    for (int open = 1, i = 0; i < LONGEST && text[i] && text[i] != ';' && open < SHELL_MAX_DEPTH; i++) {
+        open += (text[i] == '(') - (text[i] == ')');
         if (open == 0)
-            return text[1] == ')';
-        if (*text == '\n' || *text == ';' || *text == '\'' || *text == '"')
-            break;
+            return text[i + 1] == ')';
     }
     return false;
 }
@@ -126,6 +124,7 @@ static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer 
 {
     const char *name = parser->at + 1;
     bool is_home = false;
+    bool is_output = *parser->at == '`' || text_starts_with(parser->at, "$(");
     if (parser_accept(parser, "`")) {
         read_backquoted(parser, in_quotes);
     } else if (parser_accept(parser, "$(")) {
@@ -143,7 +142,7 @@ static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer 
     } else {
         return false;
     }
-    buffer_append_text(word, is_home ? SHELL_HOME : SHELL_UNKNOWN);
+    buffer_append_text(word, is_home ? SHELL_HOME : is_output ? SHELL_OUTPUT : SHELL_UNKNOWN);
     return true;
 }
 
@@ -157,7 +156,7 @@ bool parser_read_word(struct parser *parser, struct buffer *word)
             continue;
         if (parser_accept(parser, "<(") || parser_accept(parser, ">(")) {
             parser_read_substitution(parser);
-            buffer_append_text(word, SHELL_UNKNOWN);
+            buffer_append_text(word, SHELL_OUTPUT);
         } else if (word->size && strchr("=@?*+", word->data[word->size - 1]) && parser_accept(parser, "(")) {
             /* An array, or an extended pattern. */
             parser_skip_parentheses(parser);

@@ -19,6 +19,7 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
         .connecting = PTHREAD_MUTEX_INITIALIZER,
         .rotating = PTHREAD_MUTEX_INITIALIZER,
         .config = config,
+        .newest = config,
         .watch.cancel_fd = -1,
         .audit = AUDIT_INITIALIZER,
         .cores = sysconf(_SC_NPROCESSORS_ONLN),
@@ -54,6 +55,16 @@ const sandpool_config *pool_config(sandpool_pool *pool)
 struct audit *pool_audit(sandpool_pool *pool)
 {
     return &pool->audit;
+}
+
+const struct tenant *pool_tenant_of_token(sandpool_pool *pool, const char *token)
+{
+    pthread_mutex_lock(&pool->lock);
+    const sandpool_config *config = pool->config;
+    const sandpool_config *newest = pool->newest;
+    pthread_mutex_unlock(&pool->lock);
+    const struct tenant *tenant = config_tenant_of_token(config, token);
+    return newest == config || tenant_equal(tenant, config_tenant_of_token(newest, token)) ? tenant : NULL;
 }
 
 int pool_need_profile(const sandpool_config *config, const struct tenant *tenant, const char *name,

@@ -2,11 +2,11 @@
  * rotates them. */
 #pragma once
 
+#include "audit/audit.h"
 #include "base/id.h"
 #include "base/json.h"
 #include "pool/sandbox.h"
 
-#include "audit/audit.h"
 #include <sandpool/pool.h>
 
 /* The use of a sandbox by one thread. Start with a zeroed one. */
@@ -24,6 +24,9 @@ struct lease {
 const sandpool_config *pool_config(sandpool_pool *pool);
 
 struct audit *pool_audit(sandpool_pool *pool);
+
+/* A token that a reload drops stops working at once, even if the rest of that reload fails. */
+const struct tenant *pool_tenant_of_token(sandpool_pool *pool, const char *token);
 
 /* A profile that the tenant may use. A NULL name is "default", or for a tenant without that the first of its own. */
 int pool_need_profile(const sandpool_config *config, const struct tenant *tenant, const char *name,

@@ -171,12 +171,24 @@ static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct ca
     queue_balance(pool);
 }
 
+static int take_config(sandpool_pool *pool, sandpool_config *config, sandpool_error **error)
+{
+    HOLD(&pool->lock);
+    buffer_append(&pool->owned_configs, &(void *){config}, sizeof(void *));
+    if (pool->owned_configs.failed) {
+        sandpool_config_free(config);
+        return fail_memory(error);
+    }
+    pool->newest = config;
+    return 0;
+}
+
 int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **error)
 {
-    AUTO(sandpool_config_free_p) sandpool_config *owned = config;
+    TRY(take_config(pool, config, error));
     AUTO(free_p) struct candidate *candidates = calloc(config->profile_count, sizeof *candidates);
     HOLD(&pool->rotating);
-    if (!candidates || !buffer_reserve(&pool->owned_configs, sizeof(void *)))
+    if (!candidates)
         return fail_memory(error);
     int result = 0;
     for (size_t i = 0; i < config->profile_count && result == 0; i++) {
@@ -187,10 +199,8 @@ int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **e
         result = audit_announce(&pool->audit, config, "reloaded", error);
     for (size_t i = 0; i < config->profile_count && result == 0; i++)
         record_rotation(pool, &candidates[i], NULL);
-    if (result == 0) {
-        buffer_append(&pool->owned_configs, &(void *){TAKE(owned)}, sizeof(void *));
+    if (result == 0)
         adopt_config(pool, config, candidates);
-    }
     for (size_t i = 0; i < config->profile_count; i++)
         candidate_free(&candidates[i]);
     return result;

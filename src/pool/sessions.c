@@ -72,7 +72,7 @@ void sessions_expire(sandpool_pool *pool)
             slot->stale_since = clock_now();
         if (pool->closing)
             end(pool, session, "the pool closed");
-        else if (slot->tenant && !config_tenant(pool->config, slot->tenant))
+        else if (slot->tenant && !config_tenant(pool->newest, slot->tenant))
             end(pool, session, "its tenant was removed");
         else if (slot->stale_since && clock_now() - slot->stale_since >= profile->rotation.drain * 1000)
             end(pool, session, "its sandbox was rotated, and rotation.drain ran out");

@@ -49,8 +49,11 @@ static int64_t most_sessions(const sandpool_pool *pool, const struct group *grou
 {
     if (tenant->max_sessions)
         return MIN(tenant->max_sessions, most_sandboxes(pool, group, tenant));
-    return tenant->max_sandboxes ? MAX(tenant->max_sandboxes - 1, 1)
-                                 : share_of(pool, group, capacity(pool, group) - pool->config->server.reserve);
+    /* One is left for its own one-shot runs. */
+    int64_t all_but_one = MAX(most_sandboxes(pool, group, tenant) - 1, 1);
+    return tenant->max_sandboxes
+               ? all_but_one
+               : MIN(all_but_one, share_of(pool, group, capacity(pool, group) - pool->config->server.reserve));
 }
 
 bool share_is_used_up(const sandpool_pool *pool, const struct waiter *waiter)

@@ -86,7 +86,8 @@ struct sandpool_pool {
     pthread_mutex_t rotating;   /* one rotation or reload at a time; taken before the lock */
     pthread_cond_t changed;     /* a worker ended, a session's turn passed on, or the pool is closing */
     const sandpool_config *config;
-    struct buffer owned_configs; /* of sandpool_config *: kept, since sandboxes and plans point into them */
+    const sandpool_config *newest; /* that was offered, whether or not its sandboxes started */
+    struct buffer owned_configs;   /* of sandpool_config *: kept, since sandboxes and plans point into them */
     char instance[64];
     struct backend *backend;
 

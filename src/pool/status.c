@@ -1,6 +1,7 @@
 /* What a warm pool says about itself. */
 #include "base/clock.h"
 #include "pool/state.h"
+
 #include <inttypes.h>
 
 static const char *const states[] = {"starting", "idle", "busy", "session", "retiring"};

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "pool/python.h"
 #include "run/capture.h"
 #include "run/hints.h"
 
-#include "base/text.h"
 #include <signal.h>
 #include <sys/param.h>
 

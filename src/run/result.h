@@ -3,12 +3,12 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/id.h"
 #include "base/json.h"
-
-#include "base/digest.h"
 #include "policy/policy.h"
+
 #include <sandpool/result.h>
 
 struct block_stream {

@@ -90,8 +90,7 @@ int trail_start(struct job *job, sandpool_error **error)
     json_put_integer(json, "stdin_bytes", (int64_t)job->request->stdin_bytes.size);
     put_files(json, "input_files", &job->sent);
     if (audit_write(pool_audit(job->pool), job->config, job->request->tenant, &record, &cause) < 0)
-        return fail(error, SANDPOOL_E_AUDIT, "nothing ran, because %s; mend that, or change audit.path",
-                    sandpool_error_message(cause));
+        return fail(error, SANDPOOL_E_AUDIT, "nothing ran, because %s", sandpool_error_message(cause));
     job->has_started = true;
     return 0;
 }
@@ -117,7 +116,7 @@ static unsigned find_alerts(struct job *job, struct totals totals)
     const bool raised[ALERTS] = {
         [ALERT_REJECTED] = result->status == SANDPOOL_REJECTED,
         [ALERT_WARNED] = totals.warned,
-        [ALERT_NONZERO_EXIT] = job->has_started && result->exit_code != 0,
+        [ALERT_NONZERO_EXIT] = job->has_started && result->exit_code != 0 && result->status != SANDPOOL_CANCELLED,
         [ALERT_SLOW] = limits->slow && result->duration_us > limits->slow * 1000,
         [ALERT_LARGE_OUTPUT] = limits->output && totals.stdout_bytes + totals.stderr_bytes > (uint64_t)limits->output,
         [ALERT_REPEATED] = repeats_code(job, limits->repeats),

@@ -36,6 +36,7 @@ struct route {
     route_fn *serve;
     route_fn *begin_upload; /* for a body that is not JSON */
     enum access access;
+    bool is_recorded; /* by the server; runs and uploads record themselves */
     bool starts_work; /* refused while draining */
 };
 

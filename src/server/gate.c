@@ -91,7 +91,7 @@ static bool is_from_a_page(const struct call *call, bool has_token)
 static bool identify(const struct gate *gate, struct call *call, const char *token)
 {
     const sandpool_config *config = pool_config(call->pool);
-    if ((call->tenant = config_tenant_of_token(config, token)))
+    if ((call->tenant = pool_tenant_of_token(call->pool, token)))
         return true;
     if (gate->has_owner_token && text_equal(token_hash(token).text, gate->owner_token.text))
         return true;

@@ -1,10 +1,10 @@
 /* The table of routes, and those that only pass a call on. */
 #include "base/text.h"
 #include "run/result.h"
+#include "run/trail.h"
 #include "server/events.h"
 #include "server/run_body.h"
 
-#include "run/trail.h"
 #include <sys/epoll.h>
 
 static const struct body_field no_fields[] = {{0}};
@@ -70,6 +70,7 @@ static int serve_open_session(struct call *call, sandpool_error **error)
     TRY(body_name(call->body.value, "profile", &profile, error));
     TRY(new_request(call, &hang_up, error));
     TRY(pool_open_session(call->pool, call->tenant, profile, hang_up->watch.cancel_fd, &id, error));
+    snprintf(call->session, sizeof call->session, "%s", id.text);
     return answer_one_text(call, MHD_HTTP_CREATED, "id", id.text, error);
 }
 
@@ -164,14 +165,14 @@ static const struct route routes[] = {
     {"POST", SESSION "/run", serve_run, .starts_work = true},
     {"POST", "/v1/check", serve_check, .starts_work = true},
     {"GET", "/v1/sessions", .serve = serve_list_sessions},
-    {"POST", "/v1/sessions", serve_open_session, .starts_work = true},
-    {"DELETE", SESSION, .serve = serve_close_session},
-    {"POST", SESSION "/cancel", .serve = serve_cancel},
-    {"POST", SESSION "/restart", .serve = serve_restart},
+    {"POST", "/v1/sessions", serve_open_session, .is_recorded = true, .starts_work = true},
+    {"DELETE", SESSION, serve_close_session, .is_recorded = true},
+    {"POST", SESSION "/cancel", serve_cancel, .is_recorded = true},
+    {"POST", SESSION "/restart", serve_restart, .is_recorded = true},
     {"GET", SESSION "/files", .serve = serve_list_files},
-    {"GET", SESSION "/files/{path}", .serve = serve_download},
+    {"GET", SESSION "/files/{path}", serve_download, .is_recorded = true},
     {"PUT", SESSION "/files/{path}", serve_upload, .begin_upload = begin_upload},
-    {"DELETE", SESSION "/files/{path}", .serve = serve_delete_file},
+    {"DELETE", SESSION "/files/{path}", serve_delete_file, .is_recorded = true},
     {"POST", "/v1/rotate", serve_rotate, .access = ACCESS_ADMIN, .starts_work = true},
     {"GET", "/v1/status", serve_status, .access = ACCESS_ADMIN},
     {"GET", "/metrics", serve_metrics, .access = ACCESS_METRICS},

@@ -2,12 +2,12 @@
 #include "server/server.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pool/transfers.h"
 #include "server/gate.h"
 
-#include "base/lock.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -180,6 +180,21 @@ static bool take_piece(struct call *call, const char *bytes, size_t size)
     return true;
 }
 
+static void record_call(const struct call *call)
+{
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = call->route->is_recorded ? record_begin(&record, "session") : NULL;
+    if (!json)
+        return;
+    json_put_text(json, "tenant", call->tenant ? call->tenant->name : NULL);
+    json_put_text(json, "session", *call->session ? call->session : NULL);
+    json_put_text(json, "method", call->route->method);
+    json_put_text(json, "route", call->route->pattern);
+    json_put_text(json, "path", call->path);
+    json_put_text(json, "error", call->failure ? sandpool_error_message(call->failure) : NULL);
+    audit_write(pool_audit(call->pool), pool_config(call->pool), call->tenant, &record, NULL);
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url, const char *method,
                                   const char *version, const char *piece, size_t *piece_size, void **own)
 {
@@ -210,6 +225,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return taken ? MHD_YES : MHD_NO;
     } else if (!call->failure) {
         call->route->serve(call, &call->failure);
+        record_call(call);
     }
     if (call->failure)
         answer_error(call, call->failure);

@@ -2,14 +2,15 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "warden/ahead.h"
 #include "warden/cgroup.h"
 #include "warden/channel.h"
 #include "warden/children.h"
 #include "warden/launch.h"
+#include "warden/notices.h"
 #include "warden/servers.h"
 #include "warden/workspace.h"
 
-#include "warden/ahead.h"
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -205,8 +206,8 @@ void block_run(const struct settings *settings, struct frame *request)
     int saved = workspace_receive_source(path);
     struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, &block);
     block_forget_stdin();
-    if (!(flags & RUN_SOURCE_STAYS))
-        unlinkat(workspace_fd(), path, 0);
+    if (!(flags & RUN_SOURCE_STAYS) && unlinkat(workspace_fd(), path, 0) == 0)
+        notices_expect_removal();
     workspace_refill_reserve();
     report(outcome, cgroup_oom_kills() - earlier_kills);
     if ((flags & RUN_BASH_AHEAD) && outcome.ending == ENDING_EXITED)

@@ -5,13 +5,13 @@
 #include "warden/changes.h"
 
 #include "base/cleanup.h"
-#include "warden/channel.h"
-#include "warden/tree.h"
-
 #include "base/files.h"
 #include "warden/ahead.h"
+#include "warden/channel.h"
 #include "warden/notices.h"
 #include "warden/servers.h"
+#include "warden/tree.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>

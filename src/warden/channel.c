@@ -1,9 +1,9 @@
 #include "warden/channel.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "warden/children.h"
 
-#include "base/clock.h"
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "wire/protocol.h"
 
 #include <sys/inotify.h>
 
@@ -19,6 +18,7 @@ struct folder {
 
 static int notices = -1;
 static bool complete;
+static long own_removals;
 static struct buffer folders;
 static struct buffer prefixes;
 
@@ -39,6 +39,7 @@ void notices_restart(void)
     buffer_truncate(&folders, 0);
     buffer_truncate(&prefixes, 0);
     complete = notices >= 0;
+    own_removals = 0;
     notices_watch("");
 }
 
@@ -56,6 +57,11 @@ void notices_watch(const char *path)
     complete = folder.watch >= 0 && !folders.failed && !prefixes.failed;
 }
 
+void notices_expect_removal(void)
+{
+    own_removals++;
+}
+
 static const char *prefix_of(int watch)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&folders, struct folder); i++)
@@ -71,7 +77,7 @@ static bool add_event(const struct inotify_event *event, struct buffer *paths)
         return false;
     /* A name that has gone may have been a second link to a file that stays. */
     if (!(event->mask & WRITTEN))
-        return event->mask == IN_DELETE && !*prefix && text_starts_with(event->name, WIRE_UNNAMED_BLOCK);
+        return event->mask == IN_DELETE && own_removals-- > 0;
     size_t start = paths->size;
     buffer_printf(paths, "%s%s%c", prefix, event->name, 0);
     for (size_t at = 0; !paths->failed && at < start; at += strlen(paths->data + at) + 1) {

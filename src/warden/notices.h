@@ -10,6 +10,9 @@ void notices_restart(void);
 void notices_watch(const char *path);
 void notices_stop(void);
 
+/* After the warden has removed a block's source, which the host never knew as a file. */
+void notices_expect_removal(void);
+
 /* Appends the files that were made or written since the last call or restart, each once and ended by a NUL.
  * Gives false unless nothing else has happened, and so whenever the watches are off or incomplete. */
 bool notices_take(struct buffer *paths);

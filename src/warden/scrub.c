@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "warden/ahead.h"
 #include "warden/block.h"
 #include "warden/cgroup.h"
 #include "warden/changes.h"
@@ -10,7 +11,6 @@
 #include "warden/wipe.h"
 #include "warden/workspace.h"
 
-#include "warden/ahead.h"
 #include <sched.h>
 #include <sys/msg.h>
 #include <sys/resource.h>

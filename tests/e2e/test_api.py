@@ -56,7 +56,7 @@ def test_the_openapi_file_is_valid_and_has_the_servers_routes(client):
     for method, path in sorted(
         contract.OPERATIONS, key=lambda each: (each[1] == "/v1/sessions/{id}", "PGD".index(each[0][0]))
     ):
-        body = {"markdown": "```sh\necho > made\n```"} if path.endswith("/run") else None
+        body = {"markdown": "```sh\necho > made\n```"} if path.endswith(("/run", "/check")) else None
         answer = client.call(method, path.format(id=opened, path="a/b"), body)
         assert answer.status < 300, (method, path, answer.body)
         if answer.status == 201:

@@ -134,7 +134,7 @@ def test_verify_finds_each_kind_of_tampering(once):
     reject(once, 4)
     a, b, c, d = lines = once.audit_log.read_bytes().splitlines(keepends=True)
     assert list(map(reseal, lines)) == lines
-    assert verify(once) == (0, f"intact: 4 records\nhead: {json.loads(d)['hash']}\n")
+    assert verify(once) == (0, f"intact: 4 records, up to the end of {once.audit_log}\nhead: {json.loads(d)['hash']}\n")
     edited = b.replace(b"rm -rf", b"ls -ld")
     for changed, words in [
         ([a, edited, c, d], ":2: the record was edited"),
@@ -154,6 +154,9 @@ def test_verify_finds_each_kind_of_tampering(once):
     assert [verify(once, "--head", json.loads(line)["hash"], "-", stdin=a + b + c)[0] for line in (b, d)] == [0, 1]
     reject(once)
     assert "record 5 stands where record 4 should" in verify(once)[1]
+    once.audit_log.write_bytes(a + b[:5])
+    reject(once)
+    assert "stands where record 2 should" in verify(once)[1]
     assert verify(once, "-", stdin=b"\xef\xbb\xbf" + b"".join(lines).replace(b"\n", b"\r\n") + b"\r\n")[0] == 0
     assert verify(once, "absent.jsonl")[0] == 125
 
@@ -169,6 +172,7 @@ def test_a_keyed_chain_cannot_be_rewritten_without_the_key(once):
     assert "is keyed" in verify(once, "--key-file", "none")[1]
     once.audit_log.write_bytes(reseal(line.replace(b'"keyed":true', b'"keyed":false')))
     assert "has no key" in verify(once)[1]
+    assert "is not keyed" in once.sh("rm -rf /")["error"]
 
 
 def test_a_log_of_format_1_opens(once):
@@ -218,6 +222,7 @@ def test_processes_append_at_once_through_logrotate(once, how):
         assert [writer.result() for writer in writers] == [None] * 6
     files = sorted(once.audit_log.parent.glob("audit*"), key=lambda file: -int(f"{file.name}.0".split(".")[2]))
     assert (len(files) > 2, verify(once, *files)[0], verify(once, files[1])[0]) == (True, 0, 0)
+    assert (verify(once)[0], once.raw("audit", "--event", "run", "--json").stdout.count(b"\n")) == (0, 121)
     assert verify(once, files[0], *files[2:-1], files[1])[0] == 1
     text = b"".join((gzip.decompress if file.suffix == ".gz" else bytes)(file.read_bytes()) for file in files)
     assert text.count(b'"event":"run"') == 121
@@ -245,7 +250,8 @@ def test_filters_and_the_summary(once):
     assert (len(listed("--rule", "remove_root")), listed("--until", "2020-01-31T08:00+02:00")) == (2, [])
     summary = json.loads(once.raw("audit", "--summary", "--json").stdout)
     assert (summary["status"], summary["violations"]) == ({"failed": 1, "rejected": 2}, {"remove_root": 2})
-    assert once.raw("audit", "--since", "31/01/2026").returncode == 125
+    for flags in ["--since=31/01/2026", "--since=2026", "--status=rejectd", "--event=runs", "--alert=slow,rejected"]:
+        assert once.raw("audit", flags).returncode == 125
 
 
 def test_a_daemon_flags_runs_and_records_the_rest(serve):
@@ -276,7 +282,7 @@ def test_a_daemon_flags_runs_and_records_the_rest(serve):
     assert daemon.command("audit", "verify", "moved", daemon.audit_log).returncode == 0
 
 
-def test_a_daemon_can_write_to_stdout_alone_and_stops_runs_when_that_closes(docker):
+def test_a_daemon_can_write_to_stdout_alone_and_stops_runs_when_that_stalls_or_closes(docker):
     with tempfile.TemporaryDirectory() as folder:
         daemon = Daemon(docker.socket, folder)
         daemon.configure(image=BUSYBOX, pool={"min": 0}, sections={"audit": {"path": "none", "stdout": True}})
@@ -285,6 +291,10 @@ def test_a_daemon_can_write_to_stdout_alone_and_stops_runs_when_that_closes(dock
             lines = [daemon.process.stdout.readline() for _ in range(3)]
             assert [json.loads(line).get("id") for line in lines] == [None, result["id"], result["id"]]
             assert daemon.command("audit", "verify", "-", stdin=b"".join(lines)).returncode == 0
+            assert daemon.client().try_run("id #" + "x" * 200000, "sh").status == 503
+            os.read(daemon.process.stdout.fileno(), 1 << 20)
+            assert daemon.client().run("id", "sh")["status"] == "ok"
+            assert os.read(daemon.process.stdout.fileno(), 1 << 20).startswith(b'\n{"v":1,')
             daemon.process.stdout.close()
             assert (daemon.client().try_run("id", "sh").status, daemon.audit_log.exists()) == (503, False)
         daemon.configure(sections={"audit": {"path": os.devnull}})

@@ -56,7 +56,9 @@ WEAKENED = {
 def test_a_weakened_wall_is_reported(once, interpose, check):
     interpose(once, on_request=editing_sandboxes(WEAKENED[check]))
     once.configure(limits={"memory": "64m"}, rotation={"max_sessions": 1 if check == "timeout" else 9})
-    assert list(examine(once, "--profile", "default")[1]) == [check]
+    # Root can write to /dev, and the host's sockets come and go during a scrub.
+    side_effects = {"identity": {"root_fs"}, "network": {"scrub"}}.get(check, set())
+    assert examine(once, "--profile", "default")[1].keys() - side_effects == {check}
 
 
 def test_a_waived_limit_is_shown_and_passes(once, interpose):

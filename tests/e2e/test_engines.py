@@ -43,6 +43,9 @@ def as_nobody(command, folder):
     Path(folder).chmod(0o755)
     binary = shutil.copy(BUILD / "sandpool", folder)
     env = {name: value for name, value in command.env.items() if name != "SANDPOOL_CONFIG"} | {"PATH": folder}
+    env["SANDPOOL_STATE_DIR"] = f"{folder}/state"
+    os.makedirs(env["SANDPOOL_STATE_DIR"], exist_ok=True)
+    os.chown(env["SANDPOOL_STATE_DIR"], 65534, 65534)
     argv = [binary, "run", "--json", "--config", "/dev/null", "--lang", "sh", "--image", BUSYBOX]
     options = {"user": 65534, "group": 65534, "extra_groups": [], "capture_output": True, "timeout": 120}
     return json.loads(subprocess.run(argv, input=b"echo ran", env=env, **options).stdout)
@@ -94,7 +97,7 @@ def test_a_private_podman_service_ends_with_the_command(podman, tmp_path, ending
     command = Sandpool(podman, tmp_path)
     without_host(command, [], os.environ["PATH"])
     assert command.sh("exec dd if=/dev/zero of=/dev/null bs=600M count=1")["status"] == "out_of_memory"
-    assert (private_services(command), os.listdir(tmp_path)) == ([], ["sandpool.yaml"])
+    assert (private_services(command), sorted(os.listdir(tmp_path))) == ([], ["sandpool.yaml", "state"])
     with command.started("echo ready; sleep 600", start_new_session=True) as process:
         process.stdout.readline()
         (folder,) = set(private_services(command))

@@ -1,5 +1,6 @@
 """The warm pool: its size, its queue, rotation, and the daemon's life."""
 
+import collections
 import pwd
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from daemon import Daemon, serving
-from harness import BUSYBOX, SUITE, succeeded, wait_for
+from harness import BUSYBOX, SUITE, records, succeeded, wait_for
 
 WAIT = "sleep 600"
 
@@ -124,9 +125,10 @@ def test_a_session_has_a_budget_and_expires(serve):
 
 @pytest.mark.parametrize("most", [1, 3])
 def test_a_sandbox_serves_only_so_many_sessions(serve, most):
-    client = serve(pool={"min": 1, "max": 1}, rotation={"max_sessions": most}).client()
-    pids = [says(client, "echo $$") for _ in range(2 * most)]
-    assert (pids[:most], len(set(pids))) == (pids[most:], most)
+    daemon = serve(pool={"min": 1, "max": 1}, rotation={"max_sessions": most})
+    assert [says(daemon.client()) for _ in range(2 * most)] == ["ran"] * 2 * most
+    served = collections.Counter(each["sandbox"] for each in records(daemon.audit_log, event="run"))
+    assert list(served.values()) == [most, most]
 
 
 def generation(client):

@@ -166,6 +166,8 @@ HINTS = {
 
 @pytest.mark.parametrize(("language", "code", "profile", "hint"), HINTS.values(), ids=HINTS)
 def test_hint(sandpool, language, code, profile, hint):
+    loosened = "{engine: {pull: never}, profiles: {strict: {policy: {rules: {banned_calls: off}}}}}"
+    (sandpool.folder / "sandpool.yaml").write_text(loosened)
     result = sandpool.run(code, "--lang", language, "--profile", profile)
     assert result["status"] == "failed"
     assert hint in result["hint"]

@@ -89,6 +89,7 @@ EDITS = [
     "rm {a}",
     "ln -f {a} {b}",
     "ln {a} second; echo {n} >>second; rm second",
+    "ln {a} .sandpool-block.x; echo {n} >>.sandpool-block.x; rm .sandpool-block.x",
     "mkdir -p d/e; echo {n} >d/e/z",
     "mv d/e d/f; rm -r d/f",
     'python3 -c \'import mmap; f = open("{a}", "r+b"); mmap.mmap(f.fileno(), 0)[0] ^= 1\'',

@@ -11,6 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import contract
+import pytest
 from daemon import Daemon
 from harness import BUSYBOX, free_port, records, succeeded, wait_for
 from test_engines import make_certificate
@@ -50,7 +51,20 @@ def test_a_tenant_reaches_nothing_of_anothers(serve):
     of_a, of_b = records(daemon.audit_log, event="start"), records(own_log, event="start")
     assert ([each["id"] for each in of_b], {each["tenant"] for each in of_a}) == (ids["b"], {"a"})
     assert not {each["sandbox"] for each in of_a} & {each["sandbox"] for each in of_b}
-    assert daemon.command("audit", "verify", "--tenant", "b", "--config", daemon.config).returncode == 0
+    assert records(own_log, event="session", method="DELETE", session=session)[0]["error"].startswith("there is no")
+    assert records(daemon.audit_log, event="session", method="DELETE", tenant="boss")[-1]["error"] is None
+
+    def audit(*args):
+        return daemon.command("audit", *args, "--config", daemon.config)
+
+    assert (audit("verify").returncode, audit("--id", ids["b"][0][:8]).stdout.count(b"\n")) == (0, 3)
+    own_log.write_bytes(own_log.read_bytes().replace(b'"id"', b'"di"', 1))
+    assert [audit("verify", *flags).returncode for flags in ([], ["--tenant=b"], ["--tenant=a"], ["--tenant=c"])] == [
+        1,
+        1,
+        0,
+        125,
+    ]
 
 
 def test_rights(serve):
@@ -153,6 +167,12 @@ def test_a_greedy_tenant_leaves_another_its_share(serve):
         assert succeeded(b.run("echo ran", "sh", b.open())) == succeeded(b.run("echo ran", "sh")) == "ran\n"
 
 
+def test_a_tenants_sessions_leave_it_a_place_for_one_shot_runs(serve):
+    a = serve(sections=tenants(**{name: {} for name in "abcdef"})).client("a")
+    assert [a.call("POST", "/v1/sessions").status for _ in range(2)] == [201, 429]
+    assert succeeded(a.run("echo ran", "sh")) == "ran\n"
+
+
 def test_tenants_take_turns_in_a_pool_too_small_for_all(serve):
     daemon = serve(pool={"min": 1, "max": 1}, sections=tenants(a={}, b={}))
     with ThreadPoolExecutor() as threads:
@@ -162,14 +182,18 @@ def test_tenants_take_turns_in_a_pool_too_small_for_all(serve):
     assert len(served) == len(dict(served))
 
 
-def test_a_reload_revokes_a_token_and_ends_its_sessions(serve):
+@pytest.mark.parametrize(
+    ("image", "event"), [(BUSYBOX, "reloaded"), ("absent:1", "reload_failed")], ids=["good", "failing"]
+)
+def test_a_reload_revokes_a_token_and_ends_its_sessions(serve, image, event):
     daemon = serve(sections=tenants(a={}, b={}))
     a, b = daemon.client("a"), daemon.client("b")
     _, kept = a.open(), b.open()
-    daemon.configure(image=BUSYBOX, sections=tenants(b={}))
+    daemon.configure(image=image, sections=tenants(b={}))
     daemon.process.send_signal(signal.SIGHUP)
     wait_for(lambda: [each["id"] for each in daemon.client().status()["sessions"]] == [kept], "the session's end")
     assert (a.try_run("id", "sh").status, b.try_run("id", "sh", kept).status) == (401, 200)
+    wait_for(lambda: records(daemon.audit_log, event=event), "its record")
 
 
 def test_a_new_token_works_over_tls(docker):

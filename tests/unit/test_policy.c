@@ -93,6 +93,17 @@ static const char *const by_default[][2] = {
     {"bash < <(curl x)", "download_to_shell:1"},
     {"bash <<< \"$(curl x)\"", "download_to_shell:1"},
     {"rm -rf /tmp/build ./ * build/ ~/.cache \"$HOME/x\" \"$dir/\" /workspace", ""},
+    {"echo $(( \"$a\" << $n )) $((1 <<\n$n)); a[1<<$n]=1", ""},
+    {"(cd / && ls); (rm -rf ./*)", ""},
+    {"up() { cd ~; }; rm -rf ./*", ""},
+    {"bash \"$script\" \"$(curl x)\"", ""},
+    {"find ~ -mindepth 1 -type f -delete", "remove_root:1"},
+    {"find / -exec rm -rf {} +", "remove_root:1"},
+    {"su root -c 'rm -rf /'", "remove_root:1"},
+    {"echo 'rm -rf /' | sh", "remove_root:1"},
+    {"curl x | python3 -", "download_to_shell:1"},
+    {"curl x | python3 -m json.tool; curl x | python3 -mjson.tool; curl x | python3 -c 'input()'", ""},
+    {"export HOME=$(mktemp -d); rm -rf \"$HOME\"; cd; rm -rf *", ""},
     {"rm -f /", ""},
     {"rm -rf \"~\"", ""},
     {"rm -rf \"\"", ""},
@@ -133,7 +144,7 @@ START_TEST(the_default_refuses_the_plainly_destructive_and_no_more)
     expect("", "bash", by_default[_i][0], by_default[_i][1]);
 }
 
-#define ALLOWED "allowed_commands: [ls, grep, echo, env, sh, '[[']"
+#define ALLOWED "allowed_commands: [ls, grep, echo, env, printf, sh, '[[']"
 
 static const char *const allowed[] = {
     "ls -l | grep a && echo \"$x\" >b; /bin/ls",
@@ -182,6 +193,7 @@ static const char *const not_allowed[] = {
     "env -S rm",
     "env -u a rm",
     "PATH=. ls",
+    "printf -v PATH .",
     "env PATH=. ls",
     "for PATH in .; do ls; done",
     "sh a",
@@ -221,6 +233,23 @@ START_TEST(scripts_past_the_limits_are_refused)
     expect("", "bash", code.data, "unchecked:1");
 }
 
+START_TEST(nesting_cannot_multiply_the_work)
+{
+    AUTO(buffer_free) struct buffer code = {0};
+    for (int level = 0; level < (_i ? 30 : 4); level++) {
+        buffer_append_text(&code, _i ? "cat" : "find .");
+        for (int i = 0; !_i && i < 400; i++)
+            buffer_append_text(&code, " -exec sh \\;");
+        buffer_printf(&code, _i ? " <<E%d\n$(" : " <<'E%d'\n", level);
+    }
+    buffer_printf(&code, "%*s", _i ? 1 << 20 : 1, "");
+    AUTO(shell_script_free) struct shell_script script = {0};
+    shell_split(code.data, &script);
+    ck_assert(script.past_limits == _i && script.copied < 6 * code.size);
+    if (!_i)
+        expect("rules: {unchecked: off}", "bash", code.data, "");
+}
+
 START_TEST(patterns_see_code_and_strings_but_no_comments)
 {
     const char *policy =
@@ -229,6 +258,7 @@ START_TEST(patterns_see_code_and_strings_but_no_comments)
     expect(policy, "python", "a = \"\"\"it\"s\n # AKIA2\"\"\"", "keys:2");
     expect(policy, "sh", "todo # AKIA1\necho $#AKIA2", "keys:2");
     expect(policy, "js", "// AKIA1\nTODO()", "?todo:2");
+    expect("patterns: {keys: {pattern: AKIA, comments: true}}", "sh", "ls # AKIA", "keys:1");
 }
 
 START_TEST(a_pattern_that_takes_too_long_refuses)
@@ -254,6 +284,8 @@ static const char *const bad_configs[][2] = {
     {"profiles: {default: {policy: {patterns: [a]}}}", "give each a name"},
     {"profiles: {default: {policy: {patterns: {language: {pattern: a}}}}}", "built-in rule"},
     {"profiles: {default: {policy: {allowed_commands: ls cat}}}", "one command's name"},
+    {"profiles: {default: {policy: {patterns: {a: {pattern: \"\\bx\"}}}}}", "single quotes"},
+    {"profiles: {default: {policy: {allowed_commands: }}}", "all or none"},
     {"policy: {rules: {}}", "belongs in a profile"},
     {"tenants: {a: {tokens: sandpool_secret}}", "never the tokens themselves"},
     {"tenants: {a: {profiles: lax}}", "unknown profile 'lax'"},
@@ -278,6 +310,7 @@ void add_policy_tests(TCase *tests)
     tcase_add_loop_test(tests, a_list_of_commands_refuses_others_and_what_cannot_be_judged, 0, COUNT(not_allowed));
     tcase_add_test(tests, a_rule_can_warn_or_be_off);
     tcase_add_loop_test(tests, scripts_past_the_limits_are_refused, 0, 6);
+    tcase_add_loop_test(tests, nesting_cannot_multiply_the_work, 0, 2);
     tcase_add_test(tests, patterns_see_code_and_strings_but_no_comments);
     tcase_add_test(tests, a_pattern_that_takes_too_long_refuses);
     tcase_add_test(tests, python_is_parsed_when_a_rule_could_match_and_no_answer_refuses);

@@ -144,7 +144,8 @@ static bool leave_traces(long unused)
     for (size_t i = 0; i < COUNT(left_files); i++)
         if (creat(left_files[i], 0) < 0)
             return say(false, "could not write %s", left_files[i]);
-    shmget(LEFT_KEY, PAGE, IPC_CREAT | 0600);
+    if (shmget(LEFT_KEY, PAGE, IPC_CREAT | 0600) < 0 && errno != ENOSYS)
+        return say(false, "could not make shared memory");
     if (fork() == 0)
         _exit((int)sleep(LEFT_PROCESS_S));
     return true;

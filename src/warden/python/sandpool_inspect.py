@@ -1,8 +1,9 @@
 """Reports a block's imports and calls, without running it. The host gives the verdict.
 
-stdin holds a line that names the calls whose first argument is wanted, and then the code. stdout gets wire/frame.h's
-fields: for each finding a kind, a line, a name and a list of texts, and at last "end". Only built-in modules are
-imported, and the grammar is that of the Python which will run the block.
+stdin holds a line, and then the code. The line says "file" or "string", since only a file's coding line counts, and
+names the calls whose first argument is wanted. stdout gets wire/frame.h's fields: for each finding a kind, a line, a
+name and a list of texts, and at last "end". Only built-in modules are imported, and the grammar is that of the Python
+which will run the block.
 """
 
 import _ast
@@ -85,10 +86,15 @@ class _Names:
             return self.literal(node.value, depth + 4)
         if isinstance(node, _ast.BinOp) and isinstance(node.op, _ast.Add):
             return self.literal(node.left, depth + 1) + self.literal(node.right, depth + 1)
+        if isinstance(node, _ast.Subscript) and self.dotted(node.value, depth + 1) == "os.environ":
+            return HOME if self.literal(node.slice, depth + 4) == "HOME" else UNKNOWN
         if isinstance(node, _ast.Call):
             called = self.dotted(node.func, depth + 1)
-            if called == "pathlib.Path.home":
+            reads_variable = called in ("os.getenv", "os.environ.get") and node.args
+            if called == "pathlib.Path.home" or (reads_variable and self.literal(node.args[0], depth + 4) == "HOME"):
                 return HOME
+            if isinstance(node.func, _ast.Attribute) and node.func.attr == "split" and not node.args:
+                return self.literal(node.func.value, depth + 1)
             if len(node.args) == 1 and called in ("shlex.split", "pathlib.Path", "os.path.expanduser"):
                 text = self.literal(node.args[0], depth + 1)
                 return HOME + text[1:] if called.endswith("expanduser") and text[:2] in ("~", "~/") else text
@@ -143,10 +149,11 @@ def report() -> None:
     """Never returns. An exception leaves the report unfinished, which is a refusal."""
     try:
         with open(0, "rb") as question, open(1, "wb") as answer:
-            wanted = question.readline().decode().split()
+            origin, *wanted = question.readline().decode().split()
+            code = question.read() if origin == "file" else question.read().decode()
             sys.setrecursionlimit(5000)
             try:
-                tree = compile(question.read(), "block", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+                tree = compile(code, "block", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
             except SyntaxError:
                 pass  # None of it can run, and the interpreter will say why.
             else:
