@@ -15,7 +15,7 @@ PROGRAMS = {
     "descriptors": "import os; print(sorted(os.listdir('/proc/self/fd')), [os.get_inheritable(n) for n in range(3)])",
     "identity": "import os; print(os.getppid(), os.getsid(0) == os.getpid() == os.getpgrp(), os.cpu_count())",
     "thread id": "import signal, threading, time\nsignal.signal(10, lambda *a: print('got'))\n"
-    "signal.pthread_kill(threading.get_ident(), 10); time.clock_gettime(time.pthread_getcpuclockid(threading.get_ident()))",
+    "me = threading.get_ident(); signal.pthread_kill(me, 10); time.clock_gettime(time.pthread_getcpuclockid(me))",
     "dumpable": "print(len(open('/proc/self/environ').read()) > 0, open('/proc/self/oom_score_adj').read())",
     "limits": "print(open('/proc/self/limits').read())",
     "signals": "print([line for line in open('/proc/self/status') if line[:6] in ('SigBlk', 'SigIgn', 'NoNewP')])",
