@@ -6,6 +6,7 @@
 # make bench   measures speed and memory beside other executors
 # make soak    runs 20,000 requests while sandboxes are killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
+# make wheel   builds the Python package, with the program in it, into build/wheel
 
 BUILD ?= build
 VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
@@ -22,7 +23,7 @@ CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit backend backend/* pool run,src/$(part)/*.c))
-CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/server/*.c)
+CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/mcp/*.c src/server/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
@@ -30,14 +31,14 @@ FUZZ_SOURCES := $(LIBRARY_SOURCES) src/server/body.c src/server/run_body.c
 FUZZ_SECONDS ?= 300
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 3
-KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py)
+KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image bench soak fuzz clean test-programs have-libraries
+.PHONY: all demo test lint format image bench soak fuzz wheel clean test-programs have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -91,6 +92,10 @@ $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config
 $(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
 	@$(LINK) -pie $^ $(CLI_LIBRARIES) -o $@
 
+# For the Python wheel, which carries the libraries in a folder beside it. The old kind of path holds for theirs too.
+$(BUILD)/sandpool-portable: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
+	@$(LINK) -pie -s -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/lib' $^ $(CLI_LIBRARIES) -o $@
+
 $(BUILD)/libsandpool.so.0: $(call objects,plain,$(LIBRARY_SOURCES)) src/libsandpool.map
 	@$(LINK) -shared -Wl,-soname,$(@F),--version-script,src/libsandpool.map,-z,defs $(filter %.o,$^) $(LIBRARIES) -o $@
 
@@ -143,8 +148,14 @@ demo:
 test:
 	@scripts/setup test
 	@$(MAKE) -s $(JOBS) test-programs
+	@$(MAKE) -s wheel INTO=".venv .venv/older"
 	$(BUILD)/unit-tests
 	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_ARGS)
+
+wheel:
+	@rm -rf $(BUILD)/wheel
+	@$(firstword $(INTO:%=%/bin/python) python3) -m pip wheel --quiet --no-deps --wheel-dir $(BUILD)/wheel ./python
+	@$(foreach venv,$(INTO),$(venv)/bin/pip install --quiet --force-reinstall $(BUILD)/wheel/*.whl &&) true
 
 soak:
 	@scripts/setup test
@@ -154,6 +165,7 @@ soak:
 bench:
 	@scripts/setup bench
 	@$(MAKE) -s $(JOBS) all
+	@$(MAKE) -s wheel INTO=.venv/bench
 	@scripts/with-engines .venv/bench/bin/python tests/bench/cold.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py
 

@@ -159,3 +159,12 @@ profiles:
     pool: {min: 0}
     rotation: {max_sessions: 1}
     python: {preload: []}
+
+  # For clients of Azure's dynamic sessions, under /azure.
+  azure:
+    extends: default
+    workspace: /mnt/data
+    limits: {timeout: 220s}
+    pool: {min: 0}
+    session: {idle: 5m}
+    python: {preload: []}

@@ -34,7 +34,12 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, additionalProperties: false, properties: {profile: {type: [string, "null"]}}}
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                profile: {type: [string, "null"]}
+                stateful: {type: boolean, description: Python blocks share one interpreter.}
       responses:
         "201":
           description: The session.
@@ -100,6 +105,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       summary: Upload a file. One that fails leaves the earlier file of that name as it was.
+      parameters: [{name: executable, in: query, schema: {type: boolean}}]
       requestBody: {content: {application/octet-stream: {}}}
       responses:
         "204": {description: Saved.}
@@ -217,6 +223,7 @@ components:
         hint: {type: [string, "null"]}
         error: {type: [string, "null"]}
         agent: {type: [string, "null"]}
+        state_lost: {type: boolean, description: A stateful session's interpreter was ended.}
         blocks:
           type: array
           items:
@@ -231,6 +238,8 @@ components:
               stdout_bytes: {type: integer}
               stderr_bytes: {type: integer}
               truncated: {type: boolean}
+              value: {type: string, description: "Of a cell's last expression, as text."}
+              images: {type: array, items: {type: string}, description: "A cell's figures, as PNG in base64."}
               violations:
                 type: array
                 items:

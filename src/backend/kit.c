@@ -15,6 +15,8 @@ EMBED(kit_probe, KIT_PROBE);
 EMBED(kit_wait, "src/warden/wait.bash");
 EMBED(kit_fork_server, "src/warden/python/sandpool_fork_server.py");
 EMBED(kit_inspector, "src/warden/python/sandpool_inspect.py");
+EMBED(kit_kernel, "src/warden/python/sandpool_kernel.py");
+EMBED(kit_pkg_resources, "src/warden/python/stand_ins/pkg_resources.py");
 EMBED(kit_sitecustomize, "src/warden/python/sitecustomize.py");
 
 DEFINE_RELEASE(struct archive, archive_write_free)
@@ -34,6 +36,9 @@ static const struct member members[] = {
     {"python", AE_IFDIR, NULL, NULL},
     {"python/sandpool_fork_server.py", AE_IFREG, kit_fork_server, kit_fork_server_end},
     {"python/sandpool_inspect.py", AE_IFREG, kit_inspector, kit_inspector_end},
+    {"python/sandpool_kernel.py", AE_IFREG, kit_kernel, kit_kernel_end},
+    {"python/stand_ins", AE_IFDIR, NULL, NULL},
+    {"python/stand_ins/pkg_resources.py", AE_IFREG, kit_pkg_resources, kit_pkg_resources_end},
     {"python/sitecustomize.py", AE_IFREG, kit_sitecustomize, kit_sitecustomize_end},
 };
 

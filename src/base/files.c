@@ -27,6 +27,13 @@ bool path_is_under(const char *path, const char *folder)
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
 }
 
+const char *path_inside(const char *path, const char *folder)
+{
+    if (path_is_under(path, folder))
+        return path + strlen(folder) + strspn(path + strlen(folder), "/");
+    return strncmp(path, "./", 2) == 0 ? path + 2 : path;
+}
+
 const char *path_leaf(const char *path)
 {
     const char *slash = strrchr(path, '/');

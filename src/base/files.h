@@ -12,6 +12,9 @@ bool path_stays_inside(const char *path);
 /* Whether `path` is `folder` or lies under it. Both are absolute and clean. */
 bool path_is_under(const char *path, const char *folder);
 
+/* Drops a leading `folder`/ or "./", and leaves any other path as it is. */
+const char *path_inside(const char *path, const char *folder);
+
 /* What follows the last slash. */
 const char *path_leaf(const char *path);
 

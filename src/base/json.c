@@ -29,6 +29,26 @@ int64_t json_member_integer(json_object *object, const char *name, int64_t other
     return member ? json_object_get_int64(member) : otherwise;
 }
 
+static bool skip_digits(const char **text)
+{
+    size_t count = strspn(*text, "0123456789");
+    *text += count;
+    return count > 0;
+}
+
+bool json_is_number(const char *text)
+{
+    text += *text == '-';
+    if ((text[0] == '0' && strspn(text, "0123456789") > 1) || !skip_digits(&text))
+        return false;
+    if (*text == '.' && (text++, !skip_digits(&text)))
+        return false;
+    if (*text != 'e')
+        return !*text;
+    text += text[1] == '+' || text[1] == '-' ? 2 : 1;
+    return skip_digits(&text) && !*text;
+}
+
 bool json_decode_base64(json_object *text, struct buffer *bytes)
 {
     size_t size = (size_t)json_object_get_string_len(text);

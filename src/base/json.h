@@ -20,6 +20,9 @@ const char *json_member_text(json_object *object, const char *name);
 /* An integer member, or `otherwise`. */
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise);
 
+/* By JSON's own grammar, which is stricter than json-c's. */
+bool json_is_number(const char *text);
+
 /* Appends a string's decoded bytes. False for bad base64, for NULL, and when memory runs out. */
 bool json_decode_base64(json_object *text, struct buffer *bytes);
 

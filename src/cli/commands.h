@@ -16,3 +16,4 @@ int command_check(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_token(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_mcp(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct {
     {"status", command_status, "show a daemon's sandboxes, sessions and queue"},
     {"rotate", command_rotate, "replace a daemon's sandboxes"},
     {"session", command_session, "open and close sessions, and move their files"},
+    {"mcp", command_mcp, "serve the Model Context Protocol on stdio"},
     {"audit", command_audit, "list, summarise and verify the audit log"},
     {"token", command_token, "make a tenant's token"},
     {"doctor", command_doctor, "prove the walls on this host"},

@@ -63,7 +63,7 @@ int command_rotate(int argc, char **argv)
     AUTO(json_object_put_p) json_object *answer = NULL;
     int result = options_parse(argc, argv, &usage, NULL, &error);
     if (result == 0 && (result = remote_locate(config, &daemon, &error)) == 0 &&
-        (result = remote_post(&daemon, "/rotate", profile, pull, &answer, &error)) == 0 && json)
+        (result = remote_post(&daemon, "/rotate", profile, pull ? "pull" : NULL, &answer, &error)) == 0 && json)
         remote_print_json(answer);
     return console_exit_code(result, error);
 }

@@ -14,8 +14,8 @@ int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error
     return daemon_locate(config, daemon, error);
 }
 
-int remote_post(const struct daemon *daemon, const char *route, const char *profile, bool pull, json_object **answer,
-                sandpool_error **error)
+int remote_post(const struct daemon *daemon, const char *route, const char *profile, const char *flag,
+                json_object **answer, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer body = {0};
     struct json_writer json = {.stream = buffer_stream(&body)};
@@ -23,8 +23,8 @@ int remote_post(const struct daemon *daemon, const char *route, const char *prof
         return fail_memory(error);
     json_open(&json, NULL, '{');
     json_put_text(&json, "profile", profile);
-    if (pull)
-        json_put_bool(&json, "pull", true);
+    if (flag)
+        json_put_bool(&json, flag, true);
     json_close(&json, '}');
     fclose(json.stream);
     return daemon_send(daemon, &(struct daemon_call){"POST", route, .body = &body}, answer, error);

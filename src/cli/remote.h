@@ -5,9 +5,9 @@
 
 int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error **error);
 
-/* POSTs {"profile": ...}, with "pull" if that is true. */
-int remote_post(const struct daemon *daemon, const char *route, const char *profile, bool pull, json_object **answer,
-                sandpool_error **error);
+/* POSTs {"profile": ...}, with the member `flag` true unless that is NULL. */
+int remote_post(const struct daemon *daemon, const char *route, const char *profile, const char *flag,
+                json_object **answer, sandpool_error **error);
 
 void remote_print_json(json_object *answer);
 

@@ -8,11 +8,11 @@
 #include "cli/interrupt.h"
 #include "cli/options.h"
 #include "client/client.h"
+#include "run/result.h"
 
 #include <sandpool/sandpool.h>
 
 DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
-DEFINE_RELEASE(sandpool_result, sandpool_result_free)
 
 struct run_options {
     bool json, check_only;
@@ -208,6 +208,11 @@ static int report(const struct run_options *options, const sandpool_result *resu
         print_violations(stdout, "", result);
         puts(status == SANDPOOL_OK ? "allowed" : "rejected");
         return sandpool_result_exit_code(result);
+    }
+    for (size_t i = 0; !options->json && sandpool_result_block(result, i); i++) {
+        const char *value = sandpool_result_block(result, i)->value;
+        if (value && console_write(SANDPOOL_STDOUT, value, strlen(value)) == 0)
+            console_write(SANDPOOL_STDOUT, "\n", 1);
     }
     if (!options->json && sandpool_result_hint(result) && status != SANDPOOL_ERROR)
         console_say("%s", sandpool_result_hint(result));

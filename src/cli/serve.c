@@ -7,6 +7,7 @@
 #include "server/listener.h"
 #include "server/server.h"
 
+#include <libgen.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,7 +17,8 @@
 enum { SHORTEST_TOKEN = 16, LARGEST_PEM = 1 << 20, DRAIN_POLL_MS = 20, LARGE_ALLOCATION = 256 << 10 };
 
 struct serving {
-    const char *config_path, *listen;
+    const char *config_path, *listen, *overlay;
+    bool is_private;
     sandpool_config *config;
     struct buffer address;
     struct server_secrets secrets;
@@ -36,8 +38,11 @@ static void serving_free(struct serving *serving)
     server_stop(serving->server);
     if (serving->has_reloader)
         pthread_join(serving->reloader, NULL);
-    if (serving->listening && address_socket_path(serving->address.data))
-        unlink(address_socket_path(serving->address.data));
+    char *socket = serving->listening ? (char *)address_socket_path(serving->address.data) : NULL;
+    if (socket)
+        unlink(socket);
+    if (socket && serving->is_private)
+        rmdir(dirname(socket));
     sandpool_pool_close(serving->pool);
     sandpool_config_free(serving->config);
     buffer_free(&serving->address);
@@ -46,6 +51,37 @@ static void serving_free(struct serving *serving)
     buffer_free(&serving->secrets.key);
     close_p(&serving->listener);
     close_p(&serving->state_lock);
+}
+
+static int load_config(const struct serving *serving, sandpool_config **config, sandpool_error **error)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *loaded = NULL;
+    TRY(sandpool_config_load(serving->config_path, &loaded, error));
+    if (serving->overlay)
+        TRY(config_overlay(loaded, "--set", serving->overlay, error));
+    *config = TAKE(loaded);
+    return 0;
+}
+
+/* Its parent holds the other end, which closes however the parent ends. */
+static void *stop_at_end_of_stdin(void *unused)
+{
+    for (char dropped[64]; TEMP_FAILURE_RETRY(read(STDIN_FILENO, dropped, sizeof dropped)) > 0;)
+        continue;
+    kill(getpid(), SIGTERM);
+    return unused;
+}
+
+static int become_private(struct serving *serving, struct id *instance, sandpool_error **error)
+{
+    pthread_t thread;
+    if (!serving->listen)
+        return fail(error, SANDPOOL_E_INVALID, "--private needs --listen");
+    if ((errno = pthread_create(&thread, NULL, stop_at_end_of_stdin, NULL)))
+        return fail_errno(error, "cannot watch stdin");
+    pthread_detach(thread);
+    *instance = id_random();
+    return 0;
 }
 
 static int read_secrets(struct serving *serving, sandpool_error **error)
@@ -75,7 +111,7 @@ static int start(struct serving *serving, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer folder = {0};
 
-    TRY(sandpool_config_load(serving->config_path, &serving->config, error));
+    TRY(load_config(serving, &serving->config, error));
     TRY(config_state_folder(serving->config, &folder, error));
     if (serving->listen)
         serving->config->server.listen = serving->listen;
@@ -83,10 +119,11 @@ static int start(struct serving *serving, sandpool_error **error)
     TRY(read_secrets(serving, error));
     struct id instance;
     TRY(sandpool_pool_open(serving->config, &serving->pool, error));
-    TRY(state_claim(folder.data, &serving->state_lock, &instance, error));
+    TRY(serving->is_private ? become_private(serving, &instance, error)
+                            : state_claim(folder.data, &serving->state_lock, &instance, error));
     TRY(listener_open(serving->address.data, &serving->listener, error));
     serving->listening = true;
-    pool_audit(serving->pool)->owns_stdout = true;
+    pool_audit(serving->pool)->owns_stdout = !serving->is_private;
     TRY(audit_announce(pool_audit(serving->pool), serving->config, "serving", error));
     TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, console_progress, NULL}, error));
     TRY(server_start(serving->pool, TAKE_FD(serving->listener), &serving->secrets, &serving->server, error));
@@ -110,8 +147,7 @@ static void *reload(void *context)
     struct serving *serving = context;
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     sandpool_config *config = NULL;
-    if (sandpool_config_load(serving->config_path, &config, &error) < 0 ||
-        pool_reload(serving->pool, config, &error) < 0)
+    if (load_config(serving, &config, &error) < 0 || pool_reload(serving->pool, config, &error) < 0)
         report_failed_reload(serving->pool, error);
     else
         console_say("reloaded the config; the engine, listener, TLS, owner's token and state folder change only with a "
@@ -176,6 +212,10 @@ int command_serve(int argc, char **argv)
     const struct flag flags[] = {
         {"listen", "ADDRESS", "unix:PATH, or HOST:PORT, which needs SANDPOOL_TOKEN or tenants",
          .value = &serving.listen},
+        {"set", "YAML", "config that is read on top of the file", .value = &serving.overlay},
+        {"private", NULL,
+         "for one program: shares the state folder, ends with stdin, and removes the socket's empty folder",
+         .is_set = &serving.is_private},
         {"config", "FILE", "the config file", .value = &serving.config_path},
         {0},
     };

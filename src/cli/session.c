@@ -11,7 +11,7 @@
 DEFINE_RELEASE(FILE, fclose)
 
 struct session_command {
-    bool json;
+    bool json, stateful;
     const char *config, *profile;
     struct daemon daemon;
     const char *id, *name, *new_name; /* the operands after the action */
@@ -27,7 +27,8 @@ struct action {
 static int open_session(const struct session_command *command, struct daemon_call call, sandpool_error **error)
 {
     AUTO(json_object_put_p) json_object *answer = NULL;
-    TRY(remote_post(&command->daemon, call.route, command->profile, false, &answer, error));
+    TRY(remote_post(&command->daemon, call.route, command->profile, command->stateful ? "stateful" : NULL, &answer,
+                    error));
     AUTO(free_p) char *id = text_line(json_member_text(answer, "id"));
     if (command->json)
         remote_print_json(answer);
@@ -121,6 +122,7 @@ int command_session(int argc, char **argv)
     struct session_command command = {0};
     const struct flag flags[] = {
         {"profile", "NAME", "for open", .value = &command.profile},
+        {"stateful", NULL, "for open: Python blocks share one interpreter", .is_set = &command.stateful},
         {"json", NULL, "print JSON, for open, list and files", .is_set = &command.json},
         {"config", "FILE", "the config file", .value = &command.config},
         {0},

@@ -57,7 +57,8 @@ static bool set_url(CURL *curl, const struct daemon *daemon, const struct daemon
 {
     const char *socket = address_socket_path(buffer_text(&daemon->address));
     AUTO(buffer_free) struct buffer url = {0};
-    buffer_printf(&url, "%s/v1", socket ? "http://localhost" : buffer_text(&daemon->address));
+    buffer_printf(&url, "%s%s", socket ? "http://localhost" : buffer_text(&daemon->address),
+                  call->mcp_headers ? "/mcp" : "/v1");
     if (call->session)
         append_escaped(curl, &url, "/sessions/", call->session);
     buffer_append_text(&url, call->route);
@@ -136,7 +137,8 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
                     curl_easy_strerror(code),
                     code == CURLE_GOT_NOTHING && text_starts_with(address, "http:") ? "; if it speaks TLS, use https://"
                                                                                     : "");
-    if (status / 100 != 2 || (answer && !json_object_is_type(parsed, json_type_object)))
+    if ((status / 100 != 2 && !*json_member_text(parsed, "jsonrpc")) ||
+        (answer && !json_object_is_type(parsed, json_type_object)))
         return fail(error, SANDPOOL_E_ENGINE, "what answers at %s is not a sandpool daemon (HTTP %ld)", address,
                     status);
     if (answer)
@@ -156,6 +158,9 @@ int daemon_send(const struct daemon *daemon, const struct daemon_call *call, jso
                                                  : "Content-Type: application/json") ||
         !set_url(curl, daemon, call))
         return fail_memory(error);
+    for (const char *const *header = call->mcp_headers; header && *header; header++)
+        if (!curl_slist_append(headers, *header))
+            return fail_memory(error);
     set_body(curl, call);
     if (daemon->token.size) {
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, (long)CURLAUTH_BEARER);

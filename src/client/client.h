@@ -27,7 +27,8 @@ struct daemon_call {
     const struct buffer *body;
     FILE *upload;
     bool wants_events;
-    const struct watch *watch; /* NULL for never cancelled */
+    const char *const *mcp_headers; /* ends with NULL; it makes this a call to /mcp, whose errors are answers too */
+    const struct watch *watch;      /* NULL for never cancelled */
 
     /* Takes a successful body piece by piece, and gives false to hang up. Without it, the body is JSON. */
     bool (*receive)(void *context, const char *bytes, size_t size);

@@ -203,6 +203,9 @@ DEFINE_RELEASE(sandpool_config, sandpool_config_free)
 /* The defaults with `text` on top, and nothing from the environment. `name` is for messages. */
 int config_parse(const char *name, const char *text, size_t size, sandpool_config **config, sandpool_error **error);
 
+/* Reads more YAML on top of a config that nothing uses yet. */
+int config_overlay(sandpool_config *config, const char *name, const char *text, sandpool_error **error);
+
 /* By name or alias, in any letter case. NULL if there is none. */
 const struct language *config_language(const sandpool_config *config, const char *name);
 

@@ -102,3 +102,8 @@ int config_parse(const char *name, const char *text, size_t size, sandpool_confi
     *config = TAKE(made);
     return 0;
 }
+
+int config_overlay(sandpool_config *config, const char *name, const char *text, sandpool_error **error)
+{
+    return reader_run(name, text, strlen(text), read_file, config, error);
+}

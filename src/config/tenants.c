@@ -109,7 +109,8 @@ static int read_tenant(struct reader *reader, const yaml_node_t *key, const char
 int read_tenants(struct reader *reader, const yaml_node_t *node)
 {
     sandpool_config *config = reader->config;
-    if (!(config->tenants = arena_alloc(&config->arena, node_pair_count(node) * sizeof *config->tenants)))
+    if (!(config->tenants = arena_extend(&config->arena, config->tenants, config->tenant_count, node_pair_count(node),
+                                         sizeof *config->tenants)))
         return fail_memory(reader->error);
     return read_pairs(reader, node, "tenants", read_tenant, config);
 }

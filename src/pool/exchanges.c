@@ -36,11 +36,12 @@ static int read_outcome(struct conversation *conversation, struct frame *frame, 
     uint64_t oom_kills = frame_number(frame);
     uint64_t cpu_us = frame_number(frame);
     uint64_t peak_kib = frame_number(frame);
+    uint64_t kernel = frame_number(frame);
     if (frame->type != FRAME_ENDED || !frame_complete(frame) || ending >= ENDING_KINDS || cpu_us > MOST_USAGE ||
         peak_kib > MOST_USAGE || value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
         return conversation_fail_protocol(conversation, error);
-    *outcome =
-        (struct outcome){(enum ending)ending, (int)value, oom_kills > 0, (int64_t)cpu_us, (int64_t)peak_kib * 1024};
+    *outcome = (struct outcome){(enum ending)ending,      (int)value, oom_kills > 0, (int64_t)cpu_us,
+                                (int64_t)peak_kib * 1024, kernel};
     return 0;
 }
 
@@ -64,6 +65,9 @@ static int follow_block(struct conversation *conversation, const struct executio
             execution->output(execution->context, frame.type == FRAME_STDOUT ? SANDPOOL_STDOUT : SANDPOOL_STDERR,
                               frame.bytes, frame.size);
             conversation->deadline += clock_now() - before;
+        } else if (frame.type == FRAME_DISPLAY && execution->display &&
+                   execution->display->size + frame.size <= WIRE_MOST_DISPLAYED) {
+            buffer_append(execution->display, frame.bytes, frame.size);
         } else {
             return read_outcome(conversation, &frame, outcome, error);
         }

@@ -18,6 +18,7 @@ struct lease {
     struct session *session;       /* NULL for a one-shot run */
     int64_t run_began;             /* 0 unless it counts against the session's budget */
     int64_t run_deadline;          /* when that budget runs out; 0 for never */
+    bool stateful;
 };
 
 /* It stays valid until the pool is closed, even after a reload. */
@@ -60,8 +61,18 @@ struct warm_options {
 
 int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error);
 
+struct session_options {
+    const char *profile;
+    bool stateful;    /* its Python blocks share one interpreter */
+    const char *name; /* the caller's own for it, or NULL; while the tenant has one of this name, that is given again */
+};
+
+/* The id of the tenant's session of that name. */
+int pool_find_session(sandpool_pool *pool, const struct tenant *tenant, const char *name, struct id *id,
+                      sandpool_error **error);
+
 /* To any other tenant, a session is as if it were not there. The owner can list and close it, and no more. */
-int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, const char *profile, int cancel_fd,
+int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, struct session_options options, int cancel_fd,
                       struct id *id, sandpool_error **error);
 
 int pool_close_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, sandpool_error **error);

@@ -19,6 +19,7 @@ void sandbox_begin_scrub(struct sandbox *sandbox)
     frame_write(&sandbox->conversation.outbox, FRAME_SCRUB, NULL, 0);
     conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
     sandbox->scrubbing = true;
+    sandbox->kernel = 0;
     sandbox_condition(sandbox);
 }
 
@@ -42,7 +43,8 @@ bool sandbox_await_scrub(struct sandbox *sandbox)
 
 int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error)
 {
-    frame_write(&sandbox->conversation.outbox, FRAME_CANCEL, NULL, 0);
+    frame_write(&sandbox->conversation.outbox, FRAME_RESTART, NULL, 0);
+    sandbox->kernel = 0;
     conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
     return conversation_flush(&sandbox->conversation, error);
 }

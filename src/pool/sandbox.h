@@ -13,6 +13,7 @@ struct sandbox {
     struct buffer image_name, image_id;
     const struct language *python; /* what its fork servers were started for */
     enum wire_server best_server;
+    uint64_t kernel; /* the lasting interpreter that the caller last knew of; 0 for none */
     bool files_are_coming;
     bool scrubbing;
     char doubt[96]; /* why a scrub failed, in the warden's words */
@@ -54,6 +55,7 @@ struct execution {
     bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */
     int64_t timeout_ms;
     int cancel_fd;
+    struct buffer *display; /* for a cell */
     sandpool_output_fn *output;
     void *context;
 };
@@ -63,6 +65,7 @@ struct outcome {
     int value;              /* from 0 to 255 */
     bool killed_for_memory; /* any process, while the block ran */
     int64_t cpu_us, peak_bytes;
+    uint64_t kernel;
 };
 
 /* A cancel is an outcome, not a failure. */

@@ -83,21 +83,52 @@ void sessions_expire(sandpool_pool *pool)
     }
 }
 
-int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, const char *profile, int cancel_fd,
+static bool find_named(const sandpool_pool *pool, const struct tenant *tenant, const char *name, struct id *id)
+{
+    struct digest wanted = digest_of(name, strlen(name));
+    for (const struct session *session = pool->sessions; session; session = session->next) {
+        if (!session->ending && tenant_equal(session->slot->tenant, tenant) &&
+            text_equal(session->name.text, wanted.text)) {
+            *id = session->id;
+            return true;
+        }
+    }
+    return false;
+}
+
+int pool_find_session(sandpool_pool *pool, const struct tenant *tenant, const char *name, struct id *id,
+                      sandpool_error **error)
+{
+    HOLD(&pool->lock);
+    return find_named(pool, tenant, name, id) ? 0
+                                              : fail(error, SANDPOOL_E_NOT_FOUND, "there is no session '%.128s'", name);
+}
+
+int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, struct session_options options, int cancel_fd,
                       struct id *id, sandpool_error **error)
 {
     const struct profile *found = NULL;
     if (!pool->warm)
         return fail(error, SANDPOOL_E_INVALID, "sessions need a warm pool; call sandpool_pool_warm first");
+    if (options.name && pool_find_session(pool, tenant, options.name, id, NULL) == 0)
+        return 0;
     TRY(pool_count_request(pool, tenant, error));
-    TRY(pool_need_profile(pool_config(pool), tenant, profile, &found, error));
+    TRY(pool_need_profile(pool_config(pool), tenant, options.profile, &found, error));
     AUTO(free_p) struct session *session = calloc(1, sizeof *session);
     if (!session)
         return fail_memory(error);
     TRY(queue_take(pool, tenant, found->name, true, cancel_fd, &session->slot, error));
     *id = session->id = id_random();
     session->last_used = clock_now();
+    session->stateful = options.stateful;
+    if (options.name)
+        session->name = digest_of(options.name, strlen(options.name));
     HOLD(&pool->lock);
+    /* Another request of the same name may have been quicker. */
+    if (options.name && find_named(pool, tenant, options.name, id)) {
+        slot_return(pool, session->slot);
+        return 0;
+    }
     session->next = pool->sessions;
     pool->sessions = TAKE(session);
     return 0;
@@ -107,7 +138,7 @@ int sandpool_session_open(sandpool_pool *pool, const char *profile, char id[SAND
                           sandpool_error **error)
 {
     struct id made;
-    TRY(pool_open_session(pool, NULL, profile, -1, &made, error));
+    TRY(pool_open_session(pool, NULL, (struct session_options){.profile = profile}, -1, &made, error));
     memcpy(id, made.text, sizeof made.text);
     return 0;
 }
@@ -187,9 +218,13 @@ int pool_lease_session(sandpool_pool *pool, const struct tenant *tenant, const c
     }
     struct slot *slot = session->slot;
     int64_t max_time = slot->sandbox->profile->session.max_time;
-    *lease =
-        (struct lease){pool, slot->sandbox, slot->config,
-                       slot, session,       .run_deadline = max_time ? clock_after_ms(max_time) - session->spent : 0};
+    *lease = (struct lease){pool,
+                            slot->sandbox,
+                            slot->config,
+                            slot,
+                            session,
+                            .run_deadline = max_time ? clock_after_ms(max_time) - session->spent : 0,
+                            .stateful = session->stateful};
     return 0;
 }
 

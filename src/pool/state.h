@@ -66,6 +66,8 @@ struct waiter {
 struct session {
     struct session *next;
     struct id id;
+    struct digest name; /* empty for none */
+    bool stateful;
     struct slot *slot;
     const char *ending; /* why it is over; its last user then frees it */
     struct turn *turns; /* in order; the first has the sandbox */

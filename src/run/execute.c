@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "pool/python.h"
 #include "run/capture.h"
+#include "run/display.h"
 #include "run/hints.h"
 
 #include <signal.h>
@@ -21,6 +22,7 @@ struct run {
     const struct plan *plan;
     sandpool_result *result;
     struct capture capture; /* of the block that is running */
+    size_t display_room;
 };
 
 static void on_output(void *context, sandpool_stream stream, const void *bytes, size_t size)
@@ -89,12 +91,16 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     /* In the workspace, so that imports and __file__ work as usual; hidden, so that `ls` and `*` pass it over. */
     char unnamed[128];
     snprintf(unnamed, sizeof unnamed, WIRE_UNNAMED_BLOCK "%s", step->extension);
+    bool is_cell = run->plan->stateful && text_equal(step->language->name, "python");
+    AUTO(buffer_free) struct buffer display = {0};
     const struct execution execution = {
         .command = &step->language->command,
         .path = step->filename ? step->filename : unnamed,
-        .flags = step->filename                    ? RUN_SOURCE_STAYS
-                 : may_start_bash_ahead(run, step) ? RUN_BASH_AHEAD
-                                                   : 0,
+        .flags = (step->filename                    ? RUN_SOURCE_STAYS
+                  : may_start_bash_ahead(run, step) ? RUN_BASH_AHEAD
+                                                    : 0U) |
+                 (is_cell ? RUN_CELL : 0U),
+        .display = is_cell ? &display : NULL,
         .source = step->code,
         .server = step->filename ? WIRE_NO_SERVER : python_choose_server(run->sandbox, step->language, step->code),
         .timeout_ms = run->plan->deadline ? MIN(run->plan->timeout_ms, clock_ms_until(run->plan->deadline))
@@ -108,6 +114,12 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
         TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
     TRY(sandbox_execute(run->sandbox, &execution, outcome, error));
+    bool has_ended = is_cell && !outcome->kernel && outcome->ending < ENDING_NOT_SAVED;
+    run->result->state_lost |= has_ended || (run->sandbox->kernel && outcome->kernel != run->sandbox->kernel);
+    run->sandbox->kernel = outcome->kernel;
+    if (!display_read(&display, &run->display_room, run->result,
+                      &BUFFER_ITEMS(&run->result->blocks, sandpool_block)[step->block]))
+        run->result->hint = "Some figures were left out, since a run can show 16 MiB; show fewer or smaller ones.";
     if (outcome->ending == ENDING_CANCELLED)
         return fail_cancelled(error);
     return outcome->ending == ENDING_NOT_STARTED
@@ -145,7 +157,8 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
 int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,
                  sandpool_result *result, sandpool_error **error)
 {
-    struct run run = {.sandbox = sandbox, .request = request, .plan = plan, .result = result};
+    struct run run = {
+        .sandbox = sandbox, .request = request, .plan = plan, .result = result, .display_room = WIRE_MOST_DISPLAYED};
     size_t count = BUFFER_COUNT(&plan->steps, struct step);
     for (size_t i = 0; i < count && result->status == SANDPOOL_OK; i++) {
         if (is_cancelled(request->watch.cancel_fd))

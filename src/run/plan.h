@@ -18,6 +18,7 @@ struct step {
 struct plan {
     struct arena arena;
     const struct profile *profile;
+    bool stateful; /* Python runs in the lasting interpreter */
     int64_t timeout_ms;
     int64_t deadline;    /* for the whole run; 0 for none */
     struct buffer steps; /* of struct step */

@@ -38,6 +38,7 @@ struct sandpool_request {
     const char *output_folder;
     bool keep_files;
     bool check_only;
+    bool stateful;               /* as if its session were */
     const struct tenant *tenant; /* NULL for the owner */
     sandpool_output_fn *output;
     void *output_context;

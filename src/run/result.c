@@ -89,6 +89,7 @@ void sandpool_result_free(sandpool_result *result)
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].out.text);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].err.text);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].violations);
+        buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].images);
     }
     buffer_free(&result->blocks);
     buffer_free(&result->files);

@@ -22,7 +22,9 @@ struct sandpool_block {
     int exit_code;
     struct block_stream out, err;
     bool truncated;
-    struct buffer violations; /* of sandpool_violation, by line */
+    const char *value, *value_json; /* of a cell's last expression; NULL for none */
+    struct buffer images;           /* of const char *: PNG in base64 */
+    struct buffer violations;       /* of sandpool_violation, by line */
 };
 
 struct sandpool_file {
@@ -47,6 +49,7 @@ struct sandpool_result {
     struct buffer files;  /* of struct sandpool_file, by path */
     uint64_t files_omitted;
     bool keeps_files;
+    bool state_lost;
 };
 
 DEFINE_RELEASE(sandpool_result, sandpool_result_free)

@@ -30,6 +30,14 @@ static void put_block(struct json_writer *json, const sandpool_block *block, siz
     json_put_integer(json, "stdout_bytes", (int64_t)block->out.bytes);
     json_put_integer(json, "stderr_bytes", (int64_t)block->err.bytes);
     json_put_bool(json, "truncated", block->truncated);
+    if (block->value)
+        json_put_text(json, "value", block->value);
+    if (block->images.size) {
+        json_open(json, "images", '[');
+        for (size_t i = 0; i < BUFFER_COUNT(&block->images, const char *); i++)
+            json_put_text(json, NULL, BUFFER_ITEMS(&block->images, const char *)[i]);
+        json_close(json, ']');
+    }
     json_open(json, "violations", '[');
     result_put_violations(block, index, json);
     json_close(json, ']');
@@ -65,6 +73,7 @@ void result_put_json(const sandpool_result *result, struct json_writer *json)
     json_put_text(json, "hint", result->hint);
     json_put_text(json, "error", result->error);
     json_put_text(json, "agent", result->agent);
+    json_put_bool(json, "state_lost", result->state_lost);
     json_open(json, "blocks", '[');
     for (size_t i = 0; sandpool_result_block(result, i); i++)
         put_block(json, sandpool_result_block(result, i), i);

@@ -35,6 +35,14 @@ static bool add_block(sandpool_result *result, json_object *object)
         .truncated = json_object_get_boolean(json_member(object, "truncated", json_type_boolean)),
 
     };
+    if (*json_member_text(object, "value"))
+        block.value = arena_text(&result->arena, json_member_text(object, "value"));
+    json_object *images = json_member(object, "images", json_type_array);
+    for (size_t i = 0; images && i < json_object_array_length(images); i++) {
+        const char *text = json_object_get_string(json_object_array_get_idx(images, i));
+        const char *copy = arena_text(&result->arena, text ? text : "");
+        buffer_append(&block.images, (const void *)&copy, copy ? sizeof copy : 0);
+    }
     json_object *violations = json_member(object, "violations", json_type_array);
     for (size_t i = 0; violations && i < json_object_array_length(violations); i++) {
         json_object *each = json_object_array_get_idx(violations, i);
@@ -75,6 +83,7 @@ int result_from_json(json_object *object, sandpool_result **result, sandpool_err
     made->exit_code = (int)json_member_integer(object, "exit_code", status_exit_code(SANDPOOL_ERROR));
     made->duration_us = (int64_t)(json_object_get_double(json_member(object, "duration_ms", json_type_double)) * 1000);
     made->files_omitted = (uint64_t)json_member_integer(object, "files_omitted", 0);
+    made->state_lost = json_object_get_boolean(json_member(object, "state_lost", json_type_boolean));
     made->hint = line(made, object, "hint");
     made->error = line(made, object, "error");
     made->agent = line(made, object, "agent");

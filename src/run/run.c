@@ -94,6 +94,10 @@ static void execute_and_collect(struct job *job)
     int executed = execute_plan(sandbox, job->request, &job->plan, result, &cause);
     if (executed < 0)
         result_set_error(result, cause);
+    if (result->state_lost && job->request->session)
+        result->hint = result_line(
+            result, "%s%sThe interpreter was ended, so its variables and imports are lost; the files are kept.",
+            result->hint ? result->hint : "", result->hint ? " " : "");
     if (!sandbox->conversation.broken && returned_collect(sandbox, job->request, &job->saver, result, &cause) < 0)
         result_set_file_error(result, cause);
 }
@@ -101,6 +105,7 @@ static void execute_and_collect(struct job *job)
 static int make_plan(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
+    job->plan.stateful = request->stateful;
     if (!request->session) {
         TRY(pool_need_profile(job->config, request->tenant, request->profile, &job->plan.profile, error));
         return plan_make(job->config, request, &job->plan, job->result, error);
@@ -108,6 +113,7 @@ static int make_plan(struct job *job, sandpool_error **error)
     TRY(pool_lease_session(job->pool, request->tenant, request->session, request, request->watch.cancel_fd, &job->lease,
                            error));
     const struct profile *profile = job->plan.profile = job->lease.sandbox->profile;
+    job->plan.stateful |= job->lease.stateful;
     job->plan.deadline = job->lease.run_deadline;
     if (request->profile && strcasecmp(request->profile, profile->name) != 0)
         return fail(error, SANDPOOL_E_INVALID, "the session has the profile '%s', and a run cannot change that",

@@ -208,3 +208,32 @@ void trail_write_metrics(sandpool_pool *pool, struct buffer *text)
     metrics_write(metrics, text);
     pool_write_gauges(pool, text);
 }
+
+int trail_upload(sandpool_pool *pool, const struct tenant *tenant, const char *session, const char *path, uint64_t size,
+                 sandpool_error **error)
+{
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = record_begin(&record, "upload");
+    if (!json)
+        return fail_memory(error);
+    json_put_text(json, "tenant", tenant ? tenant->name : NULL);
+    json_put_text(json, "session", session);
+    json_put_text(json, "path", path);
+    json_put_integer(json, "size", (int64_t)size);
+    return audit_write(pool_audit(pool), pool_config(pool), tenant, &record, error);
+}
+
+void trail_session(sandpool_pool *pool, struct session_event event)
+{
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = record_begin(&record, "session");
+    if (!json)
+        return;
+    json_put_text(json, "tenant", event.tenant ? event.tenant->name : NULL);
+    json_put_text(json, "session", event.session && *event.session ? event.session : NULL);
+    json_put_text(json, "method", event.method);
+    json_put_text(json, "route", event.route);
+    json_put_text(json, "path", event.path);
+    json_put_text(json, "error", event.failure ? sandpool_error_message(event.failure) : NULL);
+    audit_write(pool_audit(pool), pool_config(pool), event.tenant, &record, NULL);
+}

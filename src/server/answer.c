@@ -45,7 +45,7 @@ void json_answer_free(struct json_answer *document)
     buffer_free(&document->bytes);
 }
 
-static struct MHD_Response *response_of(struct json_answer *document)
+struct MHD_Response *answer_take_response(struct json_answer *document)
 {
     fputc('\n', document->json.stream);
     if (!json_finish(&document->json))
@@ -59,7 +59,7 @@ static struct MHD_Response *response_of(struct json_answer *document)
 
 int answer_end(struct call *call, unsigned status, struct json_answer *document, sandpool_error **error)
 {
-    return answer(call, status, "application/json", response_of(document), error);
+    return answer(call, status, "application/json", answer_take_response(document), error);
 }
 
 static void answer_problem(struct call *call, unsigned status, const sandpool_error *cause, const char *const header[2])
@@ -74,7 +74,7 @@ static void answer_problem(struct call *call, unsigned status, const sandpool_er
     if (*error_run(cause))
         json_put_text(&document.json, "id", error_run(cause));
     json_close(&document.json, '}');
-    struct MHD_Response *response = response_of(&document);
+    struct MHD_Response *response = answer_take_response(&document);
     if (response && header)
         MHD_add_response_header(response, header[0], header[1]);
     answer(call, status, "application/problem+json", response, NULL);
@@ -98,4 +98,10 @@ void answer_error(struct call *call, const sandpool_error *cause)
         header[1] = status == MHD_HTTP_UNAUTHORIZED ? "Bearer" : call->allowed.data;
     }
     answer_problem(call, status, cause, header[1] ? header : NULL);
+}
+
+const char *call_parameter(const struct call *call, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, name);
+    return value ? value : "";
 }

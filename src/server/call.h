@@ -12,12 +12,14 @@ struct call {
     int socket;
     int stop_fd; /* readable once the daemon will wait no longer */
     bool draining;
+    struct mcp *mcp;
     const struct tenant *tenant; /* NULL for the owner */
     const struct route *route;
     char session[80];
     char *path; /* of a file in the workspace */
     struct json_body body;
     struct lease lease; /* released when the request ends */
+    struct form *form;  /* for an upload that is a form */
     uint64_t received;
     sandpool_error *failure; /* held back until the body has been read */
     unsigned refusal;        /* its status, where its code does not give that */
@@ -62,7 +64,25 @@ struct json_answer {
 };
 int answer_begin(struct json_answer *document, sandpool_error **error);
 int answer_end(struct call *call, unsigned status, struct json_answer *document, sandpool_error **error);
+struct MHD_Response *answer_take_response(struct json_answer *document); /* in place of answer_end */
 void json_answer_free(struct json_answer *document);
 
 /* As application/problem+json. */
 void answer_error(struct call *call, const sandpool_error *cause);
+
+/* A query parameter's value, or "". */
+const char *call_parameter(const struct call *call, const char *name);
+
+/* It is cancelled when the client hangs up, or the daemon stops. */
+int call_new_request(const struct call *call, sandpool_request **request, sandpool_error **error);
+
+/* The routes of protocols that others define. Each table ends with a NULL method. */
+extern const struct route azure_routes[], mcp_routes[];
+
+/* form.c: an upload of multipart/form-data, whose files go into the call's session, under `folder`. */
+int form_begin(struct call *call, const char *folder, sandpool_error **error);
+void form_feed(struct call *call, const char *bytes, size_t size);
+/* Calls `saved` for each file. */
+int form_end(struct call *call, void (*saved)(void *context, const char *path, uint64_t size), void *context,
+             sandpool_error **error);
+void form_free(struct call *call);

@@ -1,6 +1,7 @@
 /* The routes for a session's files. Bytes pass through in pieces, so a file is never held whole. */
 #include "base/files.h"
 #include "pool/transfers.h"
+#include "run/trail.h"
 #include "server/call.h"
 
 #include <string.h>
@@ -55,27 +56,13 @@ int begin_upload(struct call *call, sandpool_error **error)
     if (strcasestr(call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE), "multipart/form-data"))
         return fail(error, SANDPOOL_E_INVALID, "send the file's bare bytes, as with 'curl -T', not a form");
     TRY(lease_for_file(call, &call->lease, error));
-    upload_begin(call->lease.sandbox, call->path, false);
+    upload_begin(call->lease.sandbox, call->path, strcmp(call_parameter(call, "executable"), "true") == 0);
     return 0;
-}
-
-/* Before the file gets its name, and with no hash, which would slow the upload. */
-static int record_upload(const struct call *call, sandpool_error **error)
-{
-    AUTO(record_free) struct audit_record record = {0};
-    struct json_writer *json = record_begin(&record, "upload");
-    if (!json)
-        return fail_memory(error);
-    json_put_text(json, "tenant", call->tenant ? call->tenant->name : NULL);
-    json_put_text(json, "session", call->session);
-    json_put_text(json, "path", call->path);
-    json_put_integer(json, "size", (int64_t)call->received);
-    return audit_write(pool_audit(call->pool), pool_config(call->pool), call->tenant, &record, error);
 }
 
 int serve_upload(struct call *call, sandpool_error **error)
 {
-    TRY(record_upload(call, error));
+    TRY(trail_upload(call->pool, call->tenant, call->session, call->path, call->received, error));
     AUTO(lease_release) struct lease lease = call->lease;
     call->lease = (struct lease){0};
     TRY(upload_end(lease.sandbox, call->path, error));

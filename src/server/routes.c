@@ -9,8 +9,7 @@
 
 static const struct body_field no_fields[] = {{0}};
 
-/* It is cancelled when the client hangs up, or the daemon stops. */
-static int new_request(const struct call *call, sandpool_request **request, sandpool_error **error)
+int call_new_request(const struct call *call, sandpool_request **request, sandpool_error **error)
 {
     TRY(sandpool_request_new(request, error));
     (*request)->tenant = call->tenant;
@@ -21,7 +20,7 @@ static int new_request(const struct call *call, sandpool_request **request, sand
 static int run_or_check(struct call *call, bool check_only, sandpool_error **error)
 {
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
-    TRY(new_request(call, &request, error));
+    TRY(call_new_request(call, &request, error));
     TRY(run_body_read(&call->body, request, error));
     body_free(&call->body);
     request->check_only = check_only;
@@ -66,10 +65,15 @@ static int serve_open_session(struct call *call, sandpool_error **error)
     AUTO(sandpool_request_free_p) sandpool_request *hang_up = NULL;
     const char *profile = NULL;
     struct id id;
-    TRY(body_finish(&call->body, (const struct body_field[]){{"profile", json_type_string, false}, {0}}, error));
+    TRY(body_finish(
+        &call->body,
+        (const struct body_field[]){{"profile", json_type_string, false}, {"stateful", json_type_boolean, false}, {0}},
+        error));
     TRY(body_name(call->body.value, "profile", &profile, error));
-    TRY(new_request(call, &hang_up, error));
-    TRY(pool_open_session(call->pool, call->tenant, profile, hang_up->watch.cancel_fd, &id, error));
+    bool stateful = json_object_get_boolean(json_member(call->body.value, "stateful", json_type_boolean));
+    TRY(call_new_request(call, &hang_up, error));
+    TRY(pool_open_session(call->pool, call->tenant, (struct session_options){profile, stateful, NULL},
+                          hang_up->watch.cancel_fd, &id, error));
     snprintf(call->session, sizeof call->session, "%s", id.text);
     return answer_one_text(call, MHD_HTTP_CREATED, "id", id.text, error);
 }
@@ -178,6 +182,7 @@ static const struct route routes[] = {
     {"GET", "/metrics", serve_metrics, .access = ACCESS_METRICS},
     {"GET", "/healthz", serve_health, .access = ACCESS_PUBLIC},
     {"GET", "/readyz", serve_readiness, .access = ACCESS_PUBLIC, .starts_work = true},
+    {0},
 };
 
 struct match {
@@ -204,19 +209,21 @@ static bool matches(const char *pattern, const char *url, struct match *match)
 
 int route_find(struct call *call, const char *method, const char *url, sandpool_error **error)
 {
-    for (size_t i = 0; i < COUNT(routes) && !call->route; i++) {
+    const struct route *table = text_starts_with(url, "/azure/") ? azure_routes
+                                : text_starts_with(url, "/mcp")  ? mcp_routes
+                                                                 : routes;
+    for (size_t i = 0; table[i].method && !call->route; i++) {
         struct match match = {.session = ""};
-        if (!matches(routes[i].pattern, url, &match))
+        if (!matches(table[i].pattern, url, &match))
             continue;
-        if (!text_equal(routes[i].method, method) &&
-            !(routes[i].access == ACCESS_PUBLIC && text_equal(method, "HEAD"))) {
-            buffer_append_listed(&call->allowed, routes[i].method);
+        if (!text_equal(table[i].method, method) && !(table[i].access == ACCESS_PUBLIC && text_equal(method, "HEAD"))) {
+            buffer_append_listed(&call->allowed, table[i].method);
             continue;
         }
         snprintf(call->session, sizeof call->session, "%.*s", (int)strcspn(match.session, "/"), match.session);
         if (match.path && !(call->path = strdup(match.path)))
             return fail_memory(error);
-        call->route = &routes[i];
+        call->route = &table[i];
     }
     return 0;
 }

@@ -5,7 +5,9 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "mcp/mcp.h"
 #include "pool/transfers.h"
+#include "run/trail.h"
 #include "server/gate.h"
 
 #include <fcntl.h>
@@ -42,6 +44,7 @@ struct server {
     struct MHD_Daemon *daemon;
     sandpool_pool *pool;
     struct gate gate;
+    struct mcp mcp;
     int stop_fd;
     atomic_bool draining;
     atomic_uint calls;
@@ -173,26 +176,13 @@ static bool take_piece(struct call *call, const char *bytes, size_t size)
     call->received += size;
     if (check_size(call, call->received, NULL) < 0)
         return false;
-    if (!call->failure && call->lease.sandbox)
+    if (!call->failure && call->form)
+        form_feed(call, bytes, size);
+    else if (!call->failure && call->lease.sandbox)
         upload_write(call->lease.sandbox, bytes, size, &call->failure);
     else if (!call->failure)
         body_feed(&call->body, bytes, size, &call->failure);
     return true;
-}
-
-static void record_call(const struct call *call)
-{
-    AUTO(record_free) struct audit_record record = {0};
-    struct json_writer *json = call->route->is_recorded ? record_begin(&record, "session") : NULL;
-    if (!json)
-        return;
-    json_put_text(json, "tenant", call->tenant ? call->tenant->name : NULL);
-    json_put_text(json, "session", *call->session ? call->session : NULL);
-    json_put_text(json, "method", call->route->method);
-    json_put_text(json, "route", call->route->pattern);
-    json_put_text(json, "path", call->path);
-    json_put_text(json, "error", call->failure ? sandpool_error_message(call->failure) : NULL);
-    audit_write(pool_audit(call->pool), pool_config(call->pool), call->tenant, &record, NULL);
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url, const char *method,
@@ -210,8 +200,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         if (!(call = *own = malloc(sizeof *call)))
             return MHD_NO;
         server->calls++;
-        *call = (struct call){server->pool, connection, client->socket, .stop_fd = server->stop_fd,
-                              .draining = server->draining};
+        *call = (struct call){
+            server->pool,       connection, client->socket, .stop_fd = server->stop_fd, .draining = server->draining,
+            .mcp = &server->mcp};
         /* Refusing at once closes the connection, and a client that is still sending would see only that. */
         if (begin_call(server, call, method, url, &call->failure) == 0 || announced_size(call) <= SMALL_BODY) {
             client->deadline = clock_after_ms(REQUEST_MS);
@@ -225,7 +216,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return taken ? MHD_YES : MHD_NO;
     } else if (!call->failure) {
         call->route->serve(call, &call->failure);
-        record_call(call);
+        if (call->route->is_recorded)
+            trail_session(call->pool, (struct session_event){call->tenant, call->session, call->route->method,
+                                                             call->route->pattern, call->path, call->failure});
     }
     if (call->failure)
         answer_error(call, call->failure);
@@ -240,7 +233,9 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     AUTO(free_p) struct call *call = TAKE(*own);
     if (!call)
         return;
-    if (call->lease.sandbox)
+    if (call->form)
+        form_free(call);
+    else if (call->lease.sandbox)
         upload_abandon(call->lease.sandbox);
     lease_release(&call->lease);
     body_free(&call->body);
@@ -258,7 +253,8 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
     AUTO(free_p) struct server *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
-    *made = (struct server){.pool = pool, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (struct server){
+        .pool = pool, .mcp = {pool, .lock = PTHREAD_MUTEX_INITIALIZER}, .lock = PTHREAD_MUTEX_INITIALIZER};
     gate_init(&made->gate, buffer_text(&secrets->token));
     bool tls = secrets->certificate.size > 0;
     const struct MHD_OptionItem tls_options[] = {

@@ -6,7 +6,7 @@
 #include "warden/cgroup.h"
 #include "warden/channel.h"
 #include "warden/children.h"
-#include "warden/launch.h"
+#include "warden/kernel.h"
 #include "warden/notices.h"
 #include "warden/servers.h"
 #include "warden/workspace.h"
@@ -17,6 +17,9 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/wait.h>
+
+/* For an interrupted cell to end in, before its interpreter is killed. */
+enum { INTERRUPT_GRACE_MS = 2000 };
 
 struct outcome {
     enum ending ending;
@@ -29,6 +32,7 @@ struct block {
     enum wire_server server;
     bool takes_waiting_bash;
     bool inspects;
+    bool is_cell;
 };
 
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
@@ -98,20 +102,22 @@ static bool cancel_arrived(void)
     return false;
 }
 
-static struct outcome supervise(int outputs[2], int64_t deadline)
+static struct outcome supervise(int outputs[2], int64_t deadline, bool is_cell)
 {
     int status = 0;
     while (!children_ended(&status)) {
+        int exit_code = 0;
+        if (is_cell && kernel_cell_ended(&exit_code))
+            return (struct outcome){ENDING_EXITED, exit_code};
         bool cancelled = cancel_arrived();
-        if (cancelled || clock_now() >= deadline) {
-            servers_kill_others();
+        if (cancelled || clock_now() >= deadline)
             return (struct outcome){cancelled ? ENDING_CANCELLED : ENDING_TIMED_OUT, 0};
-        }
         /* While the host lags, the pipes fill and the code waits. */
         bool host_keeps_up = channel_outbox()->size < FRAME_CHUNK;
-        struct pollfd polls[CHANNEL_POLLS + 2];
+        struct pollfd polls[CHANNEL_POLLS + 3];
         for (int i = 0; i < 2; i++)
             polls[CHANNEL_POLLS + i] = (struct pollfd){.fd = host_keeps_up ? outputs[i] : -1, .events = POLLIN};
+        polls[CHANNEL_POLLS + 2] = (struct pollfd){.fd = is_cell ? kernel_fd() : -1, .events = POLLIN};
         channel_wait(polls, COUNT(polls), clock_ms_until(deadline));
         for (int i = 0; i < 2; i++)
             if (polls[CHANNEL_POLLS + i].revents)
@@ -120,6 +126,16 @@ static struct outcome supervise(int outputs[2], int64_t deadline)
     if (WIFSIGNALED(status))
         return (struct outcome){ENDING_SIGNALLED, WTERMSIG(status)};
     return (struct outcome){ENDING_EXITED, WEXITSTATUS(status)};
+}
+
+/* A cell is interrupted first, which keeps its variables. */
+static void stop(int outputs[2], bool is_cell)
+{
+    if (is_cell)
+        kernel_interrupt();
+    if (!is_cell || supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED ||
+        !kernel_number())
+        servers_kill_others();
 }
 
 static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])
@@ -131,6 +147,8 @@ static pid_t start(const struct settings *settings, const struct block *block, i
     }
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
     TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
+    if (block->is_cell)
+        return kernel_begin_cell(settings, block->command, &streams);
     /* The session can write to its user site, and so could speak for the inspector. */
     const char *variable = block->inspects ? "PYTHONNOUSERSITE=1" : NULL;
     pid = servers_launch(block->server, streams.fds, block->inspects);
@@ -151,14 +169,18 @@ static struct outcome execute(const struct settings *settings, const struct bloc
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
         children_follow(pid);
-        outcome = supervise(outputs, clock_after_ms(block->timeout_ms));
+        outcome = supervise(outputs, clock_after_ms(block->timeout_ms), block->is_cell);
     }
+    if (outcome.ending == ENDING_CANCELLED || outcome.ending == ENDING_TIMED_OUT)
+        stop(outputs, block->is_cell);
     drain(outputs);
+    if (block->is_cell)
+        kernel_send_display();
     int failure = launch_failure();
     return failure < 0 ? (struct outcome){ENDING_NOT_STARTED, -failure} : outcome;
 }
 
-static void report(struct outcome outcome, uint64_t oom_kills)
+static void report(struct outcome outcome, uint64_t oom_kills, bool is_cell)
 {
     struct buffer *out = channel_outbox();
     size_t start = frame_begin(out, FRAME_ENDED);
@@ -166,15 +188,18 @@ static void report(struct outcome outcome, uint64_t oom_kills)
     frame_add_number(out, (uint64_t)outcome.value);
     frame_add_number(out, oom_kills);
     struct usage usage = outcome.ending < ENDING_NOT_SAVED ? children_usage() : (struct usage){0};
+    if (is_cell && outcome.ending < ENDING_NOT_SAVED)
+        kernel_add_usage(&usage);
     frame_add_number(out, usage.cpu_us);
     frame_add_number(out, usage.peak_kib);
+    frame_add_number(out, kernel_number());
     frame_end(out, start);
 }
 
 static void inspect(const struct settings *settings, const struct block *block)
 {
     int received = receive_stdin();
-    report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0);
+    report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0, false);
     block_forget_stdin();
 }
 
@@ -201,7 +226,8 @@ void block_run(const struct settings *settings, struct frame *request)
     /* For every block, since one of another language may have the same file. */
     bool bash_waits = ahead_is_ready();
     const struct block block = {timeout_ms, command, (enum wire_server)server,
-                                .takes_waiting_bash = bash_waits && (flags & RUN_BASH_AHEAD) && next_stdin < 0};
+                                .takes_waiting_bash = bash_waits && (flags & RUN_BASH_AHEAD) && next_stdin < 0,
+                                .is_cell = flags & RUN_CELL};
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(path);
     struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, &block);
@@ -209,7 +235,7 @@ void block_run(const struct settings *settings, struct frame *request)
     if (!(flags & RUN_SOURCE_STAYS) && unlinkat(workspace_fd(), path, 0) == 0)
         notices_expect_removal();
     workspace_refill_reserve();
-    report(outcome, cgroup_oom_kills() - earlier_kills);
+    report(outcome, cgroup_oom_kills() - earlier_kills, block.is_cell);
     if ((flags & RUN_BASH_AHEAD) && outcome.ending == ENDING_EXITED)
         ahead_order(settings, command);
 }

@@ -5,6 +5,8 @@
 #include "warden/confine.h"
 
 #include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
 
 /* A failure comes back on a pipe that exec closes, where the code cannot imitate it. */
 static int failures = -1;
@@ -69,4 +71,20 @@ int launch_failure(void)
     AUTO(close_p) int pipe = TAKE_FD(failures);
     int failure = 0;
     return pipe >= 0 && read(pipe, &failure, sizeof failure) == sizeof failure ? failure : 0;
+}
+
+bool launch_send(int socket, const char *message, const int *fds, size_t count)
+{
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(4 * sizeof(int))];
+    } extra = {.space = {0}};
+    extra.header =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&extra.header), fds, count * sizeof(int));
+    struct msghdr letter = {.msg_iov = &(struct iovec){(char *)message, strlen(message)},
+                            .msg_iovlen = 1,
+                            .msg_control = &extra,
+                            .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    return sendmsg(socket, &letter, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
 }

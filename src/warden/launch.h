@@ -3,6 +3,7 @@
 
 #include "warden/settings.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* A process's stdin, stdout and stderr. */
@@ -30,3 +31,6 @@ pid_t launch(const struct settings *settings, char **command, const struct strea
 
 /* Once the last process launched has ended: the -errno that kept its program from starting, or 0. */
 int launch_failure(void);
+
+/* Hands up to four descriptors, and a text, to a process that is already running. It never waits. */
+bool launch_send(int socket, const char *message, const int *fds, size_t count);

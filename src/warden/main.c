@@ -8,6 +8,7 @@
 #include "warden/children.h"
 #include "warden/confine.h"
 #include "warden/facts.h"
+#include "warden/kernel.h"
 #include "warden/scrub.h"
 #include "warden/servers.h"
 #include "warden/transfer.h"
@@ -105,7 +106,11 @@ static void serve(struct frame request)
     case FRAME_RUN:
         block_run(&settings, &request);
         break;
-    case FRAME_CANCEL:
+    case FRAME_CANCEL: /* too late for its block, and no reason to lose an interpreter */
+        if (!kernel_number())
+            servers_kill_others();
+        break;
+    case FRAME_RESTART:
         servers_kill_others();
         break;
     case FRAME_COLLECT:

@@ -7,6 +7,7 @@
 #include "warden/cgroup.h"
 #include "warden/changes.h"
 #include "warden/children.h"
+#include "warden/kernel.h"
 #include "warden/servers.h"
 #include "warden/wipe.h"
 #include "warden/workspace.h"
@@ -146,6 +147,7 @@ int scrub_clear(const struct settings *settings)
     changes_forget();
     block_forget_stdin();
     ahead_drop();
+    kernel_drop();
     workspace_refill_reserve();
     return workspace_seed_home(settings);
 }

@@ -8,7 +8,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/socket.h>
 
 enum { FORK_TIMEOUT_MS = 1000 };
@@ -22,22 +21,6 @@ struct server {
 
 static struct server servers[WIRE_SERVERS];
 static bool one_was_lost;
-
-static bool send_descriptors(int socket, char message, const int *fds, size_t count)
-{
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(3 * sizeof(int))];
-    } extra = {.space = {0}};
-    extra.header =
-        (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(&extra.header), fds, count * sizeof(int));
-    struct msghdr letter = {.msg_iov = &(struct iovec){&message, 1},
-                            .msg_iovlen = 1,
-                            .msg_control = &extra,
-                            .msg_controllen = CMSG_SPACE(count * sizeof(int))};
-    return sendmsg(socket, &letter, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
-}
 
 static void drop_spare(struct server *server)
 {
@@ -61,7 +44,7 @@ static void order_spare(struct server *server)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     server->job = ends[0];
-    send_descriptors(server->control, '.', &ends[1], 1); /* a failure shows when the answer is awaited */
+    launch_send(server->control, ".", &ends[1], 1); /* a failure shows when the answer is awaited */
     close(ends[1]);
 }
 
@@ -126,7 +109,7 @@ static pid_t launch_from(struct server *server, const int streams[3], bool inspe
     await_spare(server);
     if (!server->spare)
         return 0;
-    pid_t pid = children_is_protected(server->spare) && send_descriptors(server->job, inspects ? 'i' : '.', streams, 3)
+    pid_t pid = children_is_protected(server->spare) && launch_send(server->job, inspects ? "i" : ".", streams, 3)
                     ? server->spare
                     : 0;
     if (pid)

@@ -12,8 +12,9 @@
  *   LIST                        -> FILE... COLLECTED
  *   SCRUB                       -> DONE
  *   STDIN, body                 -> DONE
- *   RUN, body (the source)      -> STDOUT... STDERR... ENDED
+ *   RUN, body (the source)      -> STDOUT... STDERR... DISPLAY... ENDED
  *   CANCEL                         no answer of its own; it may arrive during RUN
+ *   RESTART                        no answer; it ends the session's processes
  *   COLLECT                     -> (FILE, body)... COLLECTED   it may arrive during RUN, and is then served after it
  */
 #pragma once
@@ -24,6 +25,7 @@
 #define WIRE_KIT_MOUNT "/.sandpool"
 #define WIRE_KIT WIRE_KIT_MOUNT "/current"
 #define WIRE_INSPECTOR WIRE_KIT "/python/sandpool_inspect.py"
+#define WIRE_KERNEL WIRE_KIT "/python/sandpool_kernel.py"
 #define WIRE_PROBE WIRE_KIT "/probe"
 
 enum frame_type {
@@ -40,7 +42,8 @@ enum frame_type {
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
-    FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile, CPU microseconds, peak KiB */
+    FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile, CPU microseconds, peak KiB,
+                      * the number of the lasting interpreter or 0 */
     FRAME_COLLECT,   /* most files, most bytes */
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
@@ -49,17 +52,20 @@ enum frame_type {
     FRAME_DELETE,    /* path */
     FRAME_LIST,      /* most files */
     FRAME_SCRUB,     /* nothing */
+    FRAME_DISPLAY,   /* bare bytes, up to WIRE_MOST_DISPLAYED in all */
+    FRAME_RESTART,   /* nothing */
 };
 
 enum run_flags {
     RUN_SOURCE_STAYS = 1 << 0,
     RUN_BASH_AHEAD = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
     RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
+    RUN_CELL = 1 << 3,       /* the command is Python, and the lasting WIRE_KERNEL runs the source */
 };
 
 /* A fork server that is missing is stood in for by the one before it. */
 enum wire_server { WIRE_NO_SERVER, WIRE_PLAIN_SERVER, WIRE_PRELOADED_SERVER, WIRE_SERVERS };
-enum { WIRE_SERVER_START_MS = 120000 };
+enum { WIRE_SERVER_START_MS = 120000, WIRE_MOST_DISPLAYED = 16 << 20 };
 
 /* A block with no name of its own has this one, with its extension. Fork servers are started for it. */
 #define WIRE_UNNAMED_BLOCK ".sandpool-block."

@@ -24,6 +24,8 @@ from daemon import serving
 from harness import BUILD, ROOT
 from llm_sandbox import SandboxSession
 
+from sandpool.autogen import SandpoolCodeExecutor
+
 ENGINE = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")
 SANDPOOL = BUILD / "sandpool"
 MIB = 1 << 20
@@ -81,7 +83,7 @@ def autogen(executor):
 
 def measure_blocks(daemon):
     client = daemon.client()
-    empty, full = client.open(), client.open()
+    empty, full, stateful = client.open(), client.open(), client.open(stateful=True)
     client.run("seq 2000 | xargs touch", "bash", full)
     daemon.wait_until_warm(1)
 
@@ -91,6 +93,8 @@ def measure_blocks(daemon):
     with (
         tempfile.TemporaryDirectory() as folder,
         autogen(DockerCommandLineCodeExecutor(IMAGE, work_dir=folder, stop_container=False)) as in_docker,
+        tempfile.TemporaryDirectory() as own_folder,
+        autogen(SandpoolCodeExecutor(work_dir=own_folder)) as adapter,
         autogen(LocalCommandLineCodeExecutor(work_dir=folder)) as local,
         SandboxSession(image=IMAGE, keep_template=True, skip_environment_setup=True, workdir="/tmp") as other,
     ):
@@ -99,7 +103,9 @@ def measure_blocks(daemon):
         contenders = {
             "sandpool": (ours(empty), [50, 10, 50]),
             "AutoGen, Docker": (in_docker, [3, 1, 3]),
+            "sandpool, AutoGen adapter": (adapter, [30, 10, 0]),
             "sandpool, 2,000 files": (ours(full), [30, 0, 0]),
+            "sandpool, stateful": (ours(stateful), [30, 0, 0]),
             "sandpool, one-shot": (ours(None), [50, 0, 0]),
             "AutoGen, no sandbox": (local, [3, 0, 3]),
             "llm-sandbox": (lambda code, _: other.run(code).stdout, [1, 1, 0]),
@@ -115,6 +121,17 @@ def measure_blocks(daemon):
     measure("parsed first", {"sandpool": (partial(ours(empty), "print(eval('2**10'))", "python"), "1024\n", 30)})
     client.end(empty)
     client.end(full)
+    client.end(stateful)
+
+
+def start_and_stop(make):
+    def once():
+        start = time.perf_counter()
+        with autogen(make()):
+            pass
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(3))
 
 
 def rate(make_action, each):
@@ -209,9 +226,7 @@ def measure_footprint(count, python):
 
 
 def draw(path):
-    figure, panels = plt.subplots(
-        len(WORK), figsize=(8, 5.5), sharex=True, height_ratios=[7, 3, 3], layout="constrained"
-    )
+    figure, panels = plt.subplots(len(WORK), figsize=(8, 6), sharex=True, height_ratios=[9, 4, 3], layout="constrained")
     for panel, work in zip(panels, WORK, strict=True):
         names = sorted((who for each, who in times if each == work), key=lambda who: -p50(work, who))
         colours = ["#1a7f64" if "sandpool" in who else "#9aa3ad" for who in names]
@@ -230,6 +245,8 @@ def main():
         daemon.wait_until_warm(2)
         measure_blocks(daemon)
         file_ratio, our_rate = measure_speed(daemon)
+    lives = [start_and_stop(SandpoolCodeExecutor), start_and_stop(lambda: DockerCommandLineCodeExecutor(IMAGE))]
+    print(f"start plus stop: the adapter {lives[0]:.2f} s, AutoGen's Docker executor {lives[1]:.2f} s")
     their_rate = rate(lambda: lambda: milliseconds(DOCKER), 2)
     print(f"16 clients, a container for each run: {their_rate:.1f} runs/s")
     measure_footprint(2, {"preload": []})
@@ -240,15 +257,19 @@ def main():
         ("print(2**10)", "AutoGen, no sandbox", "sandpool", 5),
         ("pandas sum", "AutoGen, Docker", "sandpool", 30),
         ("echo hi", "AutoGen, Docker", "sandpool", 20),
+        ("print(2**10)", "AutoGen, Docker", "sandpool, AutoGen adapter", 15),
+        ("pandas sum", "AutoGen, Docker", "sandpool, AutoGen adapter", 25),
+        ("print(2**10)", "sandpool", "sandpool, stateful", 1),
         ("print(2**10)", "a container for each run", "sandpool, one-shot", 50),
     ]:
-        judge(f"{work}, times faster than {peer}", p50(work, peer) / p50(work, ours), least)
+        judge(f"{work}: {ours}, times faster than {peer}", p50(work, peer) / p50(work, ours), least)
     judge("16 clients, times the rate of a container for each run", our_rate / their_rate, 40)
     judge(
         "2,000 files, times an empty session",
         p50("print(2**10)", "sandpool, 2,000 files") / p50("print(2**10)", "sandpool"),
         most=3,
     )
+    judge("start plus stop, times AutoGen's", lives[0] / lives[1], most=1)
     judge("files, share of the raw stream's rate", file_ratio, 0.5)
     judge("the daemon with 32 sandboxes, MiB", daemon_mib, most=25)
     judge("a warden, MiB", warden_mib, most=1)
@@ -256,4 +277,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as state:
+        os.environ["SANDPOOL_STATE_DIR"] = state
+        main()

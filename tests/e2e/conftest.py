@@ -87,3 +87,14 @@ def serve(docker):
     with contextlib.ExitStack() as stack:
         yield lambda **config: stack.enter_context(serving(docker.socket, **{"image": BUSYBOX} | config))
     assert docker.own_containers() == []
+
+
+@pytest.fixture
+def private(docker, tmp_path, monkeypatch):
+    """The surroundings of a program that starts a private daemon. Gives its audit log."""
+    (tmp_path / "sandpool.yaml").write_text("{engine: {pull: never}, profiles: {default: {python: {preload: []}}}}")
+    monkeypatch.setenv("SANDPOOL_CONFIG", str(tmp_path / "sandpool.yaml"))
+    monkeypatch.setenv("SANDPOOL_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.delenv("SANDPOOL_URL", raising=False)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "state/audit.jsonl"

@@ -21,7 +21,7 @@ def examine(command, *flags):
 
 def test_a_sound_host_passes(sandpool):
     checks, failed = examine(sandpool)
-    expected = [(profile, check) for profile in ("default", "strict") for check in (*WALLS, "image_age")]
+    expected = [(profile, check) for profile in ("default", "strict", "azure") for check in (*WALLS, "image_age")]
     assert [(each["profile"], each["check"]) for each in checks] == expected + [
         (None, each) for each in ("engine", "cgroup", "audit")
     ]

@@ -4,6 +4,8 @@ stdin holds a line, and then the code. The line says "file" or "string", since o
 names the calls whose first argument is wanted. stdout gets wire/frame.h's fields: for each finding a kind, a line, a
 name and a list of texts, and at last "end". Only built-in modules are imported, and the grammar is that of the Python
 which will run the block.
+
+A line that says "packages" gets the names of the installed ones instead.
 """
 
 import _ast
@@ -145,11 +147,20 @@ def _findings(tree: _ast.AST, wanted: "list[str]") -> "list[bytes]":
     return found
 
 
+def _packages() -> bytes:
+    folders = [folder for folder in sys.path if folder.endswith("-packages") and os.path.isdir(folder)]
+    entries = [entry for folder in folders for entry in os.listdir(folder) if entry.endswith(".dist-info")]
+    return ", ".join(sorted(entry[: -len(".dist-info")].replace("-", " ") for entry in entries)).encode()
+
+
 def report() -> None:
     """Never returns. An exception leaves the report unfinished, which is a refusal."""
     try:
         with open(0, "rb") as question, open(1, "wb") as answer:
             origin, *wanted = question.readline().decode().split()
+            if origin == "packages":
+                answer.write(_packages())
+                return
             code = question.read() if origin == "file" else question.read().decode()
             sys.setrecursionlimit(5000)
             try:

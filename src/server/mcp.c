@@ -1,0 +1,53 @@
+/* MCP's Streamable HTTP transport, with each answer as plain JSON. */
+#include "mcp/mcp.h"
+
+#include "base/text.h"
+#include "server/call.h"
+
+#define SESSION_HEADER "Mcp-Session-Id"
+
+static bool headers_match(const struct call *call, json_object *message)
+{
+    const char *method = json_member_text(message, "method");
+    const char *name = json_member_text(json_member(message, "params", json_type_object), "name");
+    /* A name is wrapped in base64 only where it is not plain ASCII, and so no tool's. */
+    return !*mcp_version_of(message) ||
+           (text_equal(call_header(call, "MCP-Protocol-Version"), mcp_version_of(message)) &&
+            text_equal(call_header(call, "Mcp-Method"), method) &&
+            (!text_equal(method, "tools/call") || text_equal(call_header(call, "Mcp-Name"), name) ||
+             !mcp_has_tool(name)));
+}
+
+static int serve_mcp(struct call *call, sandpool_error **error)
+{
+    AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
+    AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(call_new_request(call, &request, error));
+    struct mcp_call message = {NULL, call->body.value, request, call_header(call, SESSION_HEADER)};
+    if (mcp_notice(call->mcp, &message))
+        return answer(call, MHD_HTTP_ACCEPTED, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
+                      error);
+    TRY(answer_begin(&document, error));
+    mcp_enter(call->mcp, &message);
+    int code = headers_match(call, message.message)
+                   ? mcp_answer(call->mcp, &message, &document.json)
+                   : mcp_refuse(message.message, MCP_HEADER_MISMATCH,
+                                "MCP-Protocol-Version, Mcp-Method and Mcp-Name must match the body", &document.json);
+    mcp_leave(call->mcp, &message);
+    /* An older client takes any other status for a fault of the transport. */
+    bool is_plain = code == 0 || (code != MCP_INVALID_REQUEST && !*mcp_version_of(message.message));
+    struct MHD_Response *response = answer_take_response(&document);
+    /* It names no state here. It only keeps one client's cancellations from another's requests. */
+    if (response && text_equal(json_member_text(message.message, "method"), "initialize"))
+        MHD_add_response_header(response, SESSION_HEADER, id_random().text);
+    return answer(call,
+                  is_plain                     ? MHD_HTTP_OK
+                  : code == MCP_NO_SUCH_METHOD ? MHD_HTTP_NOT_FOUND
+                                               : MHD_HTTP_BAD_REQUEST,
+                  "application/json", response, error);
+}
+
+const struct route mcp_routes[] = {
+    {"POST", "/mcp", serve_mcp, .starts_work = true},
+    {0},
+};

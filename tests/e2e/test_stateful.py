@@ -1,0 +1,119 @@
+"""A session whose Python blocks share one interpreter."""
+
+import base64
+
+import contract
+import pytest
+from daemon import serving
+from harness import records, succeeded
+
+
+@pytest.fixture(scope="module", params=["docker", "podman"])
+def daemon(request):
+    engine = request.getfixturevalue(request.param)
+    with serving(engine.socket, observer=contract.check, pool={"min": 1, "max": 1}, python={"preload": []}) as running:
+        yield running
+
+
+@pytest.fixture
+def cell(daemon):
+    client = daemon.client()
+    session = client.open(stateful=True)
+
+    def run(code, language="python", **fields):
+        result = client.run(code, language, session, **fields)
+        return result | {"value": result["blocks"][-1].get("value")}
+
+    run.session = session
+    yield run
+    client.end(session)
+
+
+def test_variables_last_and_the_last_expression_comes_back(cell, daemon):
+    assert cell("x = 20; print(__name__)")["output"] == "__main__\n"
+    values = {
+        "x + 1": "21",
+        "_ * 2": "42",
+        "'é'": "'é'",
+        "x;": None,
+        "None": None,
+        "import asyncio\nawait asyncio.sleep(0, x)": "20",
+    }
+    assert {code: cell(code)["value"] for code in values} == values
+    assert [cell("input()", stdin=text)["value"] for text in ("a\nunread", "b")] == ["'a'", "'b'"]
+    cell("echo 'y = 3' >made.py", "bash")
+    assert cell("import made; made.y")["value"] == "3"
+    pooled = "import multiprocessing as m\ndef f(n): return n + x\nwith m.Pool(2) as p: r = p.map(f, [1])\nr"
+    assert cell(pooled)["value"] == "[21]"
+    busy = cell("import time\nt = time.process_time()\nwhile time.process_time() < t + 0.3: pass")
+    used = [records(daemon.audit_log, event="run", id=each["id"])[0]["cpu_ms"] for each in (busy, cell("1"))]
+    assert used[0] >= 300 > used[1]
+
+
+def test_a_failure_keeps_the_variables(cell):
+    cell("x = 1")
+    result = cell("def f():\n    return 1 / 0\nf()")
+    assert (result["exit_code"], "return 1 / 0" in result["output"], "sandpool" in result["output"]) == (1, True, False)
+    assert [cell(code)["exit_code"] for code in ("raise SystemExit(3)", "(", "import os; os.system('rm -rf /')")] == [
+        3,
+        1,
+        126,
+    ]
+    assert cell("x")["value"] == "1"
+
+
+def test_figures_come_back_as_png(cell):
+    code = "import matplotlib.pyplot as plt\nplt.plot([1]); plt.show(); plt.close()\nplt.bar([1], [2]);"
+    result = cell(code)
+    images = [base64.b64decode(each) for each in result["blocks"][0]["images"]]
+    assert (succeeded(result), result["output"], [each[:4] for each in images]) == ("", "", [b"\x89PNG"] * 2)
+    assert images[0] != images[1]
+    assert "images" not in cell("1")["blocks"][0]
+
+
+def test_a_timeout_interrupts_first(cell):
+    cell("x = 1")
+    result = cell("import subprocess; subprocess.run(['sleep', '600'])", timeout=0.5)
+    assert (result["status"], result["state_lost"], "KeyboardInterrupt" in result["output"]) == ("timeout", False, True)
+    assert cell("x")["value"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("code", "language", "status"),
+    [
+        ("import signal, time; signal.signal(2, signal.SIG_IGN); time.sleep(600)", "python", "timeout"),
+        ("import os; os._exit(0)", "python", "ok"),
+        ("sleep 600", "bash", "timeout"),
+    ],
+)
+def test_a_lost_interpreter_is_reported_once(cell, code, language, status):
+    cell("x = 1; open('kept', 'w').close()")
+    result = cell(code, language, timeout=1)
+    assert (result["status"], result["state_lost"], "variables and imports are lost" in result["hint"]) == (
+        status,
+        True,
+        True,
+    )
+    after = cell("import os; 'x' in globals(), os.path.exists('kept')")
+    assert (after["value"], after["state_lost"]) == ("(False, True)", False)
+
+
+def test_no_variable_outlasts_a_restart_or_the_session(daemon):
+    client = daemon.client()
+    sandboxes = set()
+    for _ in range(2):
+        session = client.open(stateful=True)
+        sandboxes.update(client.sandboxes("session"))
+        for _ in range(2):
+            result = client.run("print('x' in globals()); x = 1", session=session)
+            assert (succeeded(result), result["state_lost"]) == ("False\n", False)
+            client.call("POST", f"/v1/sessions/{session}/restart")
+        client.run("x = 1", session=session)
+        client.end(session)
+    assert len(sandboxes) == 1
+
+
+def test_the_command_line_prints_the_value(daemon):
+    session = daemon.command("session", "open", "--stateful").stdout.decode().strip()
+    assert daemon.command("run", "--session", session, "--lang", "python", stdin=b"2**10").stdout == b"1024\n"
+    daemon.client().end(session)
