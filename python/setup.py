@@ -1,4 +1,4 @@
-"""Builds the program from the checkout around this folder, and puts it in the wheel with the libraries that it needs."""
+"""Builds the program from the checkout around this folder, and puts it in the wheel with its libraries."""
 
 import os
 import re

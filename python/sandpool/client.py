@@ -84,7 +84,7 @@ class _Runner:
 
 
 class Client(_Runner):
-    """With no `url` and no SANDPOOL_URL, it starts a private daemon at first use. That reads `config` on top of your file."""
+    """With no `url` or SANDPOOL_URL, it starts a private daemon at first use, with `config` on top of your file."""
 
     def __init__(
         self,

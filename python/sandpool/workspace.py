@@ -59,7 +59,7 @@ def make_client(timeout: float, settings: Mapping[str, Any]) -> Client:
     for name, value in settings.items():
         if name not in {*ALTERNATIVES, *_LIMITS, *_FOR_CLIENT, "image", "env", "extra_volumes", "config"}:
             raise TypeError(
-                f"unexpected argument {name!r}; the limits are {', '.join(_LIMITS)}, and config= sets any other key"
+                f"unexpected argument {name!r}; the limits are {', '.join(_LIMITS)}, and config= sets the rest"
             )
         if value is None or value in ([], {}, ()) or (name in _HONOURED and value == _HONOURED[name]):
             continue

@@ -19,11 +19,11 @@ from autogen_ext.code_executors.azure import ACADynamicSessionsCodeExecutor
 from daemon import Daemon
 from harness import PATIENCE, ROOT, SANITIZED, free_port, records, wait_for
 from langchain_azure_dynamic_sessions import SessionsBashTool, SessionsPythonREPLTool
-from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from test_tenants import tenants
 
 import sandpool
+from mcp import Client, StdioServerParameters
 from sandpool.autogen import SandpoolCodeExecutor
 
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()"
@@ -42,9 +42,9 @@ def daemon(docker):
 @contextlib.asynccontextmanager
 async def mcp_client(daemon, transport, mode):
     if transport == "http":
-        async with httpx2.AsyncClient(headers={"Authorization": "Bearer a"}, timeout=PATIENCE, trust_env=False) as http:
-            async with Client(streamable_http_client(f"{daemon.url}/mcp", http_client=http), mode=mode) as client:
-                yield client
+        http = httpx2.AsyncClient(headers={"Authorization": "Bearer a"}, timeout=PATIENCE, trust_env=False)
+        async with http, Client(streamable_http_client(f"{daemon.url}/mcp", http_client=http), mode=mode) as client:
+            yield client
         return
     env = daemon.env | ({"SANDPOOL_URL": daemon.url, "SANDPOOL_TOKEN": "a"} if transport == "relay" else {})
     server = StdioServerParameters(command=str(SANITIZED), args=["mcp", "--config", str(daemon.config)], env=env)

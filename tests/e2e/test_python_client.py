@@ -40,7 +40,8 @@ def test_the_wheel_runs_a_block_in_a_clean_environment_and_leaves_nothing_when_k
         if "=>" in line and "/clean/" not in line
     ]
     assert {name.split(".")[0] for name in outside} <= {"libc", "libm", "libresolv", "libdl", "libpthread", "librt"}
-    code = "import sandpool; c = sandpool.Client(); print(c.run('echo ran', 'sh').output, c._private[0].url, flush=True); input()"
+    code = "import sandpool; c = sandpool.Client()\n"
+    code += "print(c.run('echo ran', 'sh').output, c._private[0].url, flush=True); input()"
     with background(
         ["clean/bin/python", "-c", code],
         env=os.environ | {"SANDPOOL_IMAGE": BUSYBOX},
