@@ -34,6 +34,11 @@ class SandpoolEnvironment:
     def work_dir(self) -> Path:
         return self._workspace.folder.root
 
+    @property
+    def host_workdir(self) -> None:
+        """The first thing that the shell tool asks for."""
+        raise TypeError("SandpoolEnvironment cannot serve SandboxShellTool; use SandboxCodeTool, which runs bash too")
+
     async def run(self, code: str, language: CodeLanguage, *, context: object = None) -> CodeRunResult:
         if language not in self._languages:
             return CodeRunResult(f"Unsupported language: {language}. Use one of: {', '.join(self._languages)}", 2)

@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import threading
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any, BinaryIO, TypeVar
 
 from .client import Client, Code, Files, Session, _Runner
@@ -69,6 +69,23 @@ class _AsyncRunner:
                 events.close()
 
 
+class _Opening:
+    """For `await`, and for `async with`."""
+
+    def __init__(self, open_session: Callable[[], Session]) -> None:
+        self._open = open_session
+
+    def __await__(self) -> Generator[Any, None, "AsyncSession"]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> "AsyncSession":
+        self._session = AsyncSession(await in_thread(self._open))
+        return self._session
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+
 class AsyncClient(_AsyncRunner):
     """As Client."""
 
@@ -89,8 +106,8 @@ class AsyncClient(_AsyncRunner):
     async def check(self, code: Code, language: str = "python") -> Result:
         return await in_thread(lambda: self._client.check(code, language))
 
-    async def session(self, *, stateful: bool = False) -> "AsyncSession":
-        return AsyncSession(await in_thread(lambda: self._client.session(stateful=stateful)))
+    def session(self, *, stateful: bool = False) -> _Opening:
+        return _Opening(lambda: self._client.session(stateful=stateful))
 
     async def close(self) -> None:
         await in_thread(self._client.close)

@@ -74,8 +74,6 @@ class SandpoolCodeExecutor:
             paths.append(str(self.work_dir / own_name))
             if not (runs and name):
                 self._workspace.folder.write(own_name, code.encode())
-            if runs and not name:
-                self._workspace.folder.only_here.add(own_name)
             if runs:
                 blocks.append((_RUNNABLE[language], code))
             else:

@@ -40,6 +40,8 @@ class _Runner:
             body["markdown"] = code
         else:
             blocks = [(language, code)] if isinstance(code, str) else code
+            if not isinstance(blocks, Sequence) or not all(isinstance(each, tuple | list) for each in blocks):
+                raise BadRequest("code is a str, or a list of (language, code) pairs")
             body["blocks"] = [{"language": name, "code": text} for name, text in blocks]
         body["stdin_base64"] = None if stdin is None else _encoded(stdin)
         body["files"] = [{"path": path, "base64": _encoded(data)} for path, data in (files or {}).items()]
@@ -153,6 +155,8 @@ class Session(_Runner):
         return self._own_transport
 
     def _file(self, path: str) -> str:
+        if not path:
+            raise BadRequest("a file needs a name")
         return f"{self._route}/files/{quote(os.fsencode(path))}"
 
     def upload(self, path: str, data: bytes | str | BinaryIO, *, executable: bool = False) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .errors import DaemonUnavailable
+from .errors import BadRequest, DaemonUnavailable
 
 PROGRAM = Path(__file__).with_name("bin") / "sandpool"
 
@@ -63,4 +63,6 @@ class PrivateDaemon:
                 threading.Thread(target=_drain, args=[self.process.stderr], daemon=True).start()
                 return
         self.stop()
+        if (cause := said.removeprefix(b"sandpool: --set:1: ")) != said:
+            raise BadRequest(f"bad setting: {cause.decode(errors='replace').strip()}")
         raise DaemonUnavailable(said.decode(errors="replace").strip() or "the private daemon ended as it started")

@@ -42,6 +42,15 @@ class HangUp:
 hang_up: contextvars.ContextVar[HangUp] = contextvars.ContextVar("hang_up")
 
 
+def _pieces(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """No more than was announced, though the file may have grown."""
+    while size > 0:
+        if not (piece := file.read(min(size, 1 << 18))):
+            raise BadRequest("the file shrank while it was being sent")
+        size -= len(piece)
+        yield piece
+
+
 class Transport:
     def __init__(self, url: str, token: str | None, ca_file: str | None) -> None:
         self.url, self._parts = url, urlsplit(url)
@@ -88,9 +97,15 @@ class Transport:
         try:
             connection = self._connect()
             watcher.watch(connection.sock)
+            headers = self._headers | {"Accept": accept}
+            content: bytes | Iterator[bytes] | BinaryIO | None = body
+            if body and not isinstance(body, bytes) and body.seekable():
+                start = body.tell()
+                size = body.seek(0, os.SEEK_END) - body.seek(start)
+                content, headers["Content-Length"] = _pieces(body, size), str(size)
             # The daemon refuses a large body without reading it, and its answer says why.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, f"{base}/v1{route}", body, self._headers | {"Accept": accept})
+                connection.request(method, f"{base}/v1{route}", content, headers)
             response = connection.getresponse()
             if response.status < 300:
                 yield response

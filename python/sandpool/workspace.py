@@ -36,6 +36,7 @@ ALTERNATIVES = {
 _HONOURED: dict[str, object] = {"network_mode": "none", "auto_remove": True, "stop_container": True}
 _LIMITS = {"memory_limit": "memory", "cpu_limit": "cpus", "pids_limit": "pids", "workspace_limit": "workspace"}
 _FOR_CLIENT = ("url", "token", "ca_file", "profile", "agent")
+_SETTINGS = (*_LIMITS, *_FOR_CLIENT, "image", "env", "extra_volumes", "config")
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,9 +48,7 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 def _mounts(volumes: Mapping[str, Mapping[str, str]]) -> list[dict[str, str]]:
     if any(volume.get("mode") != "ro" for volume in volumes.values()):
-        raise ValueError(
-            "sandpool cannot honour a writable extra_volumes; give each 'mode': 'ro', and write in work_dir"
-        )
+        raise ValueError("sandpool cannot honour a writable extra_volumes; give each 'mode': 'ro', and use work_dir")
     return [{"source": source, "path": volume["bind"]} for source, volume in volumes.items()]
 
 
@@ -57,10 +56,8 @@ def make_client(timeout: float, settings: Mapping[str, Any]) -> Client:
     """Every setting is used or refused."""
     profile: dict[str, Any] = {}
     for name, value in settings.items():
-        if name not in {*ALTERNATIVES, *_LIMITS, *_FOR_CLIENT, "image", "env", "extra_volumes", "config"}:
-            raise TypeError(
-                f"unexpected argument {name!r}; the limits are {', '.join(_LIMITS)}, and config= sets the rest"
-            )
+        if name not in {*ALTERNATIVES, *_SETTINGS}:
+            raise TypeError(f"unexpected argument {name!r}; use work_dir, timeout, stateful, {', '.join(_SETTINGS)}")
         if value is None or value in ([], {}, ()) or (name in _HONOURED and value == _HONOURED[name]):
             continue
         if name in ALTERNATIVES:
@@ -82,7 +79,7 @@ def make_client(timeout: float, settings: Mapping[str, Any]) -> Client:
 
 
 def filename_of(code: str, work_dir: Path) -> tuple[str | None, str]:
-    """What a first line of `# filename:` names, and the code with that made relative. ValueError if it leads outside."""
+    """What a first line of `# filename:` names, and the code with that made relative. ValueError if outside."""
     found = re.match(
         r"[ \t]*(?:#|//|/\*|<!--)[ \t]*filename:[ \t]*(.+?)[ \t]*(?:\*/|-->)?[ \t\r]*$", code.partition("\n")[0]
     )
@@ -105,6 +102,7 @@ class Workspace:
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._folder = SharedFolder(Path(work_dir).absolute()) if work_dir is not None else None
         self._session: Session | None = None
+        self._lost_variables = False
         self.lock = threading.RLock()
         self._cancelled: threading.Event | None = None  # of the call that holds the lock
         self._handing_over = threading.Lock()
@@ -137,7 +135,7 @@ class Workspace:
                 raise InterruptedError
             return session, session.run(blocks, timeout=self.timeout)
         except (SessionEnded, DaemonUnavailable):
-            self._session = None
+            self._session, self._lost_variables = None, self._stateful
             session.close()
             raise
 
@@ -149,7 +147,13 @@ class Workspace:
                 session, result = self._run(blocks)
             except SessionEnded:  # before any code ran, and the folder has the files
                 session, result = self._run(blocks)
-                notes += ["The session had ended, so earlier variables are lost."] * self._stateful
+
+            if self._lost_variables:
+                notes.append("The session had ended, so earlier variables are lost.")
+                self._lost_variables = False
+            for number, image in enumerate(result.images, 1):
+                self.folder.write(name := f"figure_{result.id[:8]}_{number}.png", image)
+                notes.append(f"A figure was saved as {name}")
             try:
                 notes += self.folder.receive(session, result)
             except SessionEnded:
@@ -201,8 +205,11 @@ class Workspace:
                 session.restart()
 
     def stop(self) -> None:
-        self.cancel()
-        with self.lock:
+        # Again and again, since a run may still be on its way.
+        while not self.lock.acquire(timeout=0.05):
+            self.cancel()
+        with contextlib.ExitStack() as held:
+            held.callback(self.lock.release)
             if self._session:
                 self._session.close()
             self._session = None

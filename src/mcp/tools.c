@@ -57,11 +57,14 @@ static int find_session(struct use *use, bool may_open, sandpool_error **error)
 
 static int lease_workspace(struct use *use, bool has_path, bool may_open, sandpool_error **error)
 {
+    const char *given = json_member_text(use->arguments, "path");
+    /* As far as can be told yet, so that a bad call opens no session. */
+    if (has_path && !path_stays_inside(path_inside(given, "")))
+        return fail(error, SANDPOOL_E_INVALID, "'path' must name a file inside the workspace, with no '..'");
     TRY(find_session(use, may_open, error));
     TRY(pool_lease_session(use->mcp->pool, use->request->tenant, use->session.text, NULL, use->request->watch.cancel_fd,
                            &use->lease, error));
-    use->path =
-        has_path ? path_inside(json_member_text(use->arguments, "path"), use->lease.sandbox->profile->workspace) : NULL;
+    use->path = has_path ? path_inside(given, use->lease.sandbox->profile->workspace) : NULL;
     if (has_path && !path_stays_inside(use->path))
         return fail(error, SANDPOOL_E_INVALID, "'path' must name a file inside the workspace, with no '..'");
     return 0;

@@ -9,7 +9,20 @@
 /* Errors are at the end of a stream. Further up, the same words are more likely to be data. */
 enum { SEARCHED_TAIL = 4 << 10 };
 
-enum cause { NO_CAUSE, MODULE, STDIN, NETWORK, DISK, PROCESSES, READ_ONLY, OPEN_FILES, FILE_SIZE, MEMORY, COMMAND };
+enum cause {
+    NO_CAUSE,
+    MODULE,
+    STDIN,
+    NETWORK,
+    DISK,
+    PROCESSES,
+    READ_ONLY,
+    OPEN_FILES,
+    FILE_SIZE,
+    MEMORY,
+    COMMAND,
+    NOTEBOOK
+};
 
 /* The earlier wins: a failed pip install speaks of the network first and of the package afterwards. */
 static const struct {
@@ -45,6 +58,9 @@ static const struct {
     {"Memory allocation", MEMORY},
     {"failed to map segment", MEMORY},
     {"command not found", COMMAND},
+    {"\n    !pip ", NOTEBOOK},
+    {"\n    %matplotlib", NOTEBOOK},
+    {"name 'display' is not defined", NOTEBOOK},
 };
 
 /* Sets `after` to what follows the words. */
@@ -98,6 +114,8 @@ static const char *describe(sandpool_result *result, const struct profile *profi
                                .text);
     case COMMAND:
         return "A command is not installed, and there is no network to fetch it; use what is installed.";
+    case NOTEBOOK:
+        return "This is plain Python, with no '!' or '%' lines and no display(); use print, and what is installed.";
     case NO_CAUSE:
         break;
     }

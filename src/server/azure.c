@@ -242,6 +242,8 @@ static int name_file(struct call *call, size_t start, size_t cut, sandpool_error
 {
     AUTO(buffer_free) struct buffer path = {0};
     call->path[strlen(call->path) - cut] = '\0';
+    if (!*in_workspace(call, call->path + start))
+        return fail(error, SANDPOOL_E_INVALID, "the URL names no file");
     buffer_printf(&path, "%s%s%s", folder_of(call), *folder_of(call) ? "/" : "",
                   in_workspace(call, call->path + start));
     free(call->path);

@@ -136,6 +136,8 @@ static void stop(int outputs[2], bool is_cell)
     if (!is_cell || supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED ||
         !kernel_number())
         servers_kill_others();
+    else
+        kernel_kill_others();
 }
 
 static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "warden/channel.h"
+#include "warden/servers.h"
 
 #include <signal.h>
 #include <string.h>
@@ -112,6 +113,13 @@ void kernel_interrupt(void)
     fchmod(display, 0);
     if (kernel_number())
         kill(-pid, SIGINT);
+}
+
+void kernel_kill_others(void)
+{
+    children_protect(pid);
+    servers_kill_others();
+    children_unprotect(pid);
 }
 
 void kernel_send_display(void)

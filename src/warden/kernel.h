@@ -13,6 +13,9 @@ int kernel_fd(void);
 bool kernel_cell_ended(int *exit_code);
 void kernel_interrupt(void);
 
+/* Ends the session's other processes, as any timeout does. */
+void kernel_kill_others(void);
+
 /* Sends what the cell showed, as DISPLAY frames. */
 void kernel_send_display(void);
 

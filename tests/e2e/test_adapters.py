@@ -70,6 +70,9 @@ def test_cancel_and_restart_keep_the_files(make, private):
     )
     assert run(executor, ("python", "x = 2"), token=token) == (1, "Code execution was cancelled.")
     assert run(executor, ("python", "x")) == (0, "1\n")
+    name = run(executor, ("python", "import matplotlib.pyplot as p; p.plot([1]); p.show()"))[1].split()[-1]
+    assert (executor.work_dir / name).read_bytes()[:4] == b"\x89PNG"
+    (executor.work_dir / name).unlink()
     asyncio.run(executor.restart())
     assert run(executor, ("python", "'x' in globals()"), ("sh", "ls")) == (0, "kept\nFalse\n")
 
@@ -86,9 +89,10 @@ def test_work_dir_is_shared_both_ways_and_nothing_leaves_it(make, docker):
     assert run(executor, ("sh", "ls; mkdir -p a/b; echo 1 >a/b/c")) == (0, "edited\nremoved here\nremoved there\n")
     (work / "edited").write_text("2")
     (work / "removed here").unlink()
+    assert run(executor, ("sh", "rm removed*")) == (0, "")
     code, text = run(
         executor,
-        ("sh", "rm 'removed there'; cat edited removed*; mkdir folder; echo new >folder/secret; echo new >file"),
+        ("sh", "cat edited removed\\ h*; mkdir folder; echo new >folder/secret; echo new >file"),
     )
     assert (code, text[0], "folder/secret was not copied" in text, (work / "removed there").exists()) == (
         0,
@@ -103,6 +107,20 @@ def test_work_dir_is_shared_both_ways_and_nothing_leaves_it(make, docker):
     ]
     docker.cli("rm", "-f", *docker.own_containers(), check=False)
     assert run(executor, ("sh", "cat a/b/c")) == (0, "1\n")
+
+
+def test_copying_back_loses_nothing(make):
+    executor = make(image=BUSYBOX)
+    work = executor.work_dir
+    (work / "folder").mkdir()
+    (work / "link").symlink_to("folder")
+    for name in ("caf\udce9", "folder/a", "moved", "private"):
+        (work / name).write_text("1")
+    (work / "private").chmod(0o600)
+    assert run(executor, ("sh", "mv folder/a a; rmdir folder; mv a folder; echo 2 >>private")) == (0, "")
+    assert ((work / "folder").read_text(), (work / "private").stat().st_mode & 0o777) == ("1", 0o600)
+    assert "link/moved was not copied" in run(executor, ("sh", "mkdir link; mv moved link"))[1]
+    assert [(work / name).read_text() for name in ("caf\udce9", "moved")] == ["1", "1"]
 
 
 @with_requirements(["pandas"], ["pandas"])

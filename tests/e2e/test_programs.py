@@ -154,6 +154,7 @@ HINTS = {
     "module": ("python", "import absent_module", "default", "'absent_module' is not installed"),
     "node module": ("js", "require('left-pad')", "default", "'left-pad' is not installed"),
     "command": ("bash", "absent-command", "default", "not installed"),
+    "notebook": ("python", "%matplotlib inline", "default", "plain Python"),
     "stdin": ("python", "input('Name? ')", "default", "stdin"),
     "disk": ("bash", "head -c 150M /dev/zero >big || { rm big; exit 1; }", "default", "/workspace holds 128 MiB"),
     "processes": ("python", "import subprocess as s\nwhile True: s.Popen(['sleep', '60'])", "default", "64 processes"),

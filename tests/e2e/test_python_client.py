@@ -1,6 +1,7 @@
 """The Python package, as installed from its wheel."""
 
 import asyncio
+import io
 import os
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def test_the_wheel_runs_a_block_in_a_clean_environment_and_leaves_nothing_when_k
 
 
 def test_a_bad_config_is_named(private):
-    with pytest.raises(sandpool.DaemonUnavailable, match="the nearest is 'memory'"):
+    with pytest.raises(sandpool.BadRequest, match="the nearest is 'memory'"):
         sandpool.Client(config={"profiles": {"default": {"limits": {"memroy": 1}}}}).run("1")
 
 
@@ -78,15 +79,18 @@ def test_runs_files_and_streams(serve):
             session.delete("a b/é%?")
             with pytest.raises(sandpool.NotFound):
                 session.download("a b/é%?")
-            with pytest.raises(sandpool.BadRequest, match="size of the workspace"):
-                session.upload("big", bytes(129 << 20))
+            for big in (bytes(129 << 20), io.BytesIO(bytes(129 << 20))):
+                with pytest.raises(sandpool.BadRequest, match="size of the workspace"):
+                    session.upload("big", big)
+        with pytest.raises(sandpool.BadRequest, match="list of"):
+            client.run(["id"])
 
 
 def test_the_async_client_cancels_with_its_task(serve):
     daemon = serve()
 
     async def use():
-        async with client_of(daemon, sandpool.AsyncClient) as client, await client.session() as session:
+        async with client_of(daemon, sandpool.AsyncClient) as client, client.session() as session:
             results = await asyncio.gather(*(client.run(f"echo {n}", "sh") for n in range(8)))
             assert [each.output for each in results] == [f"{n}\n" for n in range(8)]
             await session.upload("a", b"1")

@@ -73,8 +73,9 @@ def test_figures_come_back_as_png(cell):
 
 def test_a_timeout_interrupts_first(cell):
     cell("x = 1")
-    result = cell("import subprocess; subprocess.run(['sleep', '600'])", timeout=0.5)
+    result = cell("import subprocess; subprocess.run('sleep 600 & wait', shell=True)", timeout=0.5)
     assert (result["status"], result["state_lost"], "KeyboardInterrupt" in result["output"]) == ("timeout", False, True)
+    assert cell("pgrep -r S sleep", "sh")["exit_code"] == 1
     assert cell("x")["value"] == "1"
 
 
