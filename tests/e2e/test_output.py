@@ -23,6 +23,7 @@ def test_the_result_has_every_field(sandpool):
         "hint": None,
         "error": None,
         "agent": "ann",
+        "state_lost": False,
         "blocks": [block | {"stdout_bytes": 9, "stderr_bytes": 4, "truncated": False, "violations": []}],
         "files": [{"path": "f", "size": 1, "sha256": newline}],
         "files_omitted": 0,
