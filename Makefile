@@ -33,7 +33,7 @@ FUZZ_SECONDS ?= 300
 TEST_JOBS ?= 3
 KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
-SHELL_FILES = .ci/run src/warden/wait.bash $(wildcard scripts/* images/make-*)
+SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci src scripts images tests config $(wildcard packaging))
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -190,4 +190,5 @@ format:
 clean:
 	rm -rf $(BUILD)
 
+-include $(wildcard packaging/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
