@@ -22,7 +22,7 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit backend backend/* pool run,src/$(part)/*.c))
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit backend backend/* images pool run,src/$(part)/*.c))
 CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/mcp/*.c src/server/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
@@ -88,6 +88,7 @@ $(BUILD)/generated/kit.inc: $(KIT)
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
+$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor images/requirements.txt
 
 $(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
 	@$(LINK) -pie $^ $(CLI_LIBRARIES) -o $@
@@ -169,7 +170,7 @@ bench:
 	@scripts/with-engines .venv/bench/bin/python tests/bench/cold.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py
 
-image:
+image: $(BUILD)/sandpool
 	@images/make-executor $(ENGINE)
 
 lint:

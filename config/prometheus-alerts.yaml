@@ -42,6 +42,10 @@ groups:
         expr: increase(sandpool_rotations_total{result="error"}[15m]) > 0
         labels: {severity: warning}
         annotations: {summary: "A rotation failed, and the old sandboxes are still serving."}
+      - alert: SandpoolScanFailed
+        expr: increase(sandpool_scan_failures_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "An image failed its scan, and the old one is still serving."}
       - alert: SandpoolQueueing
         expr: sandpool_queue_depth > 0
         for: 10m

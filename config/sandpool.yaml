@@ -122,6 +122,9 @@ profiles:
       max_age: 24h
       max_sessions: 10000 # for one sandbox; 1 means no reuse at all
       drain: 1h # how long an open session may keep a sandbox that was rotated
+      # A command that an image must pass before a rotation; the image's id is added.
+      # scan: [trivy, image, --exit-code, "1", --severity, CRITICAL, --ignore-unfixed]
+      scan_timeout: 15m
     session:
       idle: 15m
       max_runs: 10000

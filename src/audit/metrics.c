@@ -15,6 +15,7 @@ static const struct {
     [METRIC_ALERTS] = {"sandpool_alerts_total", {"alert"}, "Runs that the audit log flags."},
     [METRIC_VIOLATIONS] = {"sandpool_policy_violations_total", {"rule", "action"}, "What policy found in runs."},
     [METRIC_ROTATIONS] = {"sandpool_rotations_total", {"profile", "result"}, "Rotations of a profile's sandboxes."},
+    [METRIC_SCAN_FAILURES] = {"sandpool_scan_failures_total", {"profile"}, "Scans that kept an image out of use."},
     [METRIC_LOGIN_FAILURES] = {"sandpool_login_failures_total", {NULL}, "Requests with a missing or wrong token."},
     [METRIC_AUDIT_FAILURES] = {"sandpool_audit_failures_total",
                                {NULL},

@@ -8,6 +8,13 @@
 
 #include <sys/types.h>
 
+#define EXECUTOR_NAME "sandpool-executor"
+
+#define DELEGATION_REMEDY \
+    "without root, systemd must delegate the cgroup controllers: as root, write the two lines '[Service]' and " \
+    "'Delegate=cpu memory pids' to /etc/systemd/system/user@.service.d/delegate.conf, run 'systemctl daemon-reload', " \
+    "and 'systemctl restart user@UID' with this user's id"
+
 /* What a profile's sandboxes start from. Start with a zeroed one. */
 struct image {
     struct buffer name;    /* for messages */
@@ -23,6 +30,13 @@ void image_free(struct image *image);
 
 /* Replaces `copy`, which is left empty if memory runs out. */
 void image_copy(const struct image *image, struct image *copy);
+
+struct build_order {
+    const struct buffer *context; /* a tar with a Dockerfile */
+    const char *base;             /* its BASE argument */
+    const char *sources;          /* for the label sandpool.sources */
+    bool pull, no_cache;
+};
 
 /* One warden's stdin and stdout. Back ends embed this as their first member. */
 struct link {
@@ -62,6 +76,12 @@ struct backend_ops {
 
     /* Appends what runs the sandboxes, and its version. The text is untrusted. */
     int (*describe)(struct backend *backend, struct buffer *text, sandpool_error **error);
+
+    /* Makes an image with no name, and appends its id. These two are NULL where a back end keeps no images. */
+    int (*build_image)(struct backend *backend, const struct build_order *order, const struct watch *watch,
+                       struct buffer *id, sandpool_error **error);
+    int (*tag_image)(struct backend *backend, const char *id, const char *repository, const char *tag,
+                     sandpool_error **error);
 
     /* Every link must have been destroyed. */
     void (*close)(struct backend *backend);

@@ -17,3 +17,4 @@ int command_audit(int argc, char **argv);
 int command_token(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_mcp(int argc, char **argv);
+int command_image(int argc, char **argv);

@@ -21,6 +21,7 @@ static const struct {
     {"mcp", command_mcp, "serve the Model Context Protocol on stdio"},
     {"audit", command_audit, "list, summarise and verify the audit log"},
     {"token", command_token, "make a tenant's token"},
+    {"image", command_image, "build the image that blocks run in"},
     {"doctor", command_doctor, "prove the walls on this host"},
 };
 

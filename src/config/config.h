@@ -68,6 +68,8 @@ struct rotation_settings {
     int timezone;                  /* enum timezone_choice */
     int64_t max_age, max_sessions; /* 0 for none */
     int64_t drain;
+    struct texts scan;
+    int64_t scan_timeout;
 };
 
 struct session_settings {

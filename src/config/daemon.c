@@ -74,6 +74,8 @@ const struct field rotation_fields[] = {
     {"max_age", read_duration, IN(rotation_settings, max_age), .max = YEAR_MS},
     {"max_sessions", read_count, IN(rotation_settings, max_sessions), .max = INT32_MAX},
     {"drain", read_duration, IN(rotation_settings, drain), .min = ZERO_IS_A_VALUE, .max = YEAR_MS},
+    {"scan", read_command, IN(rotation_settings, scan)},
+    {"scan_timeout", read_duration, IN(rotation_settings, scan_timeout), .min = 1, .max = DAY_MS},
     {0},
 };
 

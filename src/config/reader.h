@@ -68,6 +68,7 @@ field_reader read_misplaced; /* for a key that people try and that is not valid 
 field_reader read_text;      /* const char *; a text_rule or NULL */
 field_reader read_host_path; /* const char *, with a leading ~ made the home folder */
 field_reader read_texts;     /* struct texts; a text_rule or NULL */
+field_reader read_command;   /* struct texts: a program of this host and its arguments */
 field_reader read_bool;      /* bool */
 field_reader read_choice;    /* int, the index; NULL-terminated names */
 field_reader read_choices;   /* unsigned, a bit for each index; NULL-terminated names */

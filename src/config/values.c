@@ -63,6 +63,16 @@ int read_texts(struct reader *reader, const yaml_node_t *node, const struct fiel
     return 0;
 }
 
+int read_command(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    const struct texts *command = target;
+    TRY(read_texts(reader, node, field, target));
+    if (node->type == YAML_SCALAR_NODE && strchr(command->items[0], ' '))
+        return reader_fail(reader, node, "%s: no shell reads this; write a list of words, such as [program, --flag]",
+                           field->name);
+    return 0;
+}
+
 int read_choice(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
     const char *const *names = field->detail;

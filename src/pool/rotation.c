@@ -1,5 +1,6 @@
 /* Replacing a profile's sandboxes. A new one is started and checked before any old one is retired. */
 #include "base/clock.h"
+#include "images/scan.h"
 #include "pool/state.h"
 
 #include <strings.h>
@@ -26,6 +27,18 @@ static void candidate_free(struct candidate *candidate)
     free(TAKE(candidate->slot));
 }
 
+/* The scan comes first, so that nothing from an image that fails it is started. */
+static int try_image(sandpool_pool *pool, struct candidate *candidate, enum pull_rule rule, sandpool_error **error)
+{
+    const struct profile *profile = candidate->profile;
+    TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, &candidate->image, error));
+    int scanned = scan_image(profile, buffer_text(&candidate->image.id), &pool->watch, error);
+    if (scanned < 0 && scanned != SANDPOOL_E_CANCELLED)
+        metrics_count(&pool->audit.metrics, METRIC_SCAN_FAILURES, 1, LABELS(profile->name));
+    TRY(scanned);
+    return warm_sandbox_start(pool, candidate->config, profile, rule, &candidate->image, &candidate->sandbox, error);
+}
+
 static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, sandpool_error **error)
 {
     const struct profile *profile = candidate->profile;
@@ -42,9 +55,8 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
         return fail_memory(error);
 
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    if (warm_sandbox_start(pool, candidate->config, profile, rule, &candidate->image, &candidate->sandbox, &cause) ==
-            0 &&
-        needs_python && candidate->sandbox->best_server == WIRE_NO_SERVER)
+    if (try_image(pool, candidate, rule, &cause) == 0 && needs_python &&
+        candidate->sandbox->best_server == WIRE_NO_SERVER)
         error_set(&cause, SANDPOOL_E_SANDBOX, "Python does not start in the new %s, as it did in the old",
                   buffer_text(&candidate->image.name));
     if (cause)

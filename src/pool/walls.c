@@ -8,9 +8,9 @@
 
 #define STATUS "/proc/self/status"
 #define UNLIMITED UINT64_MAX
-#define CGROUP_REMEDY \
-    "enable that cgroup controller (a rootless engine needs cgroup v2, with the controller delegated by systemd), " \
-    "or accept the risk with 'waive: [%s]' in the profile"
+
+#define CGROUP_1_REMEDY \
+    "enable that cgroup controller (a rootless engine needs cgroup v2: boot with systemd.unified_cgroup_hierarchy=1)"
 
 #define fail_wall(error, wall, format, ...) \
     fail(error, SANDPOOL_E_WALL, "the %s wall is missing, so nothing ran: " format, wall, ##__VA_ARGS__)
@@ -222,8 +222,11 @@ static int check_cgroup(enum waiver limit, const struct profile *profile, const 
     };
     if (walls[limit].holds || profile_waives(profile, limit))
         return 0;
-    return fail_wall(error, walls[limit].name, "the engine did not apply the limit of %s; " CGROUP_REMEDY,
-                     walls[limit].wanted.text, walls[limit].name);
+    return fail_wall(
+        error, walls[limit].name,
+        "the engine did not apply the limit of %s; %s, or accept the risk with 'waive: [%s]' in the profile",
+        walls[limit].wanted.text, observation_cgroup_version(seen) == 2 ? DELEGATION_REMEDY : CGROUP_1_REMEDY,
+        walls[limit].name);
 }
 
 int observation_cgroup_version(const struct observation *seen)

@@ -1,6 +1,7 @@
 /* Holds what a warden saw from inside against the profile. Engines drop limits without a word, so none is assumed. */
 #pragma once
 
+#include "backend/backend.h"
 #include "base/buffer.h"
 #include "config/config.h"
 

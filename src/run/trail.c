@@ -198,6 +198,7 @@ void trail_write_metrics(sandpool_pool *pool, struct buffer *text)
             metrics_count(metrics, METRIC_RUNS, 0, LABELS(profile, sandpool_status_name(status)));
         metrics_count(metrics, METRIC_RUNS, 0, LABELS(profile, "busy"));
         metrics_count(metrics, METRIC_ROTATIONS, 0, LABELS(profile, "error"));
+        metrics_count(metrics, METRIC_SCAN_FAILURES, 0, LABELS(profile));
         metrics_count(metrics, METRIC_RUN_SECONDS, 0, LABELS(profile));
         metrics_count(metrics, METRIC_QUEUE_SECONDS, 0, LABELS(profile));
     }

@@ -165,7 +165,8 @@ static int exchange_at(const struct engine *engine, const char *url, const struc
              request->content_type ? request->content_type : "application/json");
     AUTO(curl_slist_free_all_p) struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
     AUTO(curl_easy_cleanup_p) CURL *curl = new_handle(engine, url);
-    if (!curl || !headers || !curl_slist_append(headers, content_type))
+    if (!curl || !headers || !curl_slist_append(headers, content_type) ||
+        (request->header && !curl_slist_append(headers, request->header)))
         return fail_memory(error);
     struct exchange exchange = {curl, request, reply};
     if (request->body || text_equal(request->method, "POST")) {
@@ -190,11 +191,13 @@ static int exchange_at(const struct engine *engine, const char *url, const struc
 int api_call(const struct engine *engine, struct api_request request, struct api_reply *reply, sandpool_error **error,
              const char *path, ...)
 {
-    char filled[2048];
+    char *text = NULL;
     va_list arguments;
     va_start(arguments, path);
-    vsnprintf(filled, sizeof filled, path, arguments);
+    AUTO(free_p) char *filled = vasprintf(&text, path, arguments) < 0 ? NULL : text;
     va_end(arguments);
+    if (!filled)
+        return fail_memory(error);
     AUTO(buffer_free) struct buffer url = {0};
     buffer_append_text(&url, engine->origin);
     /* Podman's own routes have Podman's version numbers. */

@@ -25,6 +25,7 @@ struct api_request {
     const char *method;
     const struct buffer *body;
     const char *content_type; /* NULL for JSON */
+    const char *header;       /* one more, or NULL */
     long timeout_s;           /* 0 for the usual */
     bool must_finish;         /* even when cancelled, or a container could be left behind */
 

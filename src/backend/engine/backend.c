@@ -1,6 +1,7 @@
 #include "backend/engine/backend.h"
 
 #include "backend/engine/attach.h"
+#include "backend/engine/build.h"
 #include "backend/engine/discover.h"
 #include "backend/engine/image.h"
 #include "backend/engine/volume.h"
@@ -82,6 +83,20 @@ static struct engine cancellable(const struct engine_backend *own, int cancel_fd
     return engine;
 }
 
+/* Each runtime has its own words for a controller that it lacks. */
+static int explain_start(int failure, sandpool_error **cause, sandpool_error **error)
+{
+    static const char *const signs[] = {"cgroup controller", "controller `", "cpu.max", "pids.max", "memory.max"};
+    for (size_t i = 0; i < COUNT(signs); i++)
+        if (strstr(sandpool_error_message(*cause), signs[i]))
+            return fail(error, SANDPOOL_E_WALL,
+                        "a cgroup wall is missing, so nothing ran: %s; " DELEGATION_REMEDY
+                        ", or accept the risk with 'waive' in the profile",
+                        sandpool_error_message(*cause));
+    fail_with(error, cause);
+    return failure;
+}
+
 static int start_once(struct engine_backend *backend, const struct spec *spec, struct link **link,
                       sandpool_error **error)
 {
@@ -95,8 +110,10 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
     TRY(spec_sandbox(spec, &body, error));
     TRY(container_create(&own->container, &body, error));
     TRY(container_check(&own->container, spec->profile->runtime, error));
-    TRY(attach_open(&own->attachment, &own->container, error));
-    TRY(container_start(&own->container, error));
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    int started = attach_open(&own->attachment, &own->container, &cause);
+    if (started < 0 || (started = container_start(&own->container, &cause)) < 0)
+        return explain_start(started, &cause, error);
     *made = (struct link){.ops = &link_ops, .fd = own->attachment.fd};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
     *link = TAKE(made);
@@ -133,6 +150,19 @@ static int find_image(struct backend *backend, const struct profile *profile, en
     return image_find(&engine, profile->image, rule, watch, image, error);
 }
 
+static int build(struct backend *backend, const struct build_order *order, const struct watch *watch, struct buffer *id,
+                 sandpool_error **error)
+{
+    const struct engine engine = cancellable((struct engine_backend *)backend, watch->cancel_fd);
+    return build_image(&engine, order, watch, id, error);
+}
+
+static int tag(struct backend *backend, const char *id, const char *repository, const char *name,
+               sandpool_error **error)
+{
+    return build_tag(&((struct engine_backend *)backend)->engine, id, repository, name, error);
+}
+
 static int sweep(struct backend *backend, sandpool_error **error)
 {
     struct engine_backend *own = (struct engine_backend *)backend;
@@ -160,7 +190,7 @@ static void close_backend(struct backend *backend)
 
 DEFINE_RELEASE(struct backend, close_backend)
 
-static const struct backend_ops backend_ops = {find_image, start, sweep, describe, close_backend};
+static const struct backend_ops backend_ops = {find_image, start, sweep, describe, build, tag, close_backend};
 
 int engine_backend_open(const struct engine_settings *settings, const char *instance, int cancel_fd,
                         struct backend **backend, sandpool_error **error)

@@ -1,79 +1,30 @@
 #include "backend/engine/image.h"
 
+#include "backend/engine/credentials.h"
+#include "backend/engine/progress.h"
 #include "backend/kit.h"
-#include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
 
-#define EXECUTOR_IMAGE "sandpool-executor:latest"
+#define EXECUTOR_IMAGE EXECUTOR_NAME ":latest"
 #define STOCK_IMAGE "docker.io/library/python:3.13-slim"
-
-enum { MAX_MESSAGE = 64 << 10, PROGRESS_EVERY_MS = 1000 };
-
-struct pull {
-    const struct watch *watch;
-    struct buffer line;
-    struct buffer failure;
-    int64_t next_progress;
-};
-
-static void read_pull_message(struct pull *pull, json_object *message)
-{
-    const char *failure = json_member_text(json_member(message, "errorDetail", json_type_object), "message");
-    failure = *failure ? failure : json_member_text(message, "error");
-    if (pull->failure.size == 0)
-        buffer_append_text(&pull->failure, failure);
-
-    const char *status = json_member_text(message, "status");
-    const char *layer = json_member_text(message, "id");
-    json_object *detail = json_member(message, "progressDetail", json_type_object);
-    double done = (double)json_object_get_int64(json_member(detail, "current", json_type_int));
-    double total = (double)json_object_get_int64(json_member(detail, "total", json_type_int));
-    if (total <= 0 && *status) {
-        watch_report(pull->watch, "%s%s%s", layer, *layer ? ": " : "", status);
-    } else if (total > 0 && clock_now() >= pull->next_progress) {
-        watch_report(pull->watch, "%s: %s, %.1f of %.1f MB", layer, status, done / 1e6, total / 1e6);
-        pull->next_progress = clock_after_ms(PROGRESS_EVERY_MS);
-    }
-}
-
-/* One JSON object to a line. */
-static void receive_pull(void *context, const char *bytes, size_t size)
-{
-    struct pull *pull = context;
-    for (size_t i = 0; i < size; i++) {
-        if (bytes[i] == '\n') {
-            AUTO(json_object_put_p) json_object *message = json_tokener_parse(buffer_text(&pull->line));
-            read_pull_message(pull, message);
-            buffer_truncate(&pull->line, 0);
-        } else if (pull->line.size < MAX_MESSAGE) {
-            buffer_append(&pull->line, &bytes[i], 1);
-        }
-    }
-}
-
-static void pull_free(struct pull *pull)
-{
-    buffer_free(&pull->line);
-    buffer_free(&pull->failure);
-}
 
 static int pull_image(const struct engine *engine, const char *name, const struct watch *watch, sandpool_error **error)
 {
     watch_report(watch, "pulling %s", name);
-    AUTO(pull_free) struct pull pull = {.watch = watch};
-    AUTO(api_reply_free) struct api_reply reply = {0};
+    AUTO(progress_free) struct progress progress = {.watch = watch};
+    AUTO(buffer_free) struct buffer header = {0};
+    AUTO(buffer_free) struct buffer path = {0};
+    TRY(credentials_header(name, CREDENTIALS_FOR_PULL, engine->cancel_fd, &header, error));
     /* With no tag, Docker would pull every tag. */
-    TRY(api_call(engine, (struct api_request){"POST", .receive = receive_pull, .context = &pull}, &reply, error,
-                 "/images/create?fromImage=%s%s", name, strchr(path_leaf(name), ':') ? "" : "&tag=latest"));
-    receive_pull(&pull, "\n", 1);
-    if (reply.status == 200 && pull.failure.size == 0)
+    buffer_printf(&path, "/images/create?fromImage=%s%s", name, strchr(path_leaf(name), ':') ? "" : "&tag=latest");
+    TRY(progress_follow(engine, (struct api_request){.header = header.data}, buffer_text(&path), &progress, error));
+    if (progress.failure.size == 0)
         return 0;
     return fail(error, SANDPOOL_E_ENGINE,
-                "cannot pull the image %s: %s; check its name, or get it with '%s pull' "
+                "cannot pull the image %s: %s; check its name and this user's '%s login' "
                 "(with no registry in reach, 'make image' builds " EXECUTOR_IMAGE ")",
-                name, pull.failure.size ? pull.failure.data : json_member_text(reply.json, "message"),
-                engine_program(engine));
+                name, progress.failure.data, engine_program(engine));
 }
 
 static void read_image_settings(json_object *settings, struct image *image)
@@ -138,7 +89,7 @@ int image_find(const struct engine *engine, const char *name, enum pull_rule rul
     if (found == 0 && rule == PULL_NEVER)
         return fail(error, SANDPOOL_E_ENGINE,
                     "%s does not have the image %s, and engine.pull is 'never'; get it with '%s pull', "
-                    "or build " EXECUTOR_IMAGE " with 'make image'",
+                    "or build " EXECUTOR_IMAGE " with 'sandpool image build'",
                     engine_name(engine), wanted, engine_program(engine));
     if (found == 0) {
         TRY(pull_image(engine, wanted, watch, error));

@@ -2,12 +2,11 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/watch.h"
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -37,26 +36,6 @@ struct service {
 
 DEFINE_RELEASE(struct service, service_stop)
 
-static int spawn_keeper(struct service *service, int lifeline)
-{
-    AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t files;
-    AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&files);
-    posix_spawnattr_init(&attributes);
-    posix_spawn_file_actions_adddup2(&files, lifeline, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, service->log, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, service->log, STDERR_FILENO);
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    /* A session of its own keeps Ctrl-C from it: we still need it to remove the container. */
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    const char *const command[] = {"sh", "-c", keeper, "sandpool-podman", service->folder, NULL};
-    return posix_spawn(&service->keeper, "/bin/sh", &files, &attributes, (char *const *)command, environ);
-}
-
 static int launch(struct service *service, sandpool_error **error)
 {
     int ends[2];
@@ -68,11 +47,12 @@ static int launch(struct service *service, sandpool_error **error)
     if (!mkdtemp(service->folder))
         return fail_errno(error, "cannot make a folder in /tmp for Podman's socket");
     snprintf(service->address.sun_path, sizeof service->address.sun_path, "%s/podman.sock", service->folder);
-    int failure = spawn_keeper(service, far_end);
-    if (failure == 0)
+    const char *const command[] = {"/bin/sh", "-c", keeper, "sandpool-podman", service->folder, NULL};
+    service->keeper = process_start(command, NULL, (int[]){far_end, service->log, service->log});
+    if (service->keeper > 0)
         return 0;
     rmdir(service->folder);
-    errno = failure;
+    errno = -service->keeper;
     return fail_errno(error, "cannot start a Podman service");
 }
 

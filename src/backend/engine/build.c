@@ -1,0 +1,62 @@
+#include "backend/engine/build.h"
+
+#include "backend/engine/credentials.h"
+#include "backend/engine/progress.h"
+#include "base/environment.h"
+
+/* Takes the object over. */
+static void add_json_parameter(struct buffer *path, const char *name, json_object *object)
+{
+    char *escaped = object ? curl_easy_escape(NULL, json_object_to_json_string(object), 0) : NULL;
+    path->failed |= !escaped;
+    buffer_printf(path, "&%s=%s", name, escaped ? escaped : "");
+    curl_free(escaped);
+    json_object_put(object);
+}
+
+static json_object *pair(const char *name, const char *value)
+{
+    json_object *object = json_object_new_object();
+    if (object)
+        json_object_object_add(object, name, json_object_new_string(value));
+    return object;
+}
+
+int build_image(const struct engine *engine, const struct build_order *order, const struct watch *watch,
+                struct buffer *id, sandpool_error **error)
+{
+    static const char *const mirrors[] = {"PIP_INDEX_URL", "http_proxy",  "https_proxy", "no_proxy",
+                                          "HTTP_PROXY",    "HTTPS_PROXY", "NO_PROXY"};
+    AUTO(progress_free) struct progress progress = {.watch = watch};
+    AUTO(buffer_free) struct buffer header = {0};
+    AUTO(buffer_free) struct buffer path = {0};
+    TRY(credentials_header(order->base, CREDENTIALS_FOR_BUILD, engine->cancel_fd, &header, error));
+    /* The host's network reaches whatever mirrors and proxies the host does. */
+    buffer_printf(&path, "/build?networkmode=host&rm=1&forcerm=1%s%s", order->pull ? "&pull=1" : "",
+                  order->no_cache ? "&nocache=1" : "");
+    json_object *arguments = pair("BASE", order->base);
+    for (size_t i = 0; arguments && i < COUNT(mirrors); i++)
+        if (environment_value(mirrors[i]))
+            json_object_object_add(arguments, mirrors[i], json_object_new_string(environment_value(mirrors[i])));
+    add_json_parameter(&path, "buildargs", arguments);
+    add_json_parameter(&path, "labels", pair("sandpool.sources", order->sources));
+    if (path.failed)
+        return fail_memory(error);
+    const struct api_request request = {
+        .body = order->context, .content_type = "application/x-tar", .header = header.data};
+    TRY(progress_follow(engine, request, path.data, &progress, error));
+    if (progress.failure.size > 0 || !is_image_reference(buffer_text(&progress.built)))
+        return fail(error, SANDPOOL_E_ENGINE, "%s could not build the image on %s: %s", engine_name(engine),
+                    order->base, progress.failure.size ? progress.failure.data : "it named no result");
+    buffer_append_text(id, progress.built.data);
+    return id->failed ? fail_memory(error) : 0;
+}
+
+int build_tag(const struct engine *engine, const char *id, const char *repository, const char *tag,
+              sandpool_error **error)
+{
+    AUTO(api_reply_free) struct api_reply reply = {0};
+    TRY(api_call(engine, (struct api_request){.method = "POST"}, &reply, error, "/images/%s/tag?repo=%s&tag=%s", id,
+                 repository, tag));
+    return api_check(engine, &reply, "name the image", error);
+}
