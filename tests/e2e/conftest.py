@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from daemon import serving
-from harness import BUILD, BUSYBOX, Engine, Sandpool, background, free_port, listens, wait_for
+from harness import BUILD, BUSYBOX, ENGINES, Engine, Sandpool, background, free_port, listens, wait_for
 from proxy import Proxy
 
 
@@ -36,7 +36,7 @@ def podman():
             yield from provide(Engine("podman", str(socket)))
 
 
-@pytest.fixture(params=["docker", "podman"])
+@pytest.fixture(params=ENGINES)
 def engine(request):
     return request.getfixturevalue(request.param)
 
@@ -49,10 +49,11 @@ def sandpool(engine, tmp_path):
 
 
 @pytest.fixture
-def once(docker, tmp_path):
+def once(request, tmp_path):
     """For tests in which the engine makes no difference."""
-    yield Sandpool(docker, tmp_path)
-    assert docker.own_containers() == []
+    engine = request.getfixturevalue(ENGINES[0])
+    yield Sandpool(engine, tmp_path)
+    assert engine.own_containers() == []
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import PATIENCE, SANITIZED, background, listens, wait_for
+from harness import PATIENCE, PROGRAM, background, listens, wait_for
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Client(http.client.HTTPConnection):
 
 
 class Daemon:
-    def __init__(self, engine_socket, folder, binary=SANITIZED, observer=None):
+    def __init__(self, engine_socket, folder, binary=PROGRAM, observer=None):
         self.folder, self.binary, self.observer = Path(folder), binary, observer
         self.socket = self.folder / ".local/state/sandpool/sandpool.sock"
         self.env = {"DOCKER_HOST": f"unix://{engine_socket}", "HOME": str(folder)}
@@ -114,7 +114,7 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def serving(engine_socket, binary=SANITIZED, observer=None, **config):
+def serving(engine_socket, binary=PROGRAM, observer=None, **config):
     """A short folder, since a socket's path is limited."""
     with tempfile.TemporaryDirectory() as folder:
         daemon = Daemon(engine_socket, folder, binary, observer)

@@ -16,7 +16,11 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 SANITIZED = BUILD / "sandpool-sanitized"
 EXECUTOR = "sandpool-executor:latest"
-PATIENCE = 120
+
+# For slower hosts, such as the guest of tests/rootless. Tests to which the engine makes no difference use the first.
+PROGRAM = Path(os.environ.get("SANDPOOL_TEST_PROGRAM", SANITIZED))
+PATIENCE = int(os.environ.get("SANDPOOL_TEST_PATIENCE", 120))
+ENGINES = os.environ.get("SANDPOOL_TEST_ENGINES", "docker podman").split()
 
 # Containers inherit their image's labels, so this tells the tests' own from anyone else's.
 SUITE = uuid.uuid4().hex[:12]
@@ -80,8 +84,8 @@ class Engine:
     name: str
     socket: str
 
-    def cli(self, *args, check=True, stdin=None):
-        done = subprocess.run([self.name, *args], input=stdin, capture_output=True, timeout=PATIENCE)
+    def cli(self, *args, check=True, stdin=None, **options):
+        done = subprocess.run([self.name, *args], input=stdin, capture_output=True, timeout=PATIENCE, **options)
         assert not check or done.returncode == 0, done.stderr
         return done.stdout.decode()
 
@@ -103,7 +107,7 @@ class Sandpool:
     def __init__(self, engine, folder):
         self.engine = engine
         self.folder = folder
-        self.binary = SANITIZED
+        self.binary = PROGRAM
         self.env = {"PATH": os.environ["PATH"], "DOCKER_HOST": f"unix://{engine.socket}"}
         self.env["SANDPOOL_CONFIG"] = str(folder / "sandpool.yaml")
         self.env["SANDPOOL_STATE_DIR"] = str(folder / "state")
