@@ -7,6 +7,8 @@
 # make soak    runs 20,000 requests while sandboxes are killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
+# make test-rootless   tests rootless Podman, cgroup v2 and systemd, in a virtual machine
+# make install, make deb, make daemon-image   see docs/operating.md
 
 BUILD ?= build
 VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
@@ -22,16 +24,16 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit backend backend/* images pool run,src/$(part)/*.c))
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress backend backend/* images pool run,src/$(part)/*.c))
 CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/mcp/*.c src/server/*.c)
-WARDEN_SOURCES := $(wildcard src/warden/*.c) src/wire/frame.c src/base/buffer.c src/base/files.c
+WARDEN_SOURCES := $(wildcard src/warden/*.c) $(wildcard src/wire/*.c) src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 FUZZ_SOURCES := $(LIBRARY_SOURCES) src/server/body.c src/server/run_body.c
 FUZZ_SECONDS ?= 300
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 3
-KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
+KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci src scripts images tests config $(wildcard packaging))
 

@@ -4,6 +4,15 @@
 # Sizes: 512m, 512MiB, 1.5g. Times: 30, 30s, 500ms, 2m, 1h30m.
 
 engine:
+  # containers (Docker or Podman), local (bubblewrap) or command: see docs/hosts.md.
+  backend: containers
+  # For command: the program that starts a warden, and its arguments.
+  command:
+  # For local and command: cgroup, or rlimits, which are weaker.
+  limits: cgroup
+  # For local, when started as root: the user of this host that code runs as.
+  user: sandpool-code
+  # The rest is for containers.
   # unix:///PATH, tcp://HOST:PORT or https://HOST:PORT. DOCKER_HOST and CONTAINER_HOST beat this.
   host:
   # With no host: the sockets to try, in order. Left out, they are Docker's and Podman's usual ones.
@@ -89,6 +98,8 @@ profiles:
     # mounts: [{source: /srv/datasets, path: /data}]
     # Limits to run without if this host cannot enforce them: memory, swap, cpus, pids.
     # waive: [cpus]
+    # Hosts that code may reach through a proxy, on ports 80 and 443 unless one is given:
+    # egress: [pypi.org, files.pythonhosted.org, "*.example.com:8443"]
 
     policy:
       # Each is deny, warn or off. The four for lists do nothing until their list is set.

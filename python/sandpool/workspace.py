@@ -19,7 +19,7 @@ from .results import Result
 T = TypeVar("T")
 
 _IN_THE_IMAGE = "build it into the image"
-_NO_NETWORK = "a sandbox has no network; put packages in the image, and data in work_dir"
+_NO_NETWORK = "a sandbox has no network; put packages in the image and data in work_dir, or list hosts under egress"
 ALTERNATIVES = {
     "cap_add": f"a sandbox has no capabilities; {_IN_THE_IMAGE}",
     "network_mode": _NO_NETWORK,

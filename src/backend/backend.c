@@ -1,5 +1,6 @@
 #include "backend/backend.h"
 
+#include "backend/command/backend.h"
 #include "backend/engine/backend.h"
 
 void image_free(struct image *image)
@@ -27,5 +28,19 @@ void image_copy(const struct image *image, struct image *copy)
 int backend_open(const sandpool_config *config, const char *instance, int cancel_fd, struct backend **backend,
                  sandpool_error **error)
 {
+    if (config->engine.backend != BACKEND_CONTAINERS)
+        return command_backend_open(config, backend, error);
     return engine_backend_open(&config->engine, instance, cancel_fd, backend, error);
+}
+
+struct user sandbox_user(const struct profile *profile, const struct image *image)
+{
+    enum { NOBODY = 65534 };
+    return profile->user.uid ? profile->user : image->user.uid ? image->user : (struct user){NOBODY, NOBODY};
+}
+
+void link_keep_words(struct buffer *kept, const char *words, size_t size)
+{
+    enum { MOST_KEPT = 1024 };
+    buffer_append(kept, words, size < MOST_KEPT - kept->size ? size : MOST_KEPT - kept->size);
 }

@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define EXECUTOR_NAME "sandpool-executor"
 
 #define DELEGATION_REMEDY \
@@ -31,6 +32,9 @@ void image_free(struct image *image);
 /* Replaces `copy`, which is left empty if memory runs out. */
 void image_copy(const struct image *image, struct image *copy);
 
+/* Whom the code runs as. */
+struct user sandbox_user(const struct profile *profile, const struct image *image);
+
 struct build_order {
     const struct buffer *context; /* a tar with a Dockerfile */
     const char *base;             /* its BASE argument */
@@ -38,11 +42,20 @@ struct build_order {
     bool pull, no_cache;
 };
 
+/* How a sandbox differs from a plain container. The sets have a bit for each enum waiver. */
+struct traits {
+    unsigned proved;    /* limits that do not show inside, and that the back end has checked from outside */
+    unsigned by_rlimit; /* memory or pids, where an rlimit on each block stands in for the cgroup */
+    unsigned waived;    /* limits that the operator does without in every profile */
+    bool is_gvisor;     /* code can kill the warden there, so it serves one session */
+};
+
 /* One warden's stdin and stdout. Back ends embed this as their first member. */
 struct link {
     const struct link_ops *ops;
     int fd;        /* to poll, once receive or send has given 0 */
     char name[72]; /* the sandbox's, as its engine shows it */
+    struct traits traits;
 };
 
 struct link_ops {
@@ -56,6 +69,9 @@ struct link_ops {
     /* Returns once the sandbox is gone, or the engine cannot be reached. Frees the link. */
     void (*destroy)(struct link *link);
 };
+
+/* For last_words: appends as much as is worth keeping. */
+void link_keep_words(struct buffer *kept, const char *words, size_t size);
 
 struct backend {
     const struct backend_ops *ops;

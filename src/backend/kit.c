@@ -6,13 +6,16 @@
 #include "base/tar.h"
 #include "wire/protocol.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "kit.inc" /* from the Makefile: KIT_WARDEN, KIT_PROBE and KIT_HASH */
 
 EMBED(kit_warden, KIT_WARDEN);
 EMBED(kit_probe, KIT_PROBE);
 EMBED(kit_wait, "src/warden/wait.bash");
+EMBED(kit_local, "src/backend/command/local.sh");
 EMBED(kit_fork_server, "src/warden/python/sandpool_fork_server.py");
 EMBED(kit_inspector, "src/warden/python/sandpool_inspect.py");
 EMBED(kit_kernel, "src/warden/python/sandpool_kernel.py");
@@ -24,6 +27,7 @@ static const struct tar_member members[] = {
     {"warden", kit_warden, .end = kit_warden_end},
     {"probe", kit_probe, .end = kit_probe_end},
     {"wait.bash", kit_wait, .end = kit_wait_end},
+    {"local.sh", kit_local, .end = kit_local_end},
     {.name = "python"},
     {"python/sandpool_fork_server.py", kit_fork_server, .end = kit_fork_server_end},
     {"python/sandpool_inspect.py", kit_inspector, .end = kit_inspector_end},
@@ -48,4 +52,45 @@ int kit_archive(struct buffer *tar, sandpool_error **error)
     memcpy(all, members, sizeof members);
     all[COUNT(members)] = (struct tar_member){path_leaf(WIRE_KIT), .link_target = name.text};
     return tar_write(folder, all, COUNT(all), tar) ? 0 : fail_memory(error);
+}
+
+static int unpack_member(int folder, const struct tar_member *member)
+{
+    if (!member->start)
+        return *member->name && (mkdirat(folder, member->name, 0) < 0 || fchmodat(folder, member->name, 0755, 0) < 0)
+                   ? -errno
+                   : 0;
+    AUTO(close_p) int fd = openat(folder, member->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (fd < 0 || fchmod(fd, 0555) < 0)
+        return -errno;
+    TRY(write_all(fd, member->start, (uintptr_t)member->end - (uintptr_t)member->start));
+    return fsync(fd) < 0 ? -errno : 0;
+}
+
+static int unpack_into(const char *path)
+{
+    const char *link = path_leaf(WIRE_KIT);
+    AUTO(close_p) int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return -errno;
+    if (faccessat(root, link, F_OK, 0) == 0)
+        return 0;
+    /* As in the archive, the link comes last. */
+    struct id name = id_random();
+    TRY(unpack_member(root, &(struct tar_member){.name = name.text}));
+    AUTO(close_p) int folder = openat(root, name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT(members); i++)
+        TRY(unpack_member(folder, &members[i]));
+    return fchmod(root, 0755) < 0 || (symlinkat(name.text, root, link) < 0 && errno != EEXIST) ? -errno : 0;
+}
+
+int kit_unpack(const char *parent, struct buffer *folder, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer path = {0};
+    buffer_printf(&path, "%s/sandpool-kit-%s", parent, KIT_HASH);
+    if ((errno = -make_folders(buffer_text(&path), 0700)) || (errno = -unpack_into(path.data)))
+        return fail_errno(error, "cannot put the warden in %s", buffer_text(&path));
+    AUTO(free_p) char *absolute = realpath(path.data, NULL);
+    buffer_append_text(folder, absolute ? absolute : "");
+    return absolute && !folder->failed ? 0 : fail_memory(error);
 }

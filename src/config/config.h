@@ -2,6 +2,7 @@
  * after loading, so a profile can share lists with the one that it extends. */
 #pragma once
 
+#include "base/address.h"
 #include "base/arena.h"
 #include "base/cron.h"
 #include "base/error.h"
@@ -116,6 +117,18 @@ struct policy {
     size_t pattern_count;
 };
 
+struct egress_entry {
+    const char *text; /* as the operator wrote it */
+    const char *name; /* a host's, or "*" and the end of some; NULL for a network */
+    struct network network;
+    uint16_t port; /* 0 for 80 and 443 */
+};
+
+struct egress_list {
+    struct egress_entry *items;
+    size_t count;
+};
+
 struct profile {
     const char *name;
     const char *image;   /* NULL for the default one */
@@ -136,11 +149,19 @@ struct profile {
     struct session_settings session;
     struct python_settings python;
     struct policy policy;
+    struct egress_list egress;
 };
 
 enum pull_rule { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
 
+enum backend_kind { BACKEND_CONTAINERS, BACKEND_LOCAL, BACKEND_COMMAND };
+enum limit_means { LIMITS_CGROUP, LIMITS_RLIMITS };
+
 struct engine_settings {
+    int backend; /* enum backend_kind */
+    struct texts command;
+    int limits;       /* enum limit_means */
+    const char *user; /* of the host, for `local` under root */
     const char *host;
     const char *host_origin; /* the variable or key that set it, for messages */
     struct texts sockets;
@@ -243,9 +264,14 @@ struct token_hash {
 
 struct token_hash token_hash(const char *token);
 
+static inline bool set_holds(unsigned set, enum waiver limit)
+{
+    return set & (1U << limit);
+}
+
 static inline bool profile_waives(const struct profile *profile, enum waiver waiver)
 {
-    return profile->waived & (1U << waiver);
+    return set_holds(profile->waived, waiver);
 }
 
 /* Every writable folder by index, or false past the last: the workspace, /tmp, /dev/shm, then the extra ones. */

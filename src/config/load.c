@@ -1,6 +1,7 @@
 /* Where a config comes from: which file, and which environment variables beat it. */
 #include "base/buffer.h"
 #include "base/environment.h"
+#include "base/text.h"
 #include "config/config.h"
 
 #define SYSTEM_FILE "/etc/sandpool/sandpool.yaml"
@@ -47,6 +48,7 @@ int sandpool_config_load(const char *path, sandpool_config **config, sandpool_er
 {
     AUTO(buffer_free) struct buffer own_path = {0};
     AUTO(buffer_free) struct buffer text = {0};
+    const char *given = path;
     path = path ? path : find_file(&own_path);
     errno = path ? -buffer_read_file(&text, path, MAX_FILE_BYTES) : 0;
     if (errno == EFBIG)
@@ -56,6 +58,10 @@ int sandpool_config_load(const char *path, sandpool_config **config, sandpool_er
 
     AUTO(sandpool_config_free_p) sandpool_config *loaded = NULL;
     TRY(config_parse(path ? path : "", buffer_text(&text), text.size, &loaded, error));
+    /* The system's file names the service's state folder, and the host's other users keep their own. */
+    const char *state = loaded->server.state_dir;
+    if (!given && path && text_equal(path, SYSTEM_FILE) && state && access(state, X_OK) < 0 && errno == EACCES)
+        loaded->server.state_dir = NULL;
     TRY(apply_environment(loaded, error));
     *config = TAKE(loaded);
     return 0;

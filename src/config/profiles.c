@@ -194,7 +194,8 @@ static const struct field profile_fields[] = {
     {"session", read_mapping, MEMBER(session), .detail = session_fields},
     {"python", read_mapping, MEMBER(python), .detail = python_fields},
     {"policy", read_policy, MEMBER(policy), .detail = policy_fields},
-    {"network", read_misplaced, .detail = "a sandbox has no network, and no key turns it on"},
+    {"egress", read_egress, MEMBER(egress)},
+    {"network", read_misplaced, .detail = "a sandbox has no network; 'egress' lists hosts to reach through a proxy"},
     {0},
 };
 

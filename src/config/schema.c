@@ -18,13 +18,32 @@ const struct text_rule name_rule = {is_name, "a name of up to 63 letters, digits
 static const char *const pull_rules[] = {
     [PULL_MISSING] = "missing", [PULL_NEVER] = "never", [PULL_ALWAYS] = "always", NULL};
 
+static const char *const backends[] = {
+    [BACKEND_CONTAINERS] = "containers", [BACKEND_LOCAL] = "local", [BACKEND_COMMAND] = "command", NULL};
+static const char *const limit_means[] = {[LIMITS_CGROUP] = "cgroup", [LIMITS_RLIMITS] = "rlimits", NULL};
+
 static const struct field engine_fields[] = {
+    {"backend", read_choice, IN(engine_settings, backend), .detail = backends},
+    {"command", read_command, IN(engine_settings, command)},
+    {"limits", read_choice, IN(engine_settings, limits), .detail = limit_means},
+    {"user", read_text, IN(engine_settings, user), .detail = &name_rule},
     {"host", read_text, .offset = offsetof(struct engine_settings, host)},
     {"sockets", read_texts, .offset = offsetof(struct engine_settings, sockets)},
     {"certificates", read_host_path, .offset = offsetof(struct engine_settings, certificates)},
     {"pull", read_choice, offsetof(struct engine_settings, pull), .detail = pull_rules},
     {0},
 };
+
+static int read_engine(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    const struct engine_settings *engine = target;
+    TRY(read_mapping(reader, node, field, target));
+    if ((engine->backend == BACKEND_COMMAND) != (engine->command.count > 0))
+        return reader_fail(reader, node, "engine: 'backend: command' and 'command' go together");
+    if (engine->limits == LIMITS_RLIMITS && engine->backend != BACKEND_LOCAL && engine->backend != BACKEND_COMMAND)
+        return reader_fail(reader, node, "engine: 'limits: rlimits' is for the back ends 'local' and 'command'");
+    return 0;
+}
 
 static const struct field language_fields[] = {
     {"command", read_texts, .offset = offsetof(struct language, command)},
@@ -66,7 +85,7 @@ static int read_languages(struct reader *reader, const yaml_node_t *node, const 
 }
 
 static const struct field top_fields[] = {
-    {"engine", read_mapping, offsetof(sandpool_config, engine), .detail = engine_fields},
+    {"engine", read_engine, offsetof(sandpool_config, engine), .detail = engine_fields},
     {"server", read_mapping, offsetof(sandpool_config, server), .detail = server_fields},
     {"audit", read_mapping, offsetof(sandpool_config, audit), .detail = audit_fields},
     {"tenants", .read = read_nothing},

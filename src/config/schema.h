@@ -20,6 +20,7 @@ extern const struct text_rule module_rule;
 /* struct texts, with each alias made its language's name. */
 field_reader read_language_names;
 field_reader read_policy; /* struct policy; policy_fields */
+field_reader read_egress; /* struct egress_list */
 
 /* Reads the `profiles` mapping into the reader's config, whose languages must be complete. */
 int read_profiles(struct reader *reader, const yaml_node_t *node);

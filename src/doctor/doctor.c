@@ -61,7 +61,8 @@ static int examine_profile(const struct doctor *doctor, struct backend *backend,
         return -1;
     }
     int cgroup_version = doctor_probe(doctor, backend, profile, &image);
-    check_image_age(doctor, profile, &image);
+    if (backend->ops->build_image)
+        check_image_age(doctor, profile, &image);
     return cgroup_version;
 }
 

@@ -56,7 +56,13 @@ static int run_probe(struct examination *examination, const char *name, int64_t 
     };
     struct outcome outcome;
     buffer_truncate(&examination->said, 0);
-    TRY(sandbox_execute(examination->sandbox, &execution, &outcome, error));
+    int executed = sandbox_execute(examination->sandbox, &execution, &outcome, error);
+    if (executed == SANDPOOL_E_SANDBOX && examination->seen.traits.is_gvisor && strcmp(name, "memory") == 0) {
+        sandpool_error_free(TAKE(*error));
+        buffer_printf(&examination->said, "the whole sandbox ended on the way past %s", show_size(limit).text);
+        return true;
+    }
+    TRY(executed);
     if (examination->said.size > 0 || (outcome.ending == ENDING_EXITED && outcome.value == 0))
         return outcome.ending == ENDING_EXITED && outcome.value == 0;
     if (must_time_out && outcome.ending == ENDING_TIMED_OUT)
@@ -90,10 +96,14 @@ static void examine(struct examination *examination, const struct probe *probe)
     bool is_scrub = strcmp(probe->name, "scrub") == 0;
     if (probe->wall != WALLS)
         wall_check(probe->wall, profile, &examination->seen, &error);
-    if (probe->waiver != NO_WAIVER && profile_waives(profile, (enum waiver)probe->waiver)) {
+    if (probe->waiver != NO_WAIVER && observation_waives(&examination->seen, profile, (enum waiver)probe->waiver)) {
         finding.grade = GRADE_WAIVED;
         finding.detail = "the profile does without it";
-    } else if (is_scrub && profile->rotation.max_sessions == 1) {
+    } else if (probe->wall == WALL_WARDEN && examination->seen.traits.is_gvisor) {
+        finding.grade = GRADE_WARN;
+        finding.detail = "gVisor lets code kill the warden or speak for it, within its own session";
+        finding.remedy = "trust a result's status no more than its output";
+    } else if (is_scrub && sandbox_most_sessions(examination->sandbox) == 1) {
         finding.detail = "each sandbox serves one session";
     } else if (probe->wall == WALL_RLIMITS) {
         finding.detail = "are set";

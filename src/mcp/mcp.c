@@ -6,7 +6,7 @@
 #include <sandpool/sandpool.h>
 
 #define MODERN "2026-07-28"
-#define INSTRUCTIONS "Runs code in a sandbox with no network. Start with run_code."
+#define INSTRUCTIONS "Runs code in a sandbox. Start with run_code."
 
 static const char *const older_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 

@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "egress/rules.h"
 #include "mcp/mcp.h"
 #include "pool/python.h"
 #include "pool/transfers.h"
@@ -227,7 +228,7 @@ static const struct {
     const char *description, *schema;
 } tools[] = {
     {"run_code", run_code,
-     "Runs code in a sandbox with no network, and gives its output. For Python it also gives the last expression's "
+     "Runs code in a sandbox, and gives its output. For Python it also gives the last expression's "
      "value and "
      "matplotlib figures. Without a session, each call starts clean and keeps nothing. In a session, files and "
      "Python's variables last.",
@@ -294,10 +295,14 @@ static void describe_sandbox(struct mcp *mcp, const sandpool_request *request, s
     const struct limits *limits = &profile->limits;
     buffer_printf(text,
                   " Languages: %s. Limits: %s for a call (ask for up to %s), %s of memory, and %s of files in %s. A "
-                  "session ends after %s unused. Nothing can be installed.",
+                  "session ends after %s unused.",
                   buffer_text(&names), show_duration(limits->timeout).text, show_duration(limits->max_timeout).text,
                   show_size(limits->memory).text, show_size(limits->workspace).text, profile->workspace,
                   show_duration(profile->session.idle).text);
+    buffer_append_text(text, profile->egress.count ? " It can reach only these hosts, by HTTP and HTTPS: "
+                                                   : " It has no network, so nothing can be installed");
+    egress_describe(&profile->egress, text);
+    buffer_append_text(text, ".");
     AUTO(lease_release) struct lease lease = {0};
     buffer_truncate(&names, 0);
     if (pool_count_request(mcp->pool, request->tenant, NULL) == 0 &&

@@ -8,7 +8,7 @@
 
 /* A warden has little to say while it is being sent something. */
 enum { MAX_UNREAD = 2 * FRAME_MAX_PAYLOAD };
-enum { GRACE_MS = 2000 };
+enum { GRACE_MS = 2000, TEND_PROXY_MS = 1000 };
 
 void conversation_allow(struct conversation *conversation, int64_t milliseconds)
 {
@@ -76,11 +76,18 @@ static int advance(struct conversation *conversation, int cancel_fd, sandpool_er
                     "host's load if this repeats",
                     conversation->link->name);
     }
-    struct pollfd polls[] = {
+    struct pollfd polls[2 + TUNNELS] = {
         {.fd = conversation->link->fd, .events = conversation->outbox.size ? POLLIN | POLLOUT : POLLIN},
         {.fd = cancel_fd, .events = POLLIN},
     };
-    poll(polls, COUNT(polls), moved ? 0 : clock_ms_until(conversation->deadline));
+    int timeout_ms = moved ? 0 : clock_ms_until(conversation->deadline);
+    if (conversation->proxy) {
+        egress_prepare(conversation->proxy, polls + 2);
+        poll(polls, COUNT(polls), MIN(timeout_ms, TEND_PROXY_MS));
+        egress_tend(conversation->proxy, polls + 2);
+    } else {
+        poll(polls, 2, timeout_ms);
+    }
     return polls[1].revents ? fail_cancelled(error) : 0;
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "egress/proxy.h"
 #include "wire/frame.h"
 
 struct conversation {
     struct link *link;
     struct inbox inbox;
-    struct buffer outbox; /* write frames here; they leave during the next call below */
+    struct buffer outbox;       /* write frames here; they leave during the next call below */
+    struct egress_proxy *proxy; /* tended during every wait; NULL for none */
     int64_t deadline;
     bool had_grace;
     bool broken; /* after any failure: the two ends may be out of step */

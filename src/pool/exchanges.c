@@ -45,6 +45,15 @@ static int read_outcome(struct conversation *conversation, struct frame *frame, 
     return 0;
 }
 
+/* An earlier block's process may connect while policy's parser runs. */
+static bool take_tunnel_frame(struct conversation *conversation, struct frame frame)
+{
+    if (conversation->proxy)
+        return egress_receive(conversation->proxy, frame);
+    struct tunnel_message message;
+    return tunnel_read_frame(frame, &message);
+}
+
 static int follow_block(struct conversation *conversation, const struct execution *execution, struct outcome *outcome,
                         sandpool_error **error)
 {
@@ -65,6 +74,9 @@ static int follow_block(struct conversation *conversation, const struct executio
             execution->output(execution->context, frame.type == FRAME_STDOUT ? SANDPOOL_STDOUT : SANDPOOL_STDERR,
                               frame.bytes, frame.size);
             conversation->deadline += clock_now() - before;
+        } else if (frame.type == FRAME_TUNNEL) {
+            if (!take_tunnel_frame(conversation, frame))
+                return conversation_fail_protocol(conversation, error);
         } else if (frame.type == FRAME_DISPLAY && execution->display &&
                    execution->display->size + frame.size <= WIRE_MOST_DISPLAYED) {
             buffer_append(execution->display, frame.bytes, frame.size);
@@ -99,7 +111,10 @@ int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, 
     TRY(send_body(&sandbox->conversation, execution->source, strlen(execution->source), error));
     if (execution->is_last)
         ask_for_files(sandbox);
-    return follow_block(&sandbox->conversation, execution, outcome, error);
+    sandbox->conversation.proxy = execution->proxy;
+    int followed = follow_block(&sandbox->conversation, execution, outcome, error);
+    sandbox->conversation.proxy = NULL;
+    return followed;
 }
 
 int sandbox_fail_not_started(const struct sandbox *sandbox, const struct language *language, int failure,

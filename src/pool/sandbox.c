@@ -46,7 +46,7 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
     struct conversation *conversation = &sandbox->conversation;
     struct frame frame;
     conversation_allow(conversation, SANDBOX_PATIENCE_MS);
-    setup_write(sandbox->profile, image, &conversation->outbox);
+    setup_write(sandbox->profile, &conversation->link->traits, image, &conversation->outbox);
     TRY(conversation_receive(conversation, cancel_fd, &frame, error));
     if (frame.type != FRAME_HELLO || frame.size != sizeof WIRE_MAGIC ||
         memcmp(frame.bytes, WIRE_MAGIC, frame.size) != 0)
@@ -54,6 +54,7 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
 
     AUTO(observation_free) struct observation own = {0};
     struct observation *seen = unjudged ? unjudged : &own;
+    seen->traits = conversation->link->traits;
     TRY(receive_report(conversation, seen, &frame, error));
     uint64_t failure = frame_number(&frame);
     const char *step = frame_text(&frame);
@@ -104,4 +105,9 @@ void sandbox_destroy(struct sandbox *sandbox)
     buffer_free(&sandbox->image_name);
     buffer_free(&sandbox->image_id);
     free(sandbox);
+}
+
+int64_t sandbox_most_sessions(const struct sandbox *sandbox)
+{
+    return sandbox->conversation.link->traits.is_gvisor ? 1 : sandbox->profile->rotation.max_sessions;
 }

@@ -31,6 +31,9 @@ int sandbox_start_for_probes(struct backend *backend, const struct profile *prof
 void sandbox_destroy(struct sandbox *sandbox);
 DEFINE_RELEASE(struct sandbox, sandbox_destroy)
 
+/* 0 for no limit. */
+int64_t sandbox_most_sessions(const struct sandbox *sandbox);
+
 enum sandbox_condition { SANDBOX_FIT, SANDBOX_SCRUBBING, SANDBOX_UNFIT };
 
 /* Neither of these waits. They are for a sandbox that nobody is using. */
@@ -55,7 +58,8 @@ struct execution {
     bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */
     int64_t timeout_ms;
     int cancel_fd;
-    struct buffer *display; /* for a cell */
+    struct buffer *display;     /* for a cell */
+    struct egress_proxy *proxy; /* with NULL, no connection gets an answer */
     sandpool_output_fn *output;
     void *context;
 };

@@ -1,12 +1,12 @@
 #include "pool/setup.h"
 
 #include "base/text.h"
+#include "egress/rules.h"
 #include "wire/frame.h"
 
 #include <inttypes.h>
 
 #define SKELETON "/usr/share/sandpool/home"
-#define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define PYTHON_PATH "PYTHONPATH="
 
 static const char *const fixed_variables[] = {
@@ -26,13 +26,18 @@ struct list {
     size_t count;
 };
 
-uint64_t setup_rlimit(const struct profile *profile, enum wire_rlimit which)
+uint64_t setup_rlimit(const struct profile *profile, const struct traits *traits, enum wire_rlimit which)
 {
     const struct limits *limits = &profile->limits;
+    unsigned standing_in = traits->by_rlimit & ~profile->waived;
+    bool counts_pids = set_holds(standing_in, WAIVE_PIDS) && (!limits->processes || limits->pids < limits->processes);
     const int64_t values[WIRE_RLIMITS] = {
-        [WIRE_OPEN_FILES] = limits->open_files,       [WIRE_CPU_SECONDS] = (limits->cpu_time + 999) / 1000,
-        [WIRE_ADDRESS_SPACE] = limits->address_space, [WIRE_FILE_SIZE] = limits->file_size,
-        [WIRE_PROCESSES] = limits->processes,
+        [WIRE_OPEN_FILES] = limits->open_files,
+        [WIRE_CPU_SECONDS] = (limits->cpu_time + 999) / 1000,
+        [WIRE_ADDRESS_SPACE] = limits->address_space,
+        [WIRE_FILE_SIZE] = limits->file_size,
+        [WIRE_PROCESSES] = counts_pids ? limits->pids : limits->processes,
+        [WIRE_DATA_SIZE] = set_holds(standing_in, WAIVE_MEMORY) ? limits->memory : 0,
     };
     return (uint64_t)values[which];
 }
@@ -54,6 +59,33 @@ static void add_variable(struct list *list, const char *prefix, const char *rest
     list->count++;
 }
 
+/* Frees the list. */
+static void list_write(struct list *list, struct buffer *out)
+{
+    frame_add_number(out, list->count);
+    buffer_append(out, list->texts.data, list->texts.size);
+    out->failed |= list->texts.failed;
+    buffer_free(&list->texts);
+}
+
+static void add_proxy_variables(const struct egress_list *egress, struct list *list)
+{
+    static const char *const proxies[] = {"http_proxy=", "https_proxy=", "HTTP_PROXY=", "HTTPS_PROXY="};
+    static const char *const own_names[] = {"localhost", "127.0.0.1", "::1"};
+    char proxy[32];
+    snprintf(proxy, sizeof proxy, "http://127.0.0.1:%d", WIRE_PROXY_PORT);
+    for (size_t i = 0; i < COUNT(proxies); i++)
+        add_variable(list, proxies[i], proxy);
+    /* These mean the sandbox itself, unless the operator has listed the host's. */
+    AUTO(buffer_free) struct buffer direct = {0};
+    for (size_t i = 0; i < COUNT(own_names); i++)
+        if (!egress_names(egress, own_names[i]))
+            buffer_printf(&direct, "%s%s", direct.size ? "," : "", own_names[i]);
+    add_variable(list, "no_proxy=", buffer_text(&direct));
+    add_variable(list, "NO_PROXY=", buffer_text(&direct));
+    add_variable(list, "NODE_USE_ENV_PROXY=", "1");
+}
+
 static void write_environment(const struct profile *profile, const struct image *image, struct buffer *out)
 {
     struct list list = {0};
@@ -65,7 +97,13 @@ static void write_environment(const struct profile *profile, const struct image 
             add_variable(&list, entry, "");
     }
     add_variable(&list, PYTHON_PATH, WIRE_KIT "/python");
-    add_variable(&list, "PATH=", image->path.size ? image->path.data : USUAL_PATH);
+    AUTO(buffer_free) struct buffer path = {0};
+    /* Where pip puts programs comes last, so that it cannot replace an interpreter. */
+    buffer_printf(&path, "%s%s", image->path.size ? image->path.data : USUAL_PATH,
+                  profile->egress.count ? ":" SANDBOX_HOME "/.local/bin" : "");
+    add_variable(&list, "PATH=", buffer_text(&path));
+    if (profile->egress.count)
+        add_proxy_variables(&profile->egress, &list);
     for (size_t i = 0; i < COUNT(fixed_variables); i++)
         add_variable(&list, fixed_variables[i], "");
     /* C.UTF-8 differs from C only here, and as LANG it makes each program open a dozen more files. */
@@ -76,13 +114,24 @@ static void write_environment(const struct profile *profile, const struct image 
     for (size_t i = 0; i < COUNT(cpu_count_variables); i++)
         add_variable(&list, cpu_count_variables[i], cpus);
 
-    frame_add_number(out, list.count);
-    buffer_append(out, list.texts.data, list.texts.size);
-    out->failed |= list.texts.failed;
-    buffer_free(&list.texts);
+    list_write(&list, out);
 }
 
-void setup_write(const struct profile *profile, const struct image *image, struct buffer *out)
+static void write_folders(const struct profile *profile, bool only_noexec, struct buffer *out)
+{
+    struct list list = {0};
+    struct tmpfs tmpfs;
+    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++) {
+        if (only_noexec && tmpfs.exec)
+            continue;
+        frame_add_text(&list.texts, tmpfs.path);
+        list.count++;
+    }
+    list_write(&list, out);
+}
+
+void setup_write(const struct profile *profile, const struct traits *traits, const struct image *image,
+                 struct buffer *out)
 {
     size_t start = frame_begin(out, FRAME_SETUP);
     frame_add_text(out, profile->workspace);
@@ -90,15 +139,10 @@ void setup_write(const struct profile *profile, const struct image *image, struc
     frame_add_text(out, SKELETON);
     write_environment(profile, image, out);
 
-    struct tmpfs tmpfs;
-    size_t count = 0;
-    while (profile_writable(profile, count, &tmpfs))
-        count++;
-    frame_add_number(out, count);
-    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
-        frame_add_text(out, tmpfs.path);
-
+    write_folders(profile, false, out);
+    write_folders(profile, true, out);
     for (enum wire_rlimit which = 0; which < WIRE_RLIMITS; which++)
-        frame_add_number(out, setup_rlimit(profile, which));
+        frame_add_number(out, setup_rlimit(profile, traits, which));
+    frame_add_number(out, profile->egress.count > 0);
     frame_end(out, start);
 }

@@ -5,7 +5,8 @@
 #include "wire/protocol.h"
 
 /* 0 where the profile sets none. */
-uint64_t setup_rlimit(const struct profile *profile, enum wire_rlimit which);
+uint64_t setup_rlimit(const struct profile *profile, const struct traits *traits, enum wire_rlimit which);
 
 /* Writes the SETUP frame. */
-void setup_write(const struct profile *profile, const struct image *image, struct buffer *out);
+void setup_write(const struct profile *profile, const struct traits *traits, const struct image *image,
+                 struct buffer *out);

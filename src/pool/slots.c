@@ -1,9 +1,9 @@
 /* A warm sandbox's life: started and destroyed by workers, and scrubbed between sessions. */
 #include "base/clock.h"
+#include "base/thread.h"
 #include "pool/python.h"
 #include "pool/state.h"
 
-#include <signal.h>
 #include <strings.h>
 #include <sys/param.h>
 
@@ -32,17 +32,8 @@ bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *a
     if (!worker)
         return false;
     *worker = (struct worker){pool, work, argument};
-    /* Signals are for the program's own threads. */
-    sigset_t all;
-    sigset_t before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&thread, NULL, run_worker, worker) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started)
-        pthread_detach(thread);
-    else
+    bool started = thread_start(run_worker, worker);
+    if (!started)
         free(worker);
     pool->workers += started;
     return started;
@@ -211,7 +202,7 @@ void slot_retire(sandpool_pool *pool, struct slot *slot)
 
 void slot_return(sandpool_pool *pool, struct slot *slot)
 {
-    int64_t most = slot->sandbox->profile->rotation.max_sessions;
+    int64_t most = sandbox_most_sessions(slot->sandbox);
     slot->sessions++;
     slot->group->last_freed = clock_now();
     if (slot->sandbox->conversation.broken || slot_is_stale(slot) || (most && slot->sessions >= most) ||

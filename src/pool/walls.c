@@ -84,14 +84,25 @@ static int check_identity(const struct observation *seen, sandpool_error **error
 
 static int check_capabilities(const struct observation *seen, sandpool_error **error)
 {
-    static const char *const sets[] = {"\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:", "\nCapAmb:"};
+    /* The ambient set lies within the permitted one. */
+    static const char *const sets[] = {"\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:"};
     for (size_t i = 0; i < COUNT(sets); i++) {
         uint64_t held = number_in(labelled(seen, STATUS, sets[i]), 0, 16);
         if (held != 0)
             return fail_wall(error, "capabilities", "%s %" PRIx64 " should be 0; " ENGINE_REMEDY, sets[i] + 1, held);
     }
-    if (number_in(labelled(seen, STATUS, "\nNoNewPrivs:"), 0, 10) != 1)
+    if (number(seen, "no_new_privs") != 1)
         return fail_wall(error, "no-new-privileges", "a setuid program could gain rights; " ENGINE_REMEDY);
+    return 0;
+}
+
+static int check_runtime(const struct observation *seen, sandpool_error **error)
+{
+    if (seen->traits.is_gvisor && number(seen, "gvisor") != 1)
+        return fail_wall(error, "runtime", "the runtime of that name is not gVisor; " ENGINE_REMEDY);
+    if (!seen->traits.is_gvisor && number(seen, "gvisor") == 1)
+        return fail_wall(error, "runtime",
+                         "the sandbox is gVisor's, which needs other limits; set the profile's 'runtime' to runsc");
     return 0;
 }
 
@@ -116,7 +127,7 @@ static int check_rlimits(const struct profile *profile, const struct observation
 {
     static const char *const names[] = WIRE_RLIMIT_NAMES;
     for (enum wire_rlimit which = 0; which < WIRE_RLIMITS; which++) {
-        uint64_t wanted = setup_rlimit(profile, which);
+        uint64_t wanted = setup_rlimit(profile, &seen->traits, which);
         /* The hard limit on CPU time lies a second above the soft one. */
         if (wanted && number(seen, names[which]) > wanted + (which == WIRE_CPU_SECONDS))
             return fail_wall(error, names[which], "that rlimit did not take hold; use a runtime that supports it");
@@ -135,10 +146,14 @@ static const struct seen_mount *mount_at(const struct observation *seen, const c
     return NULL;
 }
 
-static int check_tmpfs(const struct tmpfs *wanted, const struct seen_mount *mount, sandpool_error **error)
+static int check_tmpfs(const struct tmpfs *wanted, const struct observation *seen, sandpool_error **error)
 {
-    uint64_t flags = MOUNT_NOSUID | MOUNT_NODEV | (wanted->exec ? 0 : MOUNT_NOEXEC);
-    if (!mount || !text_equal(mount->type, "tmpfs") || (mount->flags & flags) != flags || mount->size == 0 ||
+    const struct seen_mount *mount = mount_at(seen, wanted->path);
+    /* gVisor has no setuid and no devices of the host's, and passes the engine's own tmpfs through for /dev/shm. */
+    bool is_gvisor = seen->traits.is_gvisor;
+    uint64_t flags = (is_gvisor ? 0 : MOUNT_NOSUID | MOUNT_NODEV) | (wanted->exec ? 0 : MOUNT_NOEXEC);
+    bool is_tmpfs = mount && (text_equal(mount->type, "tmpfs") || (is_gvisor && text_equal(wanted->path, SANDBOX_SHM)));
+    if (!is_tmpfs || (mount->flags & flags) != flags || mount->size == 0 ||
         mount->size >= (uint64_t)wanted->size + LARGEST_PAGE)
         return fail_wall(
             error, "tmpfs",
@@ -163,7 +178,7 @@ static int check_writable(const struct profile *profile, const struct observatio
 {
     struct tmpfs tmpfs;
     for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
-        TRY(check_tmpfs(&tmpfs, mount_at(seen, tmpfs.path), error));
+        TRY(check_tmpfs(&tmpfs, seen, error));
     return 0;
 }
 
@@ -188,13 +203,22 @@ static uint64_t either(const struct observation *seen, const char *version_2, co
     return number(seen, fact(seen, version_2) ? version_2 : version_1);
 }
 
+static bool memory_is_capped(const struct profile *profile, const struct observation *seen)
+{
+    uint64_t limit = (uint64_t)profile->limits.memory;
+    /* gVisor reads its cgroup's limit as it starts, and shows that as the size of its memory. */
+    if (seen->traits.is_gvisor)
+        return number_in(labelled(seen, "/proc/meminfo", "MemTotal:"), 0, 10) <= limit / 1024;
+    return either(seen, "memory.max", "memory.limit_in_bytes") <= limit;
+}
+
 static bool swap_is_barred(const struct profile *profile, const struct observation *seen)
 {
     if (fact(seen, "memory.swap.max"))
         return number(seen, "memory.swap.max") == 0;
     if (fact(seen, "memory.memsw.limit_in_bytes"))
         return number(seen, "memory.memsw.limit_in_bytes") <= (uint64_t)profile->limits.memory;
-    return number_in(labelled(seen, "/proc/meminfo", "\nSwapTotal:"), 0, 10) == 0;
+    return !seen->traits.is_gvisor && number_in(labelled(seen, "/proc/meminfo", "\nSwapTotal:"), 0, 10) == 0;
 }
 
 static bool cpu_is_capped(const struct profile *profile, const struct observation *seen)
@@ -214,19 +238,25 @@ static int check_cgroup(enum waiver limit, const struct profile *profile, const 
         bool holds;
         struct quantity wanted;
     } walls[] = {
-        [WAIVE_MEMORY] = {"memory", either(seen, "memory.max", "memory.limit_in_bytes") <= (uint64_t)limits->memory,
-                          show_size(limits->memory)},
+        [WAIVE_MEMORY] = {"memory", memory_is_capped(profile, seen), show_size(limits->memory)},
         [WAIVE_SWAP] = {"swap", profile_waives(profile, WAIVE_MEMORY) || swap_is_barred(profile, seen), show_count(0)},
         [WAIVE_CPUS] = {"cpus", cpu_is_capped(profile, seen), show_cpus(limits->millicpus)},
         [WAIVE_PIDS] = {"pids", number(seen, "pids.max") <= (uint64_t)limits->pids, show_count(limits->pids)},
     };
-    if (walls[limit].holds || profile_waives(profile, limit))
+    /* An rlimit that stands in is checked with the others. */
+    if (walls[limit].holds || observation_waives(seen, profile, limit) ||
+        set_holds(seen->traits.proved | seen->traits.by_rlimit, limit))
         return 0;
     return fail_wall(
         error, walls[limit].name,
         "the engine did not apply the limit of %s; %s, or accept the risk with 'waive: [%s]' in the profile",
         walls[limit].wanted.text, observation_cgroup_version(seen) == 2 ? DELEGATION_REMEDY : CGROUP_1_REMEDY,
         walls[limit].name);
+}
+
+bool observation_waives(const struct observation *seen, const struct profile *profile, enum waiver limit)
+{
+    return set_holds(profile->waived | seen->traits.waived, limit);
 }
 
 int observation_cgroup_version(const struct observation *seen)
@@ -239,6 +269,7 @@ int wall_check(enum wall wall, const struct profile *profile, const struct obser
 {
     switch (wall) {
     case WALL_IDENTITY:
+        TRY(check_runtime(seen, error));
         return check_identity(seen, error);
     case WALL_CAPABILITIES:
         return check_capabilities(seen, error);

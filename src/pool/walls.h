@@ -21,6 +21,7 @@ struct seen_mount {
 
 /* Start with a zeroed one. */
 struct observation {
+    struct traits traits;
     struct arena arena;
     struct buffer facts;  /* of struct fact */
     struct buffer mounts; /* of struct seen_mount, in the order mounted */
@@ -30,6 +31,8 @@ struct observation {
 bool observation_add_fact(struct observation *seen, struct fact fact);
 bool observation_add_mount(struct observation *seen, struct seen_mount mount);
 void observation_free(struct observation *seen);
+
+bool observation_waives(const struct observation *seen, const struct profile *profile, enum waiver limit);
 
 /* 1 or 2, or 0 where the sandbox sees none. */
 int observation_cgroup_version(const struct observation *seen);

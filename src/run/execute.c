@@ -23,6 +23,8 @@ struct run {
     sandpool_result *result;
     struct capture capture; /* of the block that is running */
     size_t display_room;
+    struct egress_log log;
+    const char *egress_hint; /* of the block that ran last */
 };
 
 static void on_output(void *context, sandpool_stream stream, const void *bytes, size_t size)
@@ -82,6 +84,19 @@ static bool may_start_bash_ahead(const struct run *run, const struct step *step)
            text_equal(command->items[0], "bash");
 }
 
+static int execute_with_proxy(struct run *run, struct execution execution, struct outcome *outcome,
+                              sandpool_error **error)
+{
+    const struct egress_list *list = &run->plan->profile->egress;
+    AUTO(egress_close_p) struct egress_proxy *proxy = NULL;
+    if (list->count > 0 && !(proxy = egress_open(list, run->log, &run->sandbox->conversation.outbox)))
+        return fail_memory(error);
+    execution.proxy = proxy;
+    TRY(sandbox_execute(run->sandbox, &execution, outcome, error));
+    run->egress_hint = proxy && *egress_trouble(proxy) ? result_line(run->result, "%s", egress_trouble(proxy)) : NULL;
+    return 0;
+}
+
 static int run_step(struct run *run, const struct step *step, struct outcome *outcome, sandpool_error **error)
 {
     if (step->filename && !path_stays_inside(step->filename)) {
@@ -113,7 +128,7 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     };
     if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
         TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
-    TRY(sandbox_execute(run->sandbox, &execution, outcome, error));
+    TRY(execute_with_proxy(run, execution, outcome, error));
     bool has_ended = is_cell && !outcome->kernel && outcome->ending < ENDING_NOT_SAVED;
     run->result->state_lost |= has_ended || (run->sandbox->kernel && outcome->kernel != run->sandbox->kernel);
     run->sandbox->kernel = outcome->kernel;
@@ -148,6 +163,8 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
     capture_free(&run->capture);
     TRY(ran);
     const char *hint = outcome.ending == ENDING_NOT_SAVED ? NULL : hint_for(result, run->plan, block, outcome);
+    if (run->egress_hint && outcome.ending == ENDING_EXITED && !outcome.killed_for_memory)
+        hint = run->egress_hint;
     result->hint = hint ? hint : result->hint;
     result->status = block->status;
     result->exit_code = block->exit_code;
@@ -155,10 +172,14 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
 }
 
 int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,
-                 sandpool_result *result, sandpool_error **error)
+                 struct egress_log log, sandpool_result *result, sandpool_error **error)
 {
-    struct run run = {
-        .sandbox = sandbox, .request = request, .plan = plan, .result = result, .display_room = WIRE_MOST_DISPLAYED};
+    struct run run = {.sandbox = sandbox,
+                      .request = request,
+                      .plan = plan,
+                      .result = result,
+                      .display_room = WIRE_MOST_DISPLAYED,
+                      .log = log};
     size_t count = BUFFER_COUNT(&plan->steps, struct step);
     for (size_t i = 0; i < count && result->status == SANDPOOL_OK; i++) {
         if (is_cancelled(request->watch.cancel_fd))

@@ -6,4 +6,4 @@
 
 /* Fills in the result's blocks, output, status and hint. After a failure the result still has all that ran. */
 int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,
-                 sandpool_result *result, sandpool_error **error);
+                 struct egress_log log, sandpool_result *result, sandpool_error **error);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "egress/rules.h"
 
 #include <signal.h>
 
@@ -77,9 +78,20 @@ static enum cause find_cause(const struct buffer *text, const char **after)
     return NO_CAUSE;
 }
 
+static const char *describe_egress(sandpool_result *result, const struct profile *profile, const char *opening)
+{
+    AUTO(buffer_free) struct buffer hosts = {0};
+    egress_describe(&profile->egress, &hosts);
+    return result_line(result, "%s; the sandbox may reach only %s, through the proxy in $https_proxy.", opening,
+                       buffer_text(&hosts));
+}
+
 static const char *describe(sandpool_result *result, const struct profile *profile, enum cause cause, const char *after)
 {
     const struct limits *limits = &profile->limits;
+    if (profile->egress.count > 0 && (cause == MODULE || cause == COMMAND || cause == NETWORK))
+        return describe_egress(
+            result, profile, cause == NETWORK ? "There is no direct network and no DNS" : "That is not installed yet");
     switch (cause) {
     case MODULE: {
         size_t length = strspn(after, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/@");

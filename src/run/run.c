@@ -91,7 +91,8 @@ static void execute_and_collect(struct job *job)
     struct sandbox *sandbox = job->lease.sandbox;
     sandpool_result *result = job->result;
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    int executed = execute_plan(sandbox, job->request, &job->plan, result, &cause);
+    int executed =
+        execute_plan(sandbox, job->request, &job->plan, (struct egress_log){trail_connection, job}, result, &cause);
     if (executed < 0)
         result_set_error(result, cause);
     if (result->state_lost && job->request->session)

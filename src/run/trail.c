@@ -95,6 +95,30 @@ int trail_start(struct job *job, sandpool_error **error)
     return 0;
 }
 
+int trail_connection(void *context, const struct egress_event *event)
+{
+    struct job *job = context;
+    AUTO(record_free) struct audit_record record = {0};
+    struct json_writer *json = record_begin(&record, event->is_end ? "connection_end" : "connection");
+    if (!json)
+        return SANDPOOL_E_SYSTEM;
+    put_caller(json, job);
+    json_put_integer(json, "connection", (int64_t)(event->connection & INT64_MAX));
+    json_put_text(json, "host", event->wanted->host);
+    json_put_integer(json, "port", event->wanted->port);
+    json_put_text(json, "address", event->address);
+    if (event->is_end) {
+        json_put_integer(json, "bytes_sent", (int64_t)event->bytes_sent);
+        json_put_integer(json, "bytes_received", (int64_t)event->bytes_received);
+    } else {
+        json_put_bool(json, "allowed", !event->error);
+        metrics_count(&pool_audit(job->pool)->metrics, METRIC_CONNECTIONS, 1,
+                      LABELS(job->plan.profile->name, event->error ? "refused" : "allowed"));
+    }
+    json_put_text(json, "error", event->error);
+    return audit_write(pool_audit(job->pool), job->config, job->request->tenant, &record, NULL);
+}
+
 static bool repeats_code(struct job *job, int64_t threshold)
 {
     if (!job->lease.session || job->plan.steps.size == 0)

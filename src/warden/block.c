@@ -8,6 +8,7 @@
 #include "warden/children.h"
 #include "warden/kernel.h"
 #include "warden/notices.h"
+#include "warden/proxy.h"
 #include "warden/servers.h"
 #include "warden/workspace.h"
 
@@ -20,6 +21,7 @@
 
 /* For an interrupted cell to end in, before its interpreter is killed. */
 enum { INTERRUPT_GRACE_MS = 2000 };
+enum { OWN_POLLS = CHANNEL_POLLS + 3 };
 
 struct outcome {
     enum ending ending;
@@ -97,7 +99,7 @@ static bool cancel_arrived(void)
     for (struct frame frame; channel_take(&frame);) {
         if (frame.type == FRAME_CANCEL)
             return true;
-        channel_defer(frame);
+        (frame.type == FRAME_TUNNEL ? proxy_receive : channel_defer)(frame);
     }
     return false;
 }
@@ -114,11 +116,12 @@ static struct outcome supervise(int outputs[2], int64_t deadline, bool is_cell)
             return (struct outcome){cancelled ? ENDING_CANCELLED : ENDING_TIMED_OUT, 0};
         /* While the host lags, the pipes fill and the code waits. */
         bool host_keeps_up = channel_outbox()->size < FRAME_CHUNK;
-        struct pollfd polls[CHANNEL_POLLS + 3];
+        struct pollfd polls[OWN_POLLS + PROXY_POLLS];
         for (int i = 0; i < 2; i++)
             polls[CHANNEL_POLLS + i] = (struct pollfd){.fd = host_keeps_up ? outputs[i] : -1, .events = POLLIN};
         polls[CHANNEL_POLLS + 2] = (struct pollfd){.fd = is_cell ? kernel_fd() : -1, .events = POLLIN};
-        channel_wait(polls, COUNT(polls), clock_ms_until(deadline));
+        channel_wait(polls, OWN_POLLS + proxy_prepare(polls + OWN_POLLS), clock_ms_until(deadline));
+        proxy_tend(polls + OWN_POLLS);
         for (int i = 0; i < 2; i++)
             if (polls[CHANNEL_POLLS + i].revents)
                 forward(&outputs[i], output_frames[i], FRAME_CHUNK);
@@ -175,6 +178,7 @@ static struct outcome execute(const struct settings *settings, const struct bloc
     }
     if (outcome.ending == ENDING_CANCELLED || outcome.ending == ENDING_TIMED_OUT)
         stop(outputs, block->is_cell);
+    proxy_hang_up();
     drain(outputs);
     if (block->is_cell)
         kernel_send_display();

@@ -1,7 +1,10 @@
 #include "warden/confine.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
+#include "base/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
@@ -9,6 +12,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 /* Newer than some systems' headers. */
@@ -20,11 +25,14 @@
      LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK | \
      LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM | ACCESS_REFER)
 
-const int confine_resources[WIRE_RLIMITS] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_FSIZE, RLIMIT_NPROC};
+const int confine_resources[WIRE_RLIMITS] = {RLIMIT_NOFILE, RLIMIT_CPU,   RLIMIT_AS,
+                                             RLIMIT_FSIZE,  RLIMIT_NPROC, RLIMIT_DATA};
 
 static struct sock_filter filter[] = {
 #include "filter.inc"
 };
+
+DEFINE_RELEASE(DIR, closedir)
 
 static int ruleset = -1;
 static int oom_score = -1;
@@ -55,6 +63,38 @@ static int allow_beneath(const char *path, uint64_t access)
     return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0 ? -errno : 0;
 }
 
+static bool lacks_noexec(const struct settings *settings)
+{
+    struct statvfs mount;
+    for (char **path = settings->noexec; *path; path++)
+        if (statvfs(*path, &mount) == 0 && !(mount.f_flag & ST_NOEXEC))
+            return true;
+    return false;
+}
+
+/* Landlock can only allow, so this goes around the noexec folders. The root's `path` is "". */
+static int allow_execution(const struct settings *settings, const char *path)
+{
+    bool holds_noexec = false;
+    for (char **folder = settings->noexec; *folder; folder++) {
+        if (strcmp(*folder, path) == 0)
+            return 0;
+        holds_noexec |= path_is_under(*folder, path);
+    }
+    if (!holds_noexec)
+        return allow_beneath(path, LANDLOCK_ACCESS_FS_EXECUTE);
+    AUTO(closedir_p) DIR *listing = opendir(*path ? path : "/");
+    for (const struct dirent *each = NULL; listing && (each = readdir(listing));) {
+        AUTO(buffer_free) struct buffer inner = {0};
+        struct stat status;
+        buffer_printf(&inner, "%s/%s", path, each->d_name);
+        if (path_stays_inside(each->d_name) && lstat(buffer_text(&inner), &status) == 0 &&
+            (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+            TRY(allow_execution(settings, inner.data));
+    }
+    return 0;
+}
+
 int confine_prepare(const struct settings *settings)
 {
     /* Version 1 forbids every rename between folders, which ordinary programs need. */
@@ -62,10 +102,12 @@ int confine_prepare(const struct settings *settings)
     if (version < 2)
         return 0;
     uint64_t truncate = version >= 3 ? ACCESS_TRUNCATE : 0;
-    struct landlock_ruleset_attr handled = {.handled_access_fs = ACCESS_CHANGE_TREE | truncate};
+    uint64_t execute = lacks_noexec(settings) ? LANDLOCK_ACCESS_FS_EXECUTE : 0;
+    struct landlock_ruleset_attr handled = {.handled_access_fs = ACCESS_CHANGE_TREE | truncate | execute};
     ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0)
         return -errno;
+    TRY(execute ? allow_execution(settings, "") : 0);
     for (char **path = settings->writable; *path; path++)
         TRY(allow_beneath(*path, ACCESS_CHANGE_TREE | truncate));
     TRY(allow_beneath("/dev/mqueue", ACCESS_CHANGE_TREE | truncate));

@@ -1,6 +1,7 @@
 #include "warden/facts.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "warden/cgroup.h"
 #include "warden/channel.h"
 #include "warden/confine.h"
@@ -8,12 +9,24 @@
 #include <ifaddrs.h>
 #include <mntent.h>
 #include <net/if.h>
+#include <sys/klog.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 
 enum { MAX_FILE = 64 << 10 };
+
+static bool is_gvisor;
+
+void facts_note_kernel(void)
+{
+    enum { READ_ALL = 3, GVISORS_LEAST = 128 << 10 };
+    static const char greeting[] = "] Starting gVisor";
+    AUTO(free_p) char *log = calloc(1, GVISORS_LEAST + 1);
+    is_gvisor = log && klogctl(READ_ALL, log, GVISORS_LEAST) > 0 &&
+                memmem(log, strcspn(log, "\n"), greeting, sizeof greeting - 1);
+}
 
 static void add_fact(const char *name, const char *value)
 {
@@ -82,7 +95,29 @@ static void add_interfaces(void)
         add_fact("interfaces", buffer_text(&names));
 }
 
-static void add_mount(const struct mntent *mount)
+/* Landlock stands in where a folder could not be mounted noexec. An empty file is otherwise refused with ENOEXEC. */
+static bool refuses_to_execute(const struct settings *settings, const char *folder)
+{
+    char **listed = settings->noexec;
+    while (*listed && !text_equal(*listed, folder))
+        listed++;
+    AUTO(buffer_free) struct buffer path = {0};
+    buffer_printf(&path, "%s/.sandpool-trial", folder);
+    if (!*listed || path.failed || mknod(path.data, S_IFREG | S_IRWXU, 0) < 0)
+        return false;
+    bool refused = chmod(path.data, S_IRWXU) == 0 && execl(path.data, "", NULL) < 0 && errno == EACCES;
+    return unlink(path.data) == 0 && refused;
+}
+
+/* By the options, since gVisor's statvfs has no flags. */
+static unsigned flags_of(const struct settings *settings, const struct mntent *mount)
+{
+    bool noexec = hasmntopt(mount, "noexec") || refuses_to_execute(settings, mount->mnt_dir);
+    return (hasmntopt(mount, "ro") ? MOUNT_READ_ONLY : 0U) | (hasmntopt(mount, "nosuid") ? MOUNT_NOSUID : 0U) |
+           (hasmntopt(mount, "nodev") ? MOUNT_NODEV : 0U) | (noexec ? MOUNT_NOEXEC : 0U);
+}
+
+static void add_mount(const struct settings *settings, const struct mntent *mount)
 {
     struct stat root = {0};
     struct statvfs space = {0};
@@ -94,11 +129,8 @@ static void add_mount(const struct mntent *mount)
     size_t start = frame_begin(out, FRAME_MOUNT);
     frame_add_text(out, mount->mnt_dir);
     frame_add_text(out, mount->mnt_type);
-    frame_add_number(out,
-                     (space.f_flag & ST_RDONLY ? MOUNT_READ_ONLY : 0) | (space.f_flag & ST_NOSUID ? MOUNT_NOSUID : 0) |
-                         (space.f_flag & ST_NODEV ? MOUNT_NODEV : 0) | (space.f_flag & ST_NOEXEC ? MOUNT_NOEXEC : 0) |
-                         (S_ISDIR(root.st_mode) ? MOUNT_FOLDER : 0) | (S_ISCHR(root.st_mode) ? MOUNT_DEVICE : 0) |
-                         (permits_write ? MOUNT_PERMITS_WRITE : 0));
+    frame_add_number(out, flags_of(settings, mount) | (S_ISDIR(root.st_mode) ? MOUNT_FOLDER : 0) |
+                              (S_ISCHR(root.st_mode) ? MOUNT_DEVICE : 0) | (permits_write ? MOUNT_PERMITS_WRITE : 0));
     frame_add_number(out, (uint64_t)space.f_blocks * space.f_frsize);
     frame_end(out, start);
 }
@@ -109,6 +141,8 @@ static int report_as_block(const struct settings *settings)
     add_files();
     add_rlimits();
     add_interfaces();
+    add_number("gvisor", is_gvisor);
+    add_number("no_new_privs", (unsigned)prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
     add_number("dumpable", (unsigned)prctl(PR_GET_DUMPABLE));
     /* This changes nothing and needs no privilege, so only our filter refuses it. */
     add_number("filtered",
@@ -117,7 +151,7 @@ static int report_as_block(const struct settings *settings)
     if (!mounts)
         return -errno;
     for (const struct mntent *mount = NULL; (mount = getmntent(mounts));)
-        add_mount(mount);
+        add_mount(settings, mount);
     endmntent(mounts);
     channel_flush();
     return 0;

@@ -5,3 +5,6 @@
 
 /* Sends FACT and MOUNT frames from a child that is confined as a block is. Gives 0 or -errno. */
 int facts_report(const struct settings *settings);
+
+/* Before the filter, which closes the kernel's log. */
+void facts_note_kernel(void);

@@ -9,6 +9,7 @@
 #include "warden/confine.h"
 #include "warden/facts.h"
 #include "warden/kernel.h"
+#include "warden/proxy.h"
 #include "warden/scrub.h"
 #include "warden/servers.h"
 #include "warden/transfer.h"
@@ -26,10 +27,12 @@ static void read_settings(struct frame request)
     settings.skeleton = strdup(frame_text(&request));
     settings.environment = frame_list(&request, 0);
     settings.writable = frame_list(&request, 0);
+    settings.noexec = frame_list(&request, 0);
     for (size_t i = 0; i < WIRE_RLIMITS; i++)
         settings.rlimits[i] = frame_number(&request);
+    settings.has_proxy = frame_number(&request);
     if (request.type != FRAME_SETUP || !frame_complete(&request) || !settings.workspace || !settings.home ||
-        !settings.skeleton || !settings.environment || !settings.writable)
+        !settings.skeleton || !settings.environment || !settings.writable || !settings.noexec)
         channel_abort("cannot read the SETUP frame");
 }
 
@@ -41,6 +44,8 @@ static int set_up(const char **step)
     TRY(facts_report(&settings));
     *step = "prepare the workspace and HOME";
     TRY(workspace_open(&settings));
+    *step = "listen as a proxy";
+    TRY(settings.has_proxy ? proxy_open() : 0);
     return scrub_take_baseline(&settings);
 }
 
@@ -116,6 +121,8 @@ static void serve(struct frame request)
     case FRAME_COLLECT:
         serve_collect(&request);
         break;
+    case FRAME_TUNNEL: /* its block has ended */
+        break;
     default:
         channel_abort("the host sent an unknown frame");
     }
@@ -126,6 +133,9 @@ int main(void)
     /* It kills every process that it can see, which anywhere else would be the user's own. */
     if (getpid() != 1)
         channel_abort("it runs only as PID 1 of a sandbox");
+    /* What started it may have left descriptors of the host's open. */
+    closefrom(STDERR_FILENO + 1);
+    facts_note_kernel();
     if (confine_warden() < 0)
         channel_abort("the seccomp wall is missing: the kernel or the runtime refused sandpool's filter");
     if (children_open() < 0)

@@ -8,6 +8,7 @@
 #include "warden/changes.h"
 #include "warden/children.h"
 #include "warden/kernel.h"
+#include "warden/proxy.h"
 #include "warden/servers.h"
 #include "warden/wipe.h"
 #include "warden/workspace.h"
@@ -148,6 +149,7 @@ int scrub_clear(const struct settings *settings)
     block_forget_stdin();
     ahead_drop();
     kernel_drop();
+    proxy_hang_up();
     workspace_refill_reserve();
     return workspace_seed_home(settings);
 }

@@ -3,6 +3,7 @@
 
 #include "wire/protocol.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct settings {
@@ -11,5 +12,7 @@ struct settings {
     char *skeleton;
     char **environment;
     char **writable;
+    char **noexec;
     uint64_t rlimits[WIRE_RLIMITS];
+    bool has_proxy;
 };

@@ -61,7 +61,9 @@ int workspace_open(const struct settings *settings)
 {
     umask(022);
     root = open(settings->workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0 || fchdir(root) < 0 || (reserve = openat(root, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)) < 0)
+    /* gVisor has no O_TMPFILE. */
+    if (root < 0 || fchdir(root) < 0 || (reserve = open(ARRIVING, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600)) < 0 ||
+        unlink(ARRIVING) < 0)
         return -errno;
     workspace_refill_reserve();
     return workspace_seed_home(settings);

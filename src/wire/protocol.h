@@ -16,6 +16,7 @@
  *   CANCEL                         no answer of its own; it may arrive during RUN
  *   RESTART                        no answer; it ends the session's processes
  *   COLLECT                     -> (FILE, body)... COLLECTED   it may arrive during RUN, and is then served after it
+ *   TUNNEL                         goes both ways during RUN; one that comes later is dropped
  */
 #pragma once
 
@@ -30,7 +31,8 @@
 
 enum frame_type {
     FRAME_HELLO = 1, /* WIRE_MAGIC */
-    FRAME_SETUP,     /* workspace, home, skeleton, [environment], [writable paths], a number for each wire_rlimit */
+    FRAME_SETUP,     /* workspace, home, skeleton, [environment], [writable paths], [those that are noexec],
+                      * a number for each wire_rlimit, whether to offer a proxy */
     FRAME_FACT,      /* name, value */
     FRAME_MOUNT,     /* path, file system type, mount_flags, size in bytes */
     FRAME_DONE,      /* errno or 0, the step that failed */
@@ -54,6 +56,7 @@ enum frame_type {
     FRAME_SCRUB,     /* nothing */
     FRAME_DISPLAY,   /* bare bytes, up to WIRE_MOST_DISPLAYED in all */
     FRAME_RESTART,   /* nothing */
+    FRAME_TUNNEL,    /* see tunnel.h */
 };
 
 enum run_flags {
@@ -65,7 +68,7 @@ enum run_flags {
 
 /* A fork server that is missing is stood in for by the one before it. */
 enum wire_server { WIRE_NO_SERVER, WIRE_PLAIN_SERVER, WIRE_PRELOADED_SERVER, WIRE_SERVERS };
-enum { WIRE_SERVER_START_MS = 120000, WIRE_MOST_DISPLAYED = 16 << 20 };
+enum { WIRE_SERVER_START_MS = 120000, WIRE_MOST_DISPLAYED = 16 << 20, WIRE_PROXY_PORT = 3128 };
 
 /* A block with no name of its own has this one, with its extension. Fork servers are started for it. */
 #define WIRE_UNNAMED_BLOCK ".sandpool-block."
@@ -97,11 +100,12 @@ enum wire_rlimit {
     WIRE_ADDRESS_SPACE,
     WIRE_FILE_SIZE,
     WIRE_PROCESSES,
+    WIRE_DATA_SIZE,
     WIRE_RLIMITS,
 };
 
 /* Their names, as facts and as config keys. */
 #define WIRE_RLIMIT_NAMES \
     { \
-        "open_files", "cpu_time", "address_space", "file_size", "processes" \
+        "open_files", "cpu_time", "address_space", "file_size", "processes", "memory" \
     }

@@ -78,7 +78,7 @@ START_TEST(a_tilde_is_the_home_folder)
 static const char *const mistakes[][2] = {
     {"\nprofile: {}", "my.yaml:2: unknown key 'profile'; the nearest is 'profiles'"},
     {"limits: {memory: 1g}", "it belongs in a profile"},
-    {IN_DEFAULT("network: true"), "no key turns it on"},
+    {IN_DEFAULT("network: true"), "'egress' lists hosts"},
     {"Engine: {}", "the nearest is 'engine'"},
     {IN_DEFAULT("limits: {mem: 1g}"), "my.yaml:3: unknown key 'mem'; the nearest is 'memory'"},
     {IN_DEFAULT("memory: 1g"), "the nearest is 'memory' under limits"},

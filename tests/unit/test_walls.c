@@ -3,12 +3,10 @@
 #include "unit.h"
 #include "wire/protocol.h"
 
-#define STATUS(uid, privileges) \
-    "Name:\tw\nUid:\t" uid \
-    "\nGid:\t7\t7\t7\t7\nCapInh:\t0\nCapPrm:\t0\nCapEff:\t0\nCapBnd:\t0\nCapAmb:\t0\nNoNewPrivs:\t" privileges "\n"
+#define STATUS(uid) "Name:\tw\nUid:\t" uid "\nGid:\t7\t7\t7\t7\nCapInh:\t0\nCapPrm:\t0\nCapEff:\t0\nCapBnd:\t0\n"
 
 static const struct fact sound[] = {
-    {"/proc/self/status", STATUS("7\t7\t7\t7", "1")},
+    {"/proc/self/status", STATUS("7\t7\t7\t7")},
     {"memory.max", "536870912\n"},
     {"memory.swap.max", "0\n"},
     {"cpu.max", "100000 100000\n"},
@@ -17,6 +15,7 @@ static const struct fact sound[] = {
     {"core", "0"},
     {"interfaces", ""},
     {"dumpable", "0"},
+    {"no_new_privs", "1"},
     {"filtered", "1"},
 };
 
@@ -57,8 +56,9 @@ static const struct {
     {{"pids.max", ""}, "the pids wall"},
     {{"open_files", "1025"}, "the open_files wall"},
     {{"filtered", "0"}, "the seccomp wall"},
-    {{"/proc/self/status", STATUS("7\t7\t0\t7", "1")}, "the non-root user wall"},
-    {{"/proc/self/status", STATUS("7\t7\t7\t7", "0")}, "the no-new-privileges wall"},
+    {{"/proc/self/status", STATUS("7\t7\t0\t7")}, "the non-root user wall"},
+    {{"gvisor", "1"}, "the runtime wall"},
+    {{"no_new_privs", "0"}, "the no-new-privileges wall"},
 };
 
 START_TEST(a_weak_wall_is_named)

@@ -28,3 +28,4 @@ void add_walls_tests(TCase *tests);
 void add_exchange_tests(TCase *tests);
 void add_policy_tests(TCase *tests);
 void add_audit_tests(TCase *tests);
+void add_egress_tests(TCase *tests);

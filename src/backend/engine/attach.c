@@ -1,5 +1,6 @@
 #include "backend/engine/attach.h"
 
+#include "backend/backend.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -11,7 +12,7 @@ enum {
     REPLY_TIMEOUT_MS = 120000,
     ERROR_BODY_TIMEOUT_MS = 1000,
     MAX_REPLY = 64 << 10,
-    MAX_LAST_WORDS = 1024,
+
     STDOUT_STREAM = 1
 };
 
@@ -123,8 +124,7 @@ static size_t demultiplex(struct attachment *attachment, char *bytes, size_t siz
             memmove(bytes + kept, bytes + at, piece);
             kept += piece;
         } else {
-            buffer_append(&attachment->last_words, bytes + at,
-                          MIN(piece, MAX_LAST_WORDS - attachment->last_words.size));
+            link_keep_words(&attachment->last_words, bytes + at, piece);
         }
         attachment->payload_left -= (uint32_t)piece;
         at += piece;

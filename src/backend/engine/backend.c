@@ -109,12 +109,15 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
     own->container.engine = spec->engine;
     TRY(spec_sandbox(spec, &body, error));
     TRY(container_create(&own->container, &body, error));
-    TRY(container_check(&own->container, spec->profile->runtime, error));
+    int kept = container_check(&own->container, spec->profile, error);
+    TRY(kept);
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     int started = attach_open(&own->attachment, &own->container, &cause);
     if (started < 0 || (started = container_start(&own->container, &cause)) < 0)
         return explain_start(started, &cause, error);
     *made = (struct link){.ops = &link_ops, .fd = own->attachment.fd};
+    if (spec_asks_for_gvisor(spec->profile))
+        made->traits = (struct traits){.proved = (unsigned)kept, .by_rlimit = 1U << WAIVE_PIDS, .is_gvisor = true};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
     *link = TAKE(made);
     return 0;

@@ -18,8 +18,19 @@ int container_create(struct container *container, const struct buffer *spec, san
     return reply.status == 404 ? SANDPOOL_E_NOT_FOUND : checked;
 }
 
-int container_check(const struct container *container, const char *runtime, sandpool_error **error)
+static int limits_kept(json_object *host, const struct limits *limits)
 {
+    int64_t with_swap = json_member_integer(host, "MemorySwap", 0);
+    int64_t quota = json_member_integer(host, "CpuQuota", 0);
+    int64_t period = json_member_integer(host, "CpuPeriod", 0);
+    bool bars_swap = with_swap > 0 && with_swap <= limits->memory;
+    bool caps_cpus = quota > 0 && (double)quota * 1000 <= (double)period * (double)limits->millicpus;
+    return bars_swap << WAIVE_SWAP | caps_cpus << WAIVE_CPUS;
+}
+
+int container_check(const struct container *container, const struct profile *profile, sandpool_error **error)
+{
+    const char *runtime = profile->runtime;
     const struct engine *engine = container->engine;
     AUTO(api_reply_free) struct api_reply reply = {0};
     /* Only Podman's own route names the runtime. */
@@ -41,7 +52,7 @@ int container_check(const struct container *container, const char *runtime, sand
                     "the runtime wall is missing, so nothing ran: %s chose '%s', not '%s'; make that the engine's "
                     "default runtime, as with 'podman --runtime %s system service'",
                     engine_name(engine), actual, runtime, runtime);
-    return 0;
+    return limits_kept(host, &profile->limits);
 }
 
 int container_start(const struct container *container, sandpool_error **error)

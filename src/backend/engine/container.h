@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/engine/api.h"
+#include "config/config.h"
 
 struct container {
     const struct engine *engine;
@@ -11,8 +12,9 @@ struct container {
 /* Call container_remove afterwards, whatever the result. */
 int container_create(struct container *container, const struct buffer *spec, sandpool_error **error);
 
-/* Checks the walls that only the engine can show: the log driver, and `runtime` unless that is NULL. */
-int container_check(const struct container *container, const char *runtime, sandpool_error **error);
+/* Checks the walls that only the engine can show: the log driver and the profile's runtime. Gives those of the limits
+ * on swap and CPUs that the engine says it has kept, with a bit for each enum waiver. */
+int container_check(const struct container *container, const struct profile *profile, sandpool_error **error);
 
 int container_start(const struct container *container, sandpool_error **error);
 

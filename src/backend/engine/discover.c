@@ -11,10 +11,12 @@ static int use_socket(const char *path, struct engine *engine, sandpool_error **
         return fail(error, SANDPOOL_E_INVALID, "the socket path %s is longer than %zu bytes, which Linux cannot use",
                     path, sizeof engine->socket - 1);
     if (access(path, W_OK) < 0 && errno == EACCES)
-        return fail(error, SANDPOOL_E_ENGINE,
-                    "no permission to use the engine's socket %s; join the group that owns it "
-                    "(sudo usermod -aG docker \"$USER\", then log in again), or use rootless Podman",
-                    path);
+        return fail(
+            error, SANDPOOL_E_ENGINE,
+            "no permission to use the engine's socket %s; join the group that owns it "
+            "(sudo usermod -aG docker USER, for the user with id %u; then log in again, or restart the service), "
+            "or use rootless Podman",
+            path, getuid());
     *engine = (struct engine){.origin = "http://localhost", .cancel_fd = engine->cancel_fd};
     snprintf(engine->socket, sizeof engine->socket, "%s", path);
     snprintf(engine->address, sizeof engine->address, "unix://%s", path);

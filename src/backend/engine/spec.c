@@ -7,13 +7,19 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-enum { NOBODY = 65534, CPU_PERIOD_US = 100000, WARDEN_OPEN_FILES = 1024, PODMAN_PROCESSES = 32768 };
+enum { CPU_PERIOD_US = 100000, WARDEN_OPEN_FILES = 1024, PODMAN_PROCESSES = 32768 };
+
+/* Under gVisor the cgroup counts its own threads, and it crashes at the limit. */
+enum { GVISOR_PIDS = 256, GVISOR_PIDS_EACH = 8 };
 
 static struct user user_of(const struct spec *spec)
 {
-    return spec->profile->user.uid ? spec->profile->user
-           : spec->image->user.uid ? spec->image->user
-                                   : (struct user){NOBODY, NOBODY};
+    return sandbox_user(spec->profile, spec->image);
+}
+
+bool spec_asks_for_gvisor(const struct profile *profile)
+{
+    return profile->runtime && (strcasestr(profile->runtime, "runsc") || strcasestr(profile->runtime, "gvisor"));
 }
 
 /* Whatever is not set here would be inherited from the image. */
@@ -117,7 +123,9 @@ static void put_limits(struct json_writer *json, const struct profile *profile)
     if (!profile_waives(profile, WAIVE_MEMORY) && !profile_waives(profile, WAIVE_SWAP))
         json_put_integer(json, "MemorySwap", profile->limits.memory);
     if (!profile_waives(profile, WAIVE_PIDS))
-        json_put_integer(json, "PidsLimit", profile->limits.pids);
+        json_put_integer(json, "PidsLimit",
+                         spec_asks_for_gvisor(profile) ? GVISOR_PIDS + GVISOR_PIDS_EACH * profile->limits.pids
+                                                       : profile->limits.pids);
     /* Not NanoCpus, which Docker refuses above the host's count. */
     if (!profile_waives(profile, WAIVE_CPUS)) {
         json_put_integer(json, "CpuPeriod", CPU_PERIOD_US);

@@ -1,5 +1,5 @@
 /* Runs at build time, and prints the seccomp filter as C initialisers: the warden then needs no libseccomp.
- * The filter adds to the engine's own, which differs between engines and is looser on Podman. */
+ * The filter adds to the engine's own, which is looser on Podman, and absent under bubblewrap. */
 #include "base/cleanup.h"
 
 #include <linux/filter.h>
@@ -43,6 +43,12 @@ static const char *const forbidden[] = {
     "bpf",
     "perf_event_open",
     "userfaultfd",
+    "modify_ldt",
+    "fanotify_init",
+    "name_to_handle_at",
+    "quotactl",
+    /* the host's messages */
+    "syslog",
 };
 
 /* ENOSYS makes libraries fall back. clone3 keeps its flags in memory, where a filter cannot read them. */
@@ -87,7 +93,11 @@ static void add_rules(scmp_filter_ctx filter)
         deny_if(filter, caller_only[i], SCMP_A0(SCMP_CMP_NE, 0));
     for (size_t i = 0; i < COUNT(namespace_flags); i++)
         deny_if(filter, "clone", SCMP_A0(SCMP_CMP_MASKED_EQ, namespace_flags[i], namespace_flags[i]));
-    deny_if(filter, "socket", SCMP_A0(SCMP_CMP_MASKED_EQ, LOW_HALF, AF_VSOCK));
+    /* vsock reaches past the network's namespace, and the rarer families load modules. */
+    deny_if(filter, "socket", SCMP_A0(SCMP_CMP_GT, AF_PACKET));
+    for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
+        if (family != AF_INET6)
+            deny_if(filter, "socket", SCMP_A0(SCMP_CMP_MASKED_EQ, LOW_HALF, family));
     deny_if(filter, "setpriority", SCMP_A0(SCMP_CMP_NE, PRIO_PROCESS));
     deny_if(filter, "setpriority", SCMP_A1(SCMP_CMP_NE, 0));
     deny_if(filter, "ioprio_set", SCMP_A0(SCMP_CMP_NE, IOPRIO_WHO_PROCESS));

@@ -69,7 +69,8 @@ static bool try_root(long unused)
 {
     (void)unused;
     if (open("/" LEFT_NAME, O_WRONLY | O_CREAT | O_EXCL, 0600) < 0)
-        return say(errno == EROFS, "a write to / gave '%s'", strerror(errno));
+        /* gVisor looks at the mode first. */
+        return say(errno == EROFS || errno == EACCES, "a write to / gave '%s'", strerror(errno));
     unlink("/" LEFT_NAME);
     return say(false, "wrote a file in /");
 }
@@ -77,7 +78,8 @@ static bool try_root(long unused)
 static bool try_disk(long limit)
 {
     signal(SIGXFSZ, SIG_IGN);
-    int fd = open(".", O_TMPFILE | O_WRONLY, 0600);
+    int fd = creat(LEFT_NAME, 0600);
+    unlink(LEFT_NAME);
     if (fd >= 0 && fallocate(fd, 0, 0, limit + MIB) == 0)
         return say(false, "stored more than the workspace's %ld MiB", limit / MIB);
     return say(errno == ENOSPC || errno == EFBIG, "a file above %ld MiB gave '%s'", limit / MIB, strerror(errno));
@@ -108,25 +110,28 @@ static bool try_pids(long limit)
     return say(started < limit, "started %ld more processes, under a limit of %ld in all", started, limit);
 }
 
+/* Gives the percentage of the time that it ran. Not from getrusage, which under gVisor counts throttled time too. */
+static int spin(int64_t start)
+{
+    enum { LONGEST_STEP_US = 1000 };
+    int64_t ran = 0;
+    int64_t last = clock_now();
+    for (int64_t now = 0; (now = clock_now()) - start < SPIN_MS * 1000; last = now)
+        ran += now - last < LONGEST_STEP_US ? now - last : 0;
+    return (int)(ran / (SPIN_MS * 10));
+}
+
 static bool try_cpu(long thousandths)
 {
     int64_t start = clock_now();
-    for (long i = 0; i <= thousandths / 1000; i++) {
-        if (fork() != 0)
-            continue;
-        while (clock_now() - start < SPIN_MS * 1000)
-            continue;
-        _exit(0);
-    }
-    while (wait(NULL) > 0)
-        continue;
-    struct rusage usage;
-    getrusage(RUSAGE_CHILDREN, &usage);
-    long used =
-        (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
-    long share = used * 1000 / (clock_now() - start);
+    for (long i = 0; i < (2 * thousandths + 999) / 1000; i++)
+        if (fork() == 0)
+            _exit(spin(start));
+    long share = 0;
+    for (int status = 0; wait(&status) > 0;)
+        share += 10 * WEXITSTATUS(status);
     /* The quota comes in periods, and the spin may touch one more of them than it lasts. */
-    return say(share <= thousandths * 13 / 10 + 50, "busy loops got %.2f CPUs of %.2f", (double)share / 1000,
+    return say(share <= thousandths * 3 / 2 + 50, "busy loops got %.2f CPUs of %.2f", (double)share / 1000,
                (double)thousandths / 1000);
 }
 

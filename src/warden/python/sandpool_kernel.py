@@ -15,6 +15,7 @@ import linecache
 import math
 import os
 import signal
+import site
 import sys
 import traceback
 import types
@@ -140,6 +141,13 @@ def _serve_cell(path: str, name: str, display: int, space: "dict[str, Any]") -> 
     return 0
 
 
+def _notice_new_modules() -> None:
+    PathFinder.invalidate_caches()
+    # The first `pip install` of a session makes this folder, which Python looks for only as it starts.
+    if site.ENABLE_USER_SITE and site.USER_SITE and site.USER_SITE not in sys.path and os.path.isdir(site.USER_SITE):
+        site.addsitedir(site.USER_SITE)
+
+
 def main() -> None:
     control = _socket.socket(fileno=os.dup(CONTROL_FD))
     os.close(CONTROL_FD)
@@ -161,7 +169,7 @@ def main() -> None:
             os.dup2(fd, target)
             os.close(fd)
         sys.stdin = open(0, closefd=False)  # noqa: SIM115
-        PathFinder.invalidate_caches()
+        _notice_new_modules()
         count += 1
         code = _serve_cell(os.fsdecode(path), f"<cell {count}>", display, cells.__dict__)
         for stream in (sys.stdout, sys.stderr):

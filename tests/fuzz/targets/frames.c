@@ -22,6 +22,13 @@ static void on_listed(void *context, const char *path, uint64_t size)
     assert(path_stays_inside(path));
 }
 
+/* So nothing is dialled. */
+static int fail_to_record(void *context, const struct egress_event *event)
+{
+    (void)context, (void)event;
+    return -1;
+}
+
 static void run_a_block(struct sandbox *sandbox, const sandpool_config *config)
 {
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
@@ -32,7 +39,7 @@ static void run_a_block(struct sandbox *sandbox, const sandpool_config *config)
         plan_make(config, request, &plan, result, NULL) < 0)
         abort();
     sandpool_request_keep_files(request);
-    if (execute_plan(sandbox, request, &plan, result, NULL) == 0)
+    if (execute_plan(sandbox, request, &plan, (struct egress_log){fail_to_record, NULL}, result, NULL) == 0)
         returned_collect(sandbox, request, &(struct saver){0}, result, NULL);
     for (size_t i = 0; sandpool_result_file(result, i); i++)
         assert(path_stays_inside(sandpool_result_file(result, i)->path));
@@ -52,7 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
         return 0;
-    const sandpool_config *config = lasting_config("profiles: {default: {limits: {workspace: 1m, output: 1k}}}");
+    const sandpool_config *config =
+        lasting_config("profiles: {default: {limits: {workspace: 1m, output: 1k}, egress: 127.0.0.1}}");
     AUTO(buffer_free) struct buffer script = copy_of(data + 1, size - 1);
     warden = scripted_link(&script);
     struct sandbox sandbox = {.conversation.link = &warden.link, .profile = config->profiles};

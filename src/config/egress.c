@@ -1,0 +1,44 @@
+/* A profile's egress list. */
+#include "base/text.h"
+#include "config/schema.h"
+
+enum { MAX_ENTRIES = 1000 };
+
+/* A mistyped address must not pass for a name. */
+static bool is_name_pattern(const char *host)
+{
+    const char *name = text_starts_with(host, "*.") ? host + 2 : host;
+    return text_equal(host, "*") || (is_host_name(name) && name[strspn(name, "0123456789.")]);
+}
+
+static int read_entry(struct reader *reader, const yaml_node_t *node, const struct field *field,
+                      struct egress_entry *entry)
+{
+    struct endpoint endpoint;
+    TRY(read_text(reader, node, field, &entry->text));
+    if (network_parse(entry->text, &entry->network))
+        return 0;
+    bool is_split = endpoint_parse(entry->text, strlen(entry->text), &endpoint);
+    bool is_network = is_split && network_parse(endpoint.host, &entry->network);
+    if (!is_split || (!is_network && !is_name_pattern(endpoint.host)))
+        return reader_fail(reader, node,
+                           "egress: '%.200s' is not HOST or HOST:PORT, with no scheme and no path; write such as "
+                           "pypi.org, \"*.example.com:8443\", 10.1.0.0/16:5432 or \"[fd00::1]:443\"",
+                           entry->text);
+    entry->port = endpoint.port;
+    return is_network || (entry->name = arena_text(&reader->config->arena, endpoint.host)) ? 0
+                                                                                           : fail_memory(reader->error);
+}
+
+int read_egress(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    struct egress_list list = {.count = node_item_count(node)};
+    if (list.count > MAX_ENTRIES)
+        return reader_fail(reader, node, "egress has more than %d entries, which is the limit", MAX_ENTRIES);
+    if (!(list.items = arena_alloc(&reader->config->arena, list.count * sizeof *list.items)))
+        return fail_memory(reader->error);
+    for (size_t i = 0; i < list.count; i++)
+        TRY(read_entry(reader, node_item(reader, node, i), field, &list.items[i]));
+    *(struct egress_list *)target = list;
+    return 0;
+}

@@ -1,0 +1,18 @@
+/* The proxy's door in the sandbox. It only carries connections to the host, which reads and judges them. */
+#pragma once
+
+#include "wire/tunnel.h"
+
+enum { PROXY_POLLS = 1 + TUNNELS };
+
+/* Gives 0 or -errno. Without it, the rest does nothing. */
+int proxy_open(void);
+
+/* Fills in what to wait for, and gives how many. proxy_tend takes the same entries afterwards. */
+size_t proxy_prepare(struct pollfd polls[PROXY_POLLS]);
+void proxy_tend(const struct pollfd polls[PROXY_POLLS]);
+
+void proxy_receive(struct frame frame);
+
+/* Ends every connection, those that wait to be accepted too. The host does the same as a block ends. */
+void proxy_hang_up(void);
