@@ -29,16 +29,31 @@ struct appending {
     struct chain_head head;
 };
 
+/* Root, in the folder of a service, must neither follow a link of that user's nor leave it a file it cannot write. */
+static int open_log(const char *path, int flags)
+{
+    AUTO(free_p) char *folder = geteuid() == 0 ? strndup(path, (size_t)(path_leaf(path) - path)) : NULL;
+    struct stat owner = {0};
+    struct stat file;
+    if (!folder || stat(folder, &owner) < 0 || owner.st_uid == 0)
+        return open(path, flags, 0600);
+    AUTO(close_p) int fd = open(path, flags | O_NOFOLLOW, 0600);
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return -1;
+    bool is_new = file.st_uid == 0 && file.st_size == 0 && file.st_nlink == 1 && S_ISREG(file.st_mode);
+    return is_new && fchown(fd, owner.st_uid, owner.st_gid) < 0 ? -1 : TAKE_FD(fd);
+}
+
 int log_lock(const char *path, bool writing, struct chain_head *head, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer name = {0};
     buffer_printf(&name, "%.*s.%s.head", (int)(path_leaf(path) - path), path, path_leaf(path));
     int flags = (writing ? O_RDWR | O_CREAT : O_RDONLY) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    AUTO(close_p) int fd = open(buffer_text(&name), flags, 0600);
+    AUTO(close_p) int fd = open_log(buffer_text(&name), flags);
     if (fd < 0 && errno == ENOENT && writing) {
         AUTO(free_p) char *folder = strndup(path, (size_t)(path_leaf(path) - path));
         if (folder && (errno = -make_folders(folder, 0700)) == 0)
-            fd = open(buffer_text(&name), flags, 0600);
+            fd = open_log(buffer_text(&name), flags);
     }
     if (fd < 0)
         return fail_errno(error, "cannot open %s; make its folder writable, or set another path or SANDPOOL_STATE_DIR",
@@ -204,7 +219,7 @@ int log_append(const char *path, const struct chain_key *key, struct audit_recor
         return fail(error, SANDPOOL_E_AUDIT, "%s is not a regular file; name one, or set audit.stdout", path);
     AUTO(close_p) int lock = log_lock(path, true, &log.head, error);
     TRY(lock);
-    AUTO(close_p) int fd = log.fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
+    AUTO(close_p) int fd = log.fd = open_log(path, O_RDWR | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(error, "cannot open %s", path);
     log.size = status.st_size;

@@ -3,6 +3,8 @@
 #include "backend/command/backend.h"
 #include "backend/engine/backend.h"
 
+#include <string.h>
+
 void image_free(struct image *image)
 {
     buffer_free(&image->name);
@@ -43,4 +45,9 @@ void link_keep_words(struct buffer *kept, const char *words, size_t size)
 {
     enum { MOST_KEPT = 1024 };
     buffer_append(kept, words, size < MOST_KEPT - kept->size ? size : MOST_KEPT - kept->size);
+}
+
+bool sandbox_is_gvisor(const struct profile *profile)
+{
+    return profile->runtime && (strcasestr(profile->runtime, "runsc") || strcasestr(profile->runtime, "gvisor"));
 }

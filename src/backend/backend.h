@@ -35,6 +35,8 @@ void image_copy(const struct image *image, struct image *copy);
 /* Whom the code runs as. */
 struct user sandbox_user(const struct profile *profile, const struct image *image);
 
+bool sandbox_is_gvisor(const struct profile *profile);
+
 struct build_order {
     const struct buffer *context; /* a tar with a Dockerfile */
     const char *base;             /* its BASE argument */
@@ -47,6 +49,7 @@ struct traits {
     unsigned proved;    /* limits that do not show inside, and that the back end has checked from outside */
     unsigned by_rlimit; /* memory or pids, where an rlimit on each block stands in for the cgroup */
     unsigned waived;    /* limits that the operator does without in every profile */
+    bool is_child;      /* of this process, and so may have inherited its namespaces */
     bool is_gvisor;     /* code can kill the warden there, so it serves one session */
 };
 

@@ -153,7 +153,7 @@ static void read_head(struct egress_proxy *proxy, struct connection *connection)
 static void pump(struct egress_proxy *proxy, struct connection *connection)
 {
     if (!tunnel_pump(&connection->tunnel, proxy->outbox))
-        end(proxy, connection, NULL);
+        end(proxy, connection, connection->tunnel.is_broken ? "was reset" : NULL);
 }
 
 static void announce_closing(struct tunnel *tunnel, const char *bytes, size_t size, struct buffer *out)

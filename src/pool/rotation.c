@@ -1,5 +1,6 @@
 /* Replacing a profile's sandboxes. A new one is started and checked before any old one is retired. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "images/scan.h"
 #include "pool/state.h"
 
@@ -27,15 +28,33 @@ static void candidate_free(struct candidate *candidate)
     free(TAKE(candidate->slot));
 }
 
+int pool_scan(sandpool_pool *pool, const struct profile *profile, const struct image *image, sandpool_error **error)
+{
+    int scanned = scan_image(profile, buffer_text(&image->id), &pool->watch, error);
+    if (scanned < 0 && scanned != SANDPOOL_E_CANCELLED)
+        metrics_count(&pool->audit.metrics, METRIC_SCAN_FAILURES, 1, LABELS(profile->name));
+    return scanned;
+}
+
+static bool is_serving(sandpool_pool *pool, const struct candidate *candidate)
+{
+    HOLD(&pool->lock);
+    const struct group *group = group_named(pool, candidate->profile->name);
+    return group && text_equal(buffer_text(&group->image.id), buffer_text(&candidate->image.id));
+}
+
 /* The scan comes first, so that nothing from an image that fails it is started. */
 static int try_image(sandpool_pool *pool, struct candidate *candidate, enum pull_rule rule, sandpool_error **error)
 {
     const struct profile *profile = candidate->profile;
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, &candidate->image, error));
-    int scanned = scan_image(profile, buffer_text(&candidate->image.id), &pool->watch, error);
-    if (scanned < 0 && scanned != SANDPOOL_E_CANCELLED)
-        metrics_count(&pool->audit.metrics, METRIC_SCAN_FAILURES, 1, LABELS(profile->name));
-    TRY(scanned);
+    if (pool_scan(pool, profile, &candidate->image, &cause) < 0 && !is_serving(pool, candidate))
+        return fail_with(error, &cause);
+    /* To refuse would keep the same image, with older sandboxes and perhaps an older config. */
+    if (cause)
+        watch_report(&pool->watch, "profile '%s' goes on with the image in use, though %s", profile->name,
+                     sandpool_error_message(cause));
     return warm_sandbox_start(pool, candidate->config, profile, rule, &candidate->image, &candidate->sandbox, error);
 }
 

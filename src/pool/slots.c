@@ -114,6 +114,16 @@ int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const
     return 0;
 }
 
+/* The image has been removed, so whatever has its name now must do, if it passes the scan. */
+static int start_from_successor(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
+                                struct image *image, struct sandbox **sandbox, sandpool_error **error)
+{
+    image_free(image);
+    TRY(pool->backend->ops->find_image(pool->backend, profile, config->engine.pull, &pool->watch, image, error));
+    TRY(pool_scan(pool, profile, image, error));
+    return warm_sandbox_start(pool, config, profile, config->engine.pull, image, sandbox, error);
+}
+
 static void note_failure(sandpool_pool *pool, struct group *group, sandpool_error *cause)
 {
     group->retry_at = clock_after_ms(MIN(FIRST_RETRY_MS << MIN(group->failures, 8), LAST_RETRY_MS));
@@ -143,10 +153,8 @@ static void start_in_background(sandpool_pool *pool, void *argument)
     int started = warm_sandbox_start(pool, slot->config, profile, slot->config->engine.pull, &image, &sandbox, &cause);
 
     if (started == SANDPOOL_E_NOT_FOUND) {
-        /* The image has been removed, so whatever has its name now must do. */
-        image_free(&image);
         sandpool_error_free(TAKE(cause));
-        started = warm_sandbox_start(pool, slot->config, profile, slot->config->engine.pull, &image, &sandbox, &cause);
+        started = start_from_successor(pool, slot->config, profile, &image, &sandbox, &cause);
     }
     if (started < 0 && !failed_before && !is_cancelled(pool->watch.cancel_fd))
         watch_report(&pool->watch, "profile '%s' cannot start a sandbox: %s", profile->name,

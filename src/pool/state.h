@@ -154,3 +154,6 @@ void session_release(struct lease *lease);
 
 /* rotation.c */
 void rotation_tend(sandpool_pool *pool, time_t from, time_t to); /* starts those that fell due between the two times */
+
+/* Without the lock. */
+int pool_scan(sandpool_pool *pool, const struct profile *profile, const struct image *image, sandpool_error **error);

@@ -5,6 +5,7 @@
 #include "pool/setup.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #define STATUS "/proc/self/status"
 #define UNLIMITED UINT64_MAX
@@ -114,8 +115,21 @@ static int check_warden(const struct observation *seen, sandpool_error **error)
     return 0;
 }
 
+/* Only for a sandbox on this very host, since elsewhere a number could be the same by chance. */
+static int check_namespaces(const struct observation *seen, sandpool_error **error)
+{
+    static const char *const paths[] = WIRE_NAMESPACES;
+    struct stat own;
+    for (size_t i = 0; seen->traits.is_child && i < COUNT(paths); i++)
+        if (stat(paths[i], &own) == 0 && (!fact(seen, paths[i]) || number(seen, paths[i]) == own.st_ino))
+            return fail_wall(error, "namespace", "the sandbox shares sandpool's %s; have engine.command make a new one",
+                             paths[i]);
+    return 0;
+}
+
 static int check_network(const struct observation *seen, sandpool_error **error)
 {
+    TRY(check_namespaces(seen, error));
     const char *interfaces = fact(seen, "interfaces");
     if (!interfaces || *interfaces)
         return fail_wall(error, "network", "the sandbox has interfaces besides loopback (%s); " ENGINE_REMEDY,
@@ -165,6 +179,9 @@ static int check_tmpfs(const struct tmpfs *wanted, const struct observation *see
 /* Whether the code could store something on a mount that the profile did not ask for. */
 static bool offers_storage(const struct seen_mount *mount)
 {
+    /* gVisor's own cgroups are not read-only, but they are root's. */
+    if (text_equal(mount->type, "cgroup") && !(mount->flags & MOUNT_PERMITS_WRITE))
+        return false;
     if ((mount->flags & (MOUNT_READ_ONLY | MOUNT_DEVICE)) || text_equal(mount->type, "proc") ||
         text_equal(mount->type, "devpts") || text_equal(mount->type, "mqueue"))
         return false;

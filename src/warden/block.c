@@ -21,7 +21,7 @@
 
 /* For an interrupted cell to end in, before its interpreter is killed. */
 enum { INTERRUPT_GRACE_MS = 2000 };
-enum { OWN_POLLS = CHANNEL_POLLS + 3 };
+enum { LAST_SEND_MS = 5000, OWN_POLLS = CHANNEL_POLLS + 3 };
 
 struct outcome {
     enum ending ending;
@@ -131,6 +131,17 @@ static struct outcome supervise(int outputs[2], int64_t deadline, bool is_cell)
     return (struct outcome){ENDING_EXITED, WEXITSTATUS(status)};
 }
 
+/* As a kernel would, for a program that writes and then exits. */
+static void finish_sending(void)
+{
+    for (int64_t deadline = clock_after_ms(LAST_SEND_MS);
+         !cancel_arrived() && proxy_is_sending() && clock_now() < deadline;) {
+        struct pollfd polls[CHANNEL_POLLS + PROXY_POLLS];
+        channel_wait(polls, CHANNEL_POLLS + proxy_prepare(polls + CHANNEL_POLLS), clock_ms_until(deadline));
+        proxy_tend(polls + CHANNEL_POLLS);
+    }
+}
+
 /* A cell is interrupted first, which keeps its variables. */
 static void stop(int outputs[2], bool is_cell)
 {
@@ -178,6 +189,8 @@ static struct outcome execute(const struct settings *settings, const struct bloc
     }
     if (outcome.ending == ENDING_CANCELLED || outcome.ending == ENDING_TIMED_OUT)
         stop(outputs, block->is_cell);
+    if (settings->has_proxy && outcome.ending == ENDING_EXITED && !block->inspects)
+        finish_sending();
     proxy_hang_up();
     drain(outputs);
     if (block->is_cell)

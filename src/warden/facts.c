@@ -78,6 +78,15 @@ static void add_rlimits(void)
         add_number("core", limit.rlim_max);
 }
 
+static void add_namespaces(void)
+{
+    static const char *const paths[] = WIRE_NAMESPACES;
+    struct stat status;
+    for (size_t i = 0; i < COUNT(paths); i++)
+        if (stat(paths[i], &status) == 0)
+            add_number(paths[i], status.st_ino);
+}
+
 /* Some kernels put idle tunnel devices in every namespace, so only those that are up count. */
 static void add_interfaces(void)
 {
@@ -140,6 +149,7 @@ static int report_as_block(const struct settings *settings)
     TRY(confine_child(settings));
     add_files();
     add_rlimits();
+    add_namespaces();
     add_interfaces();
     add_number("gvisor", is_gvisor);
     add_number("no_new_privs", (unsigned)prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));

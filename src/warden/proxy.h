@@ -14,5 +14,8 @@ void proxy_tend(const struct pollfd polls[PROXY_POLLS]);
 
 void proxy_receive(struct frame frame);
 
+/* Whether something that the code has written has not yet been passed on by the host. */
+bool proxy_is_sending(void);
+
 /* Ends every connection, those that wait to be accepted too. The host does the same as a block ends. */
 void proxy_hang_up(void);

@@ -104,6 +104,12 @@ enum wire_rlimit {
     WIRE_RLIMITS,
 };
 
+/* Facts that give the numbers of these namespaces. */
+#define WIRE_NAMESPACES \
+    { \
+        "/proc/self/ns/ipc", "/proc/self/ns/net" \
+    }
+
 /* Their names, as facts and as config keys. */
 #define WIRE_RLIMIT_NAMES \
     { \

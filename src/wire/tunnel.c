@@ -42,8 +42,9 @@ bool tunnel_hear(struct tunnel *tunnel, const struct tunnel_message *message)
         return true;
     }
     tunnel->hears_no_more = true;
-    tunnel->reads_no_more |= message->word == TUNNEL_GONE;
-    return message->word == TUNNEL_END || message->word == TUNNEL_GONE;
+    tunnel->reads_no_more |= message->word >= TUNNEL_GONE;
+    tunnel->is_broken |= message->word == TUNNEL_BROKEN;
+    return message->word >= TUNNEL_END;
 }
 
 static void write_message(struct tunnel_message message, struct buffer *out)
@@ -93,7 +94,10 @@ static bool write_pending(struct tunnel *tunnel, struct buffer *out)
         tunnel->owed = tunnel->pending.size;
     }
     if (tunnel->hears_no_more && tunnel->pending.size == 0 && !tunnel->has_shut) {
-        shutdown(tunnel->fd, SHUT_WR);
+        if (tunnel->is_broken)
+            setsockopt(tunnel->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+        else
+            shutdown(tunnel->fd, SHUT_WR);
         tunnel->has_shut = true;
     }
     return true;
@@ -104,7 +108,7 @@ static bool read_piece(struct tunnel *tunnel, struct buffer *out)
     char piece[PIECE];
     ssize_t got = recv(tunnel->fd, piece, MIN(sizeof piece, tunnel->credit), 0);
     if (got < 0)
-        return errno == EAGAIN;
+        return !(tunnel->is_broken = errno != EAGAIN);
     tunnel->bytes_read += (size_t)got;
     tunnel->reads_no_more = got == 0;
     if (got == 0)
@@ -118,7 +122,7 @@ bool tunnel_pump(struct tunnel *tunnel, struct buffer *out)
 {
     if ((!may_read(tunnel) || read_piece(tunnel, out)) && write_pending(tunnel, out))
         return !(tunnel->reads_no_more && tunnel->has_shut);
-    tunnel_say(tunnel, TUNNEL_GONE, out);
+    tunnel_say(tunnel, tunnel->is_broken ? TUNNEL_BROKEN : TUNNEL_GONE, out);
     return false;
 }
 

@@ -16,6 +16,7 @@ enum tunnel_word {
     TUNNEL_PASSED, /* the count is of bytes passed on */
     TUNNEL_END,    /* no more data from this end */
     TUNNEL_GONE,   /* and it takes none either */
+    TUNNEL_BROKEN, /* the same, after a reset, which must not pass for a clean end */
     TUNNEL_WORDS,
 };
 
@@ -33,7 +34,7 @@ struct tunnel {
     size_t owed;           /* bytes heard, and not yet reported as passed on */
     size_t unconfirmed;    /* the same for bytes sent */
     size_t credit;         /* bytes that may be sent now */
-    bool reads_no_more, hears_no_more, has_shut;
+    bool reads_no_more, hears_no_more, has_shut, is_broken;
     uint64_t bytes_read, bytes_written;
 
     /* Takes what is read from `fd`, in place of tunnel_send, unless it is NULL. */

@@ -34,6 +34,7 @@ static long attempt(const char *name)
         {"io_uring_enter", SYS_io_uring_enter, {-1}},
         {"vsock", SYS_socket, {AF_VSOCK, BAD}},
         {"vsock_high_bits", SYS_socket, {(1L << 32) | AF_VSOCK, BAD}},
+        {"socketpair", SYS_socketpair, {AF_VSOCK, BAD}},
         {"prlimit", SYS_prlimit64, {NO_SUCH_PID, 0, (long)some_limit}},
         {"setpriority", SYS_setpriority, {0, NO_SUCH_PID}},
         {"setpriority_user", SYS_setpriority, {BAD, 0}},

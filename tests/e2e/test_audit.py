@@ -299,3 +299,14 @@ def test_a_daemon_can_write_to_stdout_alone_and_stops_runs_when_that_stalls_or_c
             assert (daemon.client().try_run("id", "sh").status, daemon.audit_log.exists()) == (503, False)
         daemon.configure(sections={"audit": {"path": os.devnull}})
         assert b"audit log cannot be written" in daemon.command("serve", "--config", daemon.config).stderr
+
+
+def test_root_in_a_services_folder_follows_no_link_and_leaves_its_files_to_the_service(once):
+    once.audit_log.parent.mkdir()
+    os.chown(once.audit_log.parent, 65534, 65534)
+    once.audit_log.symlink_to(once.folder / "roots-own")
+    refused(once.sh("echo ran"), "symbolic links")
+    assert not (once.folder / "roots-own").exists()
+    once.audit_log.unlink()
+    assert succeeded(once.sh("echo ran")) == "ran\n"
+    assert [file.stat().st_uid for file in once.audit_log.parent.iterdir()] == [65534, 65534]

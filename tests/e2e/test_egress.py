@@ -5,13 +5,15 @@ import http.server
 import random
 import socket
 import ssl
+import struct
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 from daemon import serving
-from harness import ROOT, records, refused, stdout_of, succeeded
+from harness import PATIENCE, ROOT, records, refused, stdout_of, succeeded
 from packages import package_index, web_server
 
 HOST = "127.0.0.2"
@@ -53,12 +55,14 @@ def world(docker, tmp_path_factory):
         package_index(folder / "index", HOST) as index,
         socket.create_server(("127.0.0.1", 0)) as unlisted,
         socket.socket() as closed,
+        socket.create_server((HOST, 0)) as raw,
     ):
         closed.bind((HOST, 0))
         unlisted.setblocking(False)
-        ports = {"first": first, "second": second, "secure": secure}
+        ports = {"first": first, "second": second, "secure": secure, "raw": raw.getsockname()[1]}
+        raw.settimeout(PATIENCE)
         ports |= {"unlisted": unlisted.getsockname()[1], "closed": closed.getsockname()[1]}
-        egress = [f"{HOST}:{first}", f"{HOST}:{second}", f"{HOST}:{ports['closed']}"]
+        egress = [f"{HOST}:{ports[name]}" for name in ("first", "second", "closed", "raw")]
         egress += [f"LocalHost:{secure}", f"127.0.0.0/30:{secure}", f"localhost:{ports['unlisted']}"]
         example = yaml.safe_load((ROOT / "config/pip-profile.yaml").read_text())["profiles"]["pip"]
         example["egress"] = index
@@ -66,7 +70,7 @@ def world(docker, tmp_path_factory):
         example["python"] = quick = {"preload": []}
         env = {name: str(port) for name, port in ports.items()} | {"CERT": (folder / "cert").read_text()}
         with serving(docker.socket, egress=egress, env=env, python=quick, others={"pip": example}) as daemon:
-            daemon.ports = ports
+            daemon.ports, daemon.raw = ports, raw
             yield daemon
         with pytest.raises(BlockingIOError):
             unlisted.accept()
@@ -145,6 +149,37 @@ print(held.recv(99).split()[1])"""
     assert (succeeded(result), len(connections(world, result, "connection_end"))) == ("b'200'\n", 1)
     assert succeeded(client.run("print(held.recv(99))", session=session)) == "b''\n"
     client.end(session)
+
+
+RAW = """import os, socket
+def tunnel():
+    made = socket.create_connection(("127.0.0.1", 3128))
+    made.sendall(b"CONNECT %s:%s HTTP/1.1\\r\\n\\r\\n" % (b"127.0.0.2", os.environb[b"raw"]))
+    made.recv(39)
+    return made
+"""
+
+
+def test_a_tunnel_ends_as_its_connection_did(world):
+    client, listener = world.client(), world.raw
+    with ThreadPoolExecutor() as threads:
+        received = threads.submit(lambda: len(listener.accept()[0].makefile("rb").read()))
+        assert succeeded(client.run(RAW + "last = tunnel(); last.sendall(bytes(4 << 20)); os._exit(0)")) == ""
+        assert received.result() == 4 << 20
+
+        def reset():
+            with listener.accept()[0] as caller:
+                caller.recv(1)
+                caller.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+        threads.submit(reset)
+        result = client.run(RAW + "one = tunnel(); one.send(b'x'); one.recv(1)")
+        assert "ConnectionResetError" in result["output"]
+        assert [each["error"] for each in connections(world, result, "connection_end")] == ["was reset"]
+
+        never_closed = threads.submit(lambda: [listener.accept()[0] for _ in range(100)])
+        assert succeeded(client.run(RAW + "for _ in range(100): tunnel().close()")) == ""
+        assert len(never_closed.result()) == 100
 
 
 def test_pip_installs_into_the_session_and_no_further(world):

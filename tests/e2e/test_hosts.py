@@ -186,6 +186,12 @@ def test_a_command_of_the_operators_is_told_the_profile_and_held_to_its_walls(lo
     assert (told["SANDPOOL_IMAGE"], told["SANDPOOL_PIDS"], "SANDPOOL_MILLICPUS" in told) == ("mine:1", "64", False)
 
     refused(use(f'SANDPOOL_TMPFS=$(echo "$SANDPOOL_TMPFS" | sed s/:134/:234/); {preset}'), "the tmpfs wall")
+    with tempfile.NamedTemporaryFile("w") as sharing:
+        script = (ROOT / "src/backend/command/local.sh").read_text().replace("--mqueue /dev/mqueue", "")
+        print(script.replace("--unshare-all", "--unshare-pid --unshare-net --unshare-uts"), file=sharing, flush=True)
+        os.chmod(sharing.name, 0o644)
+        refused(use(f"exec sh {sharing.name}"), "the namespace wall", "ns/ipc")
+    assert succeeded(use(f"seq 100000 >&2; {preset}")) == "ran\n"
     refused(use('exec "$SANDPOOL_KIT/current/warden"'), "only as PID 1")
     refused(use("echo no hypervisor >&2; exit 1"), "no hypervisor")
     refused(use("echo this is no warden"), "its warden never would")

@@ -206,6 +206,9 @@ def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_p
             verdict.write_text("exit 0")
             assert daemon.command("rotate", "--pull").returncode == 0
             assert (marker(), marker("pinned")) == ("two", "one")
+            verdict.write_text("exit 1")
+            assert daemon.command("rotate", "--profile", "default").returncode == 0
+            assert b'sandpool_scan_failures_total{profile="default"} 3' in client.call("GET", "/metrics").body
             assert set((tmp_path / "scanned").read_text().split()) == {f"sha256:{image_id(docker, registry.image)}"}
     finally:
         docker.cli("rmi", registry.image, pinned, check=False)

@@ -115,7 +115,7 @@ def test_log_driver(sandpool):
 
 def test_seccomp(sandpool):
     denied = (
-        "ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns clone keyctl add_key vsock "
+        "ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns clone keyctl add_key vsock socketpair "
         "vsock_high_bits prlimit setpriority setpriority_user ioprio_set sched_setaffinity sched_setscheduler"
     )
     script = f"probe {denied} clone3 io_uring_enter own_priority own_limit"

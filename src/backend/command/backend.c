@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 /* Root's state folder is closed to the user that the sandboxes run as. */
@@ -25,7 +26,7 @@ struct command_backend {
 struct command_link {
     struct link link;
     pid_t pid;
-    int complaints; /* its stderr */
+    int complaints; /* its stderr: a file, which cannot fill up and stall it, and of which only the start is kept */
     struct buffer last_words;
 };
 
@@ -38,8 +39,11 @@ static ssize_t link_receive(struct link *link, char *bytes, size_t size)
 {
     struct command_link *own = (struct command_link *)link;
     ssize_t got = link_outcome(recv(link->fd, bytes, size, MSG_DONTWAIT));
-    char words[16 << 10];
-    ssize_t said = got <= 0 ? read(own->complaints, words, sizeof words) : 0;
+    char words[1024];
+    if (got == 0 && lseek(own->complaints, 0, SEEK_END) > (off_t)sizeof words &&
+        ftruncate(own->complaints, sizeof words) < 0)
+        return -1;
+    ssize_t said = got < 0 && own->last_words.size == 0 ? pread(own->complaints, words, sizeof words, 0) : 0;
     if (said > 0)
         link_keep_words(&own->last_words, words, (size_t)said);
     return got;
@@ -75,16 +79,13 @@ static const struct link_ops link_ops = {link_receive, link_send, link_last_word
 static int launch(struct command_link *own, const char *const *command, const char *const *environment,
                   sandpool_error **error)
 {
-    int stream[2] = {-1, -1};
-    int complaints[2] = {-1, -1};
-    bool opened = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) == 0 && pipe2(complaints, O_CLOEXEC) == 0;
-    AUTO(close_p) int far_stream = stream[1];
-    AUTO(close_p) int far_complaints = complaints[1];
-    own->link.fd = stream[0];
-    own->complaints = complaints[0];
-    if (!opened || fcntl(own->complaints, F_SETFL, O_NONBLOCK) < 0)
+    int stream[2];
+    own->complaints = memfd_create("stderr", MFD_CLOEXEC);
+    if (fcntl(own->complaints, F_SETFL, O_APPEND) < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) < 0)
         return fail_errno(error, "cannot start a sandbox");
-    own->pid = process_start(command, environment, (int[]){far_stream, far_stream, far_complaints});
+    AUTO(close_p) int far_stream = stream[1];
+    own->link.fd = stream[0];
+    own->pid = process_start(command, environment, (int[]){far_stream, far_stream, own->complaints});
     return own->pid > 0 ? 0
                         : fail(error, SANDPOOL_E_ENGINE, "cannot run %s: %s; check engine.command", command[0],
                                strerror(-own->pid));
@@ -116,6 +117,9 @@ static int start(struct backend *backend, const struct profile *profile, const s
     if (owner->settings->limits == LIMITS_RLIMITS)
         made->traits = (struct traits){.by_rlimit = 1U << WAIVE_MEMORY | 1U << WAIVE_PIDS,
                                        .waived = 1U << WAIVE_SWAP | 1U << WAIVE_CPUS};
+    made->traits.is_child = true;
+    made->traits.is_gvisor = sandbox_is_gvisor(profile);
+    made->traits.by_rlimit |= (unsigned)made->traits.is_gvisor << WAIVE_PIDS;
     AUTO(arena_free) struct arena arena = {0};
     const char **command = compose_command(owner->settings, kit.data, &arena);
     const char **environment =

@@ -116,7 +116,7 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
     if (started < 0 || (started = container_start(&own->container, &cause)) < 0)
         return explain_start(started, &cause, error);
     *made = (struct link){.ops = &link_ops, .fd = own->attachment.fd};
-    if (spec_asks_for_gvisor(spec->profile))
+    if (sandbox_is_gvisor(spec->profile))
         made->traits = (struct traits){.proved = (unsigned)kept, .by_rlimit = 1U << WAIVE_PIDS, .is_gvisor = true};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
     *link = TAKE(made);

@@ -4,6 +4,8 @@
 #include "backend/engine/progress.h"
 #include "base/environment.h"
 
+#include <string.h>
+
 /* Takes the object over. */
 static void add_json_parameter(struct buffer *path, const char *name, json_object *object)
 {
@@ -38,6 +40,8 @@ int build_image(const struct engine *engine, const struct build_order *order, co
     for (size_t i = 0; arguments && i < COUNT(mirrors); i++)
         if (environment_value(mirrors[i]))
             json_object_object_add(arguments, mirrors[i], json_object_new_string(environment_value(mirrors[i])));
+    if (environment_value(*mirrors) && strchr(environment_value(*mirrors), '@'))
+        watch_report(watch, "warning: the image's history will hold the password in %s; do not publish it", *mirrors);
     add_json_parameter(&path, "buildargs", arguments);
     add_json_parameter(&path, "labels", pair("sandpool.sources", order->sources));
     if (path.failed)

@@ -17,11 +17,6 @@ static struct user user_of(const struct spec *spec)
     return sandbox_user(spec->profile, spec->image);
 }
 
-bool spec_asks_for_gvisor(const struct profile *profile)
-{
-    return profile->runtime && (strcasestr(profile->runtime, "runsc") || strcasestr(profile->runtime, "gvisor"));
-}
-
 /* Whatever is not set here would be inherited from the image. */
 static void put_process(struct json_writer *json, const struct spec *spec)
 {
@@ -124,8 +119,8 @@ static void put_limits(struct json_writer *json, const struct profile *profile)
         json_put_integer(json, "MemorySwap", profile->limits.memory);
     if (!profile_waives(profile, WAIVE_PIDS))
         json_put_integer(json, "PidsLimit",
-                         spec_asks_for_gvisor(profile) ? GVISOR_PIDS + GVISOR_PIDS_EACH * profile->limits.pids
-                                                       : profile->limits.pids);
+                         sandbox_is_gvisor(profile) ? GVISOR_PIDS + GVISOR_PIDS_EACH * profile->limits.pids
+                                                    : profile->limits.pids);
     /* Not NanoCpus, which Docker refuses above the host's count. */
     if (!profile_waives(profile, WAIVE_CPUS)) {
         json_put_integer(json, "CpuPeriod", CPU_PERIOD_US);

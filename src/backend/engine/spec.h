@@ -12,8 +12,6 @@ struct spec {
     const char *volume; /* the one that holds the kit */
 };
 
-bool spec_asks_for_gvisor(const struct profile *profile);
-
 /* A sandbox, with every wall. */
 int spec_sandbox(const struct spec *spec, struct buffer *json, sandpool_error **error);
 

@@ -98,6 +98,7 @@ static void add_rules(scmp_filter_ctx filter)
     for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
         if (family != AF_INET6)
             deny_if(filter, "socket", SCMP_A0(SCMP_CMP_MASKED_EQ, LOW_HALF, family));
+    deny_if(filter, "socketpair", SCMP_A0(SCMP_CMP_NE, AF_UNIX));
     deny_if(filter, "setpriority", SCMP_A0(SCMP_CMP_NE, PRIO_PROCESS));
     deny_if(filter, "setpriority", SCMP_A1(SCMP_CMP_NE, 0));
     deny_if(filter, "ioprio_set", SCMP_A0(SCMP_CMP_NE, IOPRIO_WHO_PROCESS));

@@ -113,7 +113,7 @@ static bool try_pids(long limit)
 /* Gives the percentage of the time that it ran. Not from getrusage, which under gVisor counts throttled time too. */
 static int spin(int64_t start)
 {
-    enum { LONGEST_STEP_US = 1000 };
+    enum { LONGEST_STEP_US = 20 };
     int64_t ran = 0;
     int64_t last = clock_now();
     for (int64_t now = 0; (now = clock_now()) - start < SPIN_MS * 1000; last = now)
