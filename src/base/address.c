@@ -51,6 +51,14 @@ bool network_parse(const char *text, struct network *network)
     return bits >= 0 && bits <= most && address_parse(address, &network->address);
 }
 
+struct in6_addr network_first(const struct network *network)
+{
+    struct in6_addr first = network->address;
+    for (unsigned bit = network->bits; bit < 128; bit++)
+        first.s6_addr[bit / 8] &= (uint8_t) ~(0x80U >> bit % 8);
+    return first;
+}
+
 bool network_holds(const struct network *network, const struct in6_addr *address)
 {
     /* ::/0 is all of IPv6, and none of IPv4. */

@@ -22,6 +22,7 @@ struct address_text address_show(const struct in6_addr *address);
 
 /* An address, with /BITS or without. */
 bool network_parse(const char *text, struct network *network);
+struct in6_addr network_first(const struct network *network);
 bool network_holds(const struct network *network, const struct in6_addr *address);
 
 struct endpoint {

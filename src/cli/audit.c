@@ -115,7 +115,7 @@ static int list(int argc, char **argv, sandpool_error **error)
     const struct flag flags[] = {
         {"since", "TIME", "a time ago, such as 2h, or a date, in UTC unless it has an offset", .value = &since},
         {"until", "TIME", "the same", .value = &until},
-        {"event", "NAME", "start, run, check, upload, rotation, login_failed, ...", .value = &view.wanted[BY_EVENT]},
+        {"event", "NAME", "start, run, check, upload, connection, rotation, ...", .value = &view.wanted[BY_EVENT]},
         {"id", "ID", "one request, or the start of its id", .value = &view.wanted[BY_ID]},
         {"tenant", "NAME", "one tenant", .value = &view.wanted[BY_TENANT]},
         {"agent", "NAME", "as the caller named itself", .value = &view.wanted[BY_AGENT]},

@@ -19,7 +19,7 @@ int audit_view_check(const struct audit_view *view, sandpool_error **error)
 {
     static const char *const choices[AUDIT_FILTERS] = {
         [BY_EVENT] = " start, run, check, upload, session, rotation, login_failed, serving, reloaded, reload_failed, "
-                     "doctor, continued, recovered,",
+                     "connection, connection_end, doctor, continued, recovered,",
         [BY_STATUS] = " ok, failed, timeout, error, rejected, no_code, cancelled, out_of_memory,",
         [BY_ALERT] = " rejected, policy_warning, nonzero_exit, slow, large_output, repeated_code,",
     };
@@ -107,6 +107,13 @@ static void print_row(const char *const cells[9])
         print_cell(widths[i], cells[i]);
 }
 
+static const char *status_of(json_object *record)
+{
+    if (!text_equal(json_member_text(record, "event"), "connection"))
+        return value_of(record, BY_STATUS, 0);
+    return json_object_get_boolean(json_member(record, "allowed", json_type_boolean)) ? "allowed" : "refused";
+}
+
 static void print_record(const struct audit_view *view, json_object *record)
 {
     if (view->shown == 0)
@@ -115,15 +122,18 @@ static void print_record(const struct audit_view *view, json_object *record)
     for (enum audit_filter filter = BY_ALERT; filter <= BY_RULE; filter++)
         for (size_t i = 0; value_of(record, filter, i); i++)
             buffer_append_listed(&notes, value_of(record, filter, i));
-    static const char *const noted[] = {"reason", "peer", "method", "route", "path", "error"};
+    json_object *port = json_member(record, "port", json_type_int);
+    if (port)
+        buffer_printf(&notes, "%s:%d", json_member_text(record, "host"), json_object_get_int(port));
+    static const char *const noted[] = {"address", "reason", "peer", "method", "route", "path", "error"};
     for (size_t i = 0; i < COUNT(noted); i++)
         if (*json_member_text(record, noted[i]))
             buffer_append_listed(&notes, json_member_text(record, noted[i]));
-    print_row((const char *[]){
-        json_member_text(record, "time"), value_of(record, BY_EVENT, 0), value_of(record, BY_ID, 0),
-        value_of(record, BY_TENANT, 0), value_of(record, BY_AGENT, 0), value_of(record, BY_PROFILE, 0),
-        value_of(record, BY_STATUS, 0), json_object_get_string(json_member(record, "duration_ms", json_type_double)),
-        buffer_text(&notes)});
+    print_row((const char *[]){json_member_text(record, "time"), value_of(record, BY_EVENT, 0),
+                               value_of(record, BY_ID, 0), value_of(record, BY_TENANT, 0),
+                               value_of(record, BY_AGENT, 0), value_of(record, BY_PROFILE, 0), status_of(record),
+                               json_object_get_string(json_member(record, "duration_ms", json_type_double)),
+                               buffer_text(&notes)});
 }
 
 int audit_view_add(const struct log_line *line, void *context, sandpool_error **error)

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/figures.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
@@ -197,7 +198,8 @@ static void print_violations(FILE *stream, const char *prefix, const sandpool_re
 static int report(const struct run_options *options, const sandpool_result *result)
 {
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
-    if (options->json && sandpool_result_write_json(result, stdout, &error) < 0) {
+    if ((options->json && sandpool_result_write_json(result, stdout, &error) < 0) ||
+        ((options->out || !options->json) && figures_save(result, options->out, &error) < 0)) {
         console_say("%s", sandpool_error_message(error));
         return EXIT_OWN_FAILURE;
     }

@@ -125,7 +125,8 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
     }
     if (code == CURLE_COULDNT_CONNECT)
         return fail(error, SANDPOOL_E_ENGINE,
-                    "cannot reach a daemon at %s (%s); start 'sandpool serve' as this user, or set SANDPOOL_URL",
+                    "cannot reach a daemon at %s (%s); start its service, or 'sandpool serve' as this user, or set "
+                    "SANDPOOL_URL",
                     address, failure ? strerror((int)failure) : "nothing listens there");
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         return fail(error, SANDPOOL_E_ENGINE,

@@ -183,9 +183,11 @@ static int fail_syntax(struct reader *reader, const yaml_parser_t *parser, const
         for (size_t i = 0; i < parser->problem_offset; i++)
             line += text[i] == '\n';
     bool at_tab = parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer && *parser->buffer.pointer == '\t';
+    bool at_star = parser->context && strstr(parser->context, "alias");
     return fail(reader->error, SANDPOOL_E_INVALID, "%s:%zu: not valid YAML: %s%s", reader->file, line,
                 parser->problem ? parser->problem : "out of memory",
                 at_tab                               ? "; indent with spaces, not tabs"
+                : at_star                            ? "; put quotes around a value that starts with *"
                 : parser->error == YAML_READER_ERROR ? "; save the file as UTF-8"
                                                      : "");
 }

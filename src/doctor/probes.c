@@ -98,7 +98,8 @@ static void examine(struct examination *examination, const struct probe *probe)
         wall_check(probe->wall, profile, &examination->seen, &error);
     if (probe->waiver != NO_WAIVER && observation_waives(&examination->seen, profile, (enum waiver)probe->waiver)) {
         finding.grade = GRADE_WAIVED;
-        finding.detail = "the profile does without it";
+        finding.detail = profile_waives(profile, (enum waiver)probe->waiver) ? "the profile does without it"
+                                                                             : "engine.limits does without it";
     } else if (probe->wall == WALL_WARDEN && examination->seen.traits.is_gvisor) {
         finding.grade = GRADE_WARN;
         finding.detail = "gVisor lets code kill the warden or speak for it, within its own session";
@@ -147,7 +148,8 @@ int doctor_probe(const struct doctor *doctor, struct backend *backend, const str
         }
         if (!examination.sandbox &&
             sandbox_start_for_probes(backend, profile, image, &examination.seen, &examination.sandbox, &error) < 0) {
-            bool saw_walls = sandpool_error_code(error) == SANDPOOL_E_WALL && examination.seen.mounts.size > 0;
+            bool saw_walls = sandpool_error_code(error) == SANDPOOL_E_WALL && examination.seen.mounts.size > 0 &&
+                             wall_check(WALL_RUNTIME, profile, &examination.seen, NULL) == 0;
             for (size_t j = 0; saw_walls && j < COUNT(probes); j++)
                 if (probes[j].wall != WALLS && wall_check(probes[j].wall, profile, &examination.seen, &error) < 0)
                     doctor_report_error(doctor, profile->name, probes[j].name, error);

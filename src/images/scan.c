@@ -23,8 +23,8 @@ int scan_image(const struct profile *profile, const char *id, const struct watch
         return fail(error, (sandpool_code)code, "the image was not scanned: %s; check rotation.scan",
                     sandpool_error_message(cause));
     char *rest = NULL;
-    for (char *line = code && output.size ? strtok_r(output.data, "\n", &rest) : NULL; line;
-         line = strtok_r(NULL, "\n", &rest))
+    for (char *line = code && output.size ? strtok_r(output.data, "\r\n", &rest) : NULL; line;
+         line = strtok_r(NULL, "\r\n", &rest))
         watch_report(watch, "%s: %s", command[0], line);
     return code == 0
                ? 0

@@ -30,8 +30,13 @@ static int fail_lost(struct conversation *conversation, sandpool_error **error)
     conversation->broken = true;
     const char *words = conversation->link->ops->last_words(conversation->link);
     if (*words)
-        return fail(error, SANDPOOL_E_SANDBOX, "the sandbox %s was lost: %.*s", conversation->link->name,
-                    (int)strcspn(words, "\n"), words);
+        return fail(error, SANDPOOL_E_SANDBOX, "the sandbox %s %s: %.*s", conversation->link->name,
+                    conversation->is_set_up ? "was lost" : "did not start", (int)strcspn(words, "\n"), words);
+    if (!conversation->is_set_up)
+        return fail(error, SANDPOOL_E_SANDBOX,
+                    "the sandbox %s did not start: it ended without a word; check the engine's log and the profile's "
+                    "limits, and under gVisor set the profile's 'runtime'",
+                    conversation->link->name);
     return fail(error, SANDPOOL_E_SANDBOX,
                 "the sandbox %s was lost: its container was killed or ran out of memory, or the engine stopped; "
                 "run again, and check the engine's log if this repeats",

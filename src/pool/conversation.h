@@ -12,6 +12,7 @@ struct conversation {
     struct egress_proxy *proxy; /* tended during every wait; NULL for none */
     int64_t deadline;
     bool had_grace;
+    bool is_set_up;
     bool broken; /* after any failure: the two ends may be out of step */
 };
 

@@ -60,6 +60,8 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
     const char *step = frame_text(&frame);
     if (frame.type != FRAME_DONE || !frame_complete(&frame))
         return conversation_fail_protocol(conversation, error);
+    if (seen->mounts.size > 0)
+        TRY(wall_check(WALL_RUNTIME, sandbox->profile, seen, error));
     /* A missing wall is the likelier cause of a failed step, and has the better remedy. */
     if (failure == 0 ? !unjudged : seen->mounts.size > 0)
         TRY(walls_check(sandbox->profile, seen, error));
@@ -67,6 +69,7 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
         return fail(error, SANDPOOL_E_SANDBOX,
                     "the sandbox could not %.80s: %s; check the image and the limits of profile '%s'", step,
                     strerror((int)(failure & 0xFF)), sandbox->profile->name);
+    conversation->is_set_up = true;
     return 0;
 }
 

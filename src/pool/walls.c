@@ -285,8 +285,9 @@ int observation_cgroup_version(const struct observation *seen)
 int wall_check(enum wall wall, const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
     switch (wall) {
+    case WALL_RUNTIME:
+        return check_runtime(seen, error);
     case WALL_IDENTITY:
-        TRY(check_runtime(seen, error));
         return check_identity(seen, error);
     case WALL_CAPABILITIES:
         return check_capabilities(seen, error);

@@ -38,6 +38,7 @@ bool observation_waives(const struct observation *seen, const struct profile *pr
 int observation_cgroup_version(const struct observation *seen);
 
 enum wall {
+    WALL_RUNTIME, /* without which the others are judged by the wrong measure */
     WALL_IDENTITY,
     WALL_CAPABILITIES,
     WALL_WARDEN,

@@ -30,4 +30,4 @@ int verdict_give(struct job *job, sandpool_error **error);
 /* trail.c: the job's audit records and metrics. `failure` is what sandpool_run is about to give, or NULL. */
 int trail_start(struct job *job, sandpool_error **error);
 int trail_end(struct job *job, const sandpool_error *failure, sandpool_error **error);
-int trail_connection(void *job, const struct egress_event *event);
+int trail_connection(void *context, const struct egress_event *event);

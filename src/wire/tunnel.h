@@ -29,11 +29,11 @@ struct tunnel_message {
 /* A zeroed one is a free place. */
 struct tunnel {
     uint64_t id;
-    int fd;                /* -1 until attached */
     struct buffer pending; /* for `fd`; until that is attached, the owner may rewrite it */
     size_t owed;           /* bytes heard, and not yet reported as passed on */
     size_t unconfirmed;    /* the same for bytes sent */
     size_t credit;         /* bytes that may be sent now */
+    int fd;                /* -1 until attached */
     bool reads_no_more, hears_no_more, has_shut, is_broken;
     uint64_t bytes_read, bytes_written;
 

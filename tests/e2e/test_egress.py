@@ -118,6 +118,12 @@ def test_a_refusal_is_explained_and_recorded(world, command, reason, answer):
     assert (reason in result["hint"], f"may reach only {HOST}:" in result["hint"]) == (True, True)
     assert answer in stdout_of(result)
     assert [each["allowed"] for each in connections(world, result)] == [reason == "did not answer"]
+    row = world.command("audit", "--event", "connection", "--id", result["id"]).stdout.decode().splitlines()[1]
+    shown = [
+        "allowed" if reason == "did not answer" else "refused",
+        "{host}:{port}".format(**connections(world, result)[0]),
+    ]
+    assert all(each in row for each in shown), row
 
 
 def test_there_is_no_way_around_the_proxy(world):

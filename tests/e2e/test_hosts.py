@@ -57,8 +57,9 @@ def test_gvisor_serves_one_session_a_sandbox(gvisor):
 
 
 def test_gvisor_must_be_asked_for_and_be_real(in_gvisor, podman, tmp_path, interpose):
-    in_gvisor.configure()
+    in_gvisor.configure(limits={"pids": 512})  # or gVisor's own threads may not fit
     refused(in_gvisor.sh("echo ran"), "the runtime wall", "set the profile's 'runtime' to runsc")
+    assert list(examine(in_gvisor, "--profile", "default")[1]) == ["start"]
     plain = Sandpool(podman, tmp_path)
     plain.configure(runtime="runsc")
     refused(plain.sh("echo ran"), "the runtime wall", "not 'runsc'")

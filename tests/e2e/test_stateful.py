@@ -114,7 +114,11 @@ def test_no_variable_outlasts_a_restart_or_the_session(daemon):
     assert len(sandboxes) == 1
 
 
-def test_the_command_line_prints_the_value(daemon):
+def test_the_command_line_prints_the_value_and_saves_figures(daemon):
     session = daemon.command("session", "open", "--stateful").stdout.decode().strip()
     assert daemon.command("run", "--session", session, "--lang", "python", stdin=b"2**10").stdout == b"1024\n"
+    plot = b"import matplotlib.pyplot as plt; plt.plot([1]);"
+    assert b"--out DIR: 1 figure" in daemon.command("run", "--session", session, "--lang", "python", stdin=plot).stderr
+    daemon.command("run", "--session", session, "--lang", "python", "--out", "plots", stdin=plot)
+    assert [each.read_bytes()[:4] for each in daemon.folder.glob("plots/figure-*-1.png")] == [b"\x89PNG"]
     daemon.client().end(session)

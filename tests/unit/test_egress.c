@@ -101,9 +101,10 @@ START_TEST(a_public_address_needs_no_entry)
     ck_assert(may_dial("a.org", public_addresses[_i], 443));
 }
 
-static const char *const bad_entries[] = {"https://a.org", "a.org/simple", "a.org:0",       "a.org:65536", "'a.org:'",
-                                          "'a.*.org'",     "'*a.org'",     "10.0.0.256",    "10.0.0.0/33", "'[::1'",
-                                          "a b",           "''",           "{allow: a.org}"};
+static const char *const bad_entries[] = {
+    "https://a.org", "a.org/simple", "a.org:0", "a.org:65536", "'a.org:'",   "'a.*.org'",         "'*a.org'",
+    "10.0.0.256",    "10.0.0.0/33",  "'[::1'",  "a b",         "''",         "{allow: a.org}",    "false",
+    "None",          "TRUE",         "off",     "all",         "10.1.2.3/8", "'[fd00::1/8]:443'", "'a.org: 443'"};
 
 START_TEST(a_bad_entry_is_refused)
 {
@@ -114,16 +115,16 @@ START_TEST(a_bad_entry_is_refused)
 
 static const struct {
     const char *bytes;
-    enum head_kind kind;
     const char *host;
+    enum head_kind kind;
     int port;
     const char *left;
 } heads[] = {
-    {"CONNECT A.org:443 HTTP/1.1\r\nHost: b.org\r\n\r\nearly", HEAD_CONNECT, "a.org", 443, "early"},
+    {"CONNECT A.org:443 HTTP/1.1\r\nHost: b.org\r\n\r\nearly", "a.org", HEAD_CONNECT, 443, "early"},
     {"GET http://listed.org@a.org?q HTTP/1.1\r\nhost: b.org\r\nProxy-Authorization: x\r\nConnection: keep-alive\r\n"
      "Accept: */*\r\n\r\nbody",
-     HEAD_PLAIN, "a.org", 80, "GET /?q HTTP/1.1\r\nHost: a.org\r\nConnection: close\r\nAccept: */*\r\n\r\nbody"},
-    {"GET HTTP://[::1]:81/a@b HTTP/1.0\r\n\r\n", HEAD_PLAIN, "::1", 81,
+     "a.org", HEAD_PLAIN, 80, "GET /?q HTTP/1.1\r\nHost: a.org\r\nConnection: close\r\nAccept: */*\r\n\r\nbody"},
+    {"GET HTTP://[::1]:81/a@b HTTP/1.0\r\n\r\n", "::1", HEAD_PLAIN, 81,
      "GET /a@b HTTP/1.0\r\nHost: [::1]:81\r\nConnection: close\r\n\r\n"},
     {"CONNECT a.org:443 HTTP/1.1\r\n", .kind = HEAD_INCOMPLETE},
     {"CONNECT a.org HTTP/1.1\r\n\r\n", .kind = HEAD_MALFORMED},
