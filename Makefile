@@ -40,7 +40,7 @@ SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci sr
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image bench soak fuzz wheel clean test-programs have-libraries
+.PHONY: all demo test lint format image bench soak fuzz wheel clean test-programs test-images test-wheel have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -143,6 +143,13 @@ fuzz:
 test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/unit-tests $(BUILD)/probe \
 	$(FUZZ_TARGETS:%=$(BUILD)/replay-%)
 
+test-images: $(BUILD)/sandpool
+	@scripts/with-engines true
+
+# The wheel's build runs make too, and must find nothing else at work on the same objects.
+test-wheel: test-programs
+	@$(MAKE) -s wheel INTO=".venv .venv/older"
+
 demo:
 	@scripts/setup demo
 	@$(MAKE) -s $(JOBS) all
@@ -150,8 +157,7 @@ demo:
 
 test:
 	@scripts/setup test
-	@$(MAKE) -s $(JOBS) test-programs
-	@$(MAKE) -s wheel INTO=".venv .venv/older"
+	@$(MAKE) -s $(JOBS) test-images test-programs test-wheel
 	$(BUILD)/unit-tests
 	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_ARGS)
 

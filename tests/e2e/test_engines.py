@@ -236,6 +236,13 @@ def test_several_commands_install_the_warden_at_once(sandpool, interpose, state)
         sandpool.engine.cli("volume", "rm", volume)
 
 
+def test_docker_is_given_time_to_notice_an_end_but_a_stop_is_a_kill(once):
+    with once.started("echo begun; sleep 600") as process:
+        assert process.stdout.readline() == b"begun\n"
+        config = json.loads(once.engine.cli("inspect", *once.engine.own_containers()))[0]["Config"]
+    assert (config["StopTimeout"], config["StopSignal"]) == (10, "SIGKILL")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_cancels_and_cleans_up(sandpool, ending):
     with sandpool.started("trap '' INT TERM; echo begun; touch begun; sleep 600", "--json") as process:

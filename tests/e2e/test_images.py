@@ -14,6 +14,7 @@ from harness import (
     EXECUTOR,
     OWN_LABEL,
     SUITE,
+    Sandpool,
     background,
     free_port,
     listens,
@@ -48,28 +49,32 @@ def name(engine):
     engine.cli("rmi", "-f", *engine.cli("images", "-q", name).split(), check=False)
 
 
-def test_a_build_adds_packages_and_is_tagged_with_the_date(once):
+def test_a_build_adds_packages_and_is_tagged_with_the_date(podman, tmp_path):
+    """Docker has built the executor image itself in this way."""
+    command = Sandpool(podman, tmp_path)
     name = f"localhost/sandpool-test-extras-{SUITE}"
-    with package_index(once.folder / "index") as index:
+    with package_index(command.folder / "index") as index:
         sources = (
             f"rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://{index}/apt ./' >/etc/apt/sources.list"
         )
         base = f"FROM {EXECUTOR}\nUSER 0\nLABEL {OWN_LABEL}\nRUN {sources}"
-        once.engine.cli("build", "--network=none", "--tag", f"{name}:base", "-", stdin=base.encode())
-        once.env["PIP_INDEX_URL"] = f"http://{index}/simple"
+        command.engine.cli("build", "--network=none", "--tag", f"{name}:base", "-", stdin=base.encode())
+        command.env["PIP_INDEX_URL"] = f"http://{index}/simple"
         flags = ["image", "build", "--from", f"{name}:base", "--tag", name]
         days = [datetime.datetime.now(datetime.timezone.utc).date()]
         try:
-            done = once.raw(*flags, "--json", "--pip", "tiny>=1; python_version > '3'", "--apt", "tiny-data")
+            done = command.raw(*flags, "--json", "--pip", "tiny>=1; python_version > '3'", "--apt", "tiny-data")
             days.append(datetime.datetime.now(datetime.timezone.utc).date())
             assert json.loads(done.stdout)["tags"] in [[f"{name}:{day}", f"{name}:latest"] for day in days]
             assert b"Successfully installed tiny-1.0" in done.stderr
             for tag in json.loads(done.stdout)["tags"]:
-                assert f"sha256:{image_id(once.engine, tag)}" == json.loads(done.stdout)["id"]
-            result = once.bash("cat /tiny.txt; tiny; id -u", "--image", name)
+                assert f"sha256:{image_id(command.engine, tag)}" == json.loads(done.stdout)["id"]
+            result = command.bash("cat /tiny.txt; tiny; id -u", "--image", name)
             assert succeeded(result) == "from apt\ntiny program\n10001\n"
         finally:
-            once.engine.cli("rmi", *once.engine.cli("images", "--format", "{{.Repository}}:{{.Tag}}", name).split())
+            command.engine.cli(
+                "rmi", *command.engine.cli("images", "--format", "{{.Repository}}:{{.Tag}}", name).split()
+            )
 
 
 def test_an_image_is_named_only_once_it_is_built_and_scanned(sandpool, name):

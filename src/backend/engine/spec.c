@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-enum { CPU_PERIOD_US = 100000, WARDEN_OPEN_FILES = 1024, PODMAN_PROCESSES = 32768 };
+enum { CPU_PERIOD_US = 100000, WARDEN_OPEN_FILES = 1024, PODMAN_PROCESSES = 32768, DOCKER_STOP_S = 10 };
 
 /* Under gVisor the cgroup counts its own threads, and it crashes at the limit. */
 enum { GVISOR_PIDS = 256, GVISOR_PIDS_EACH = 8 };
@@ -28,7 +28,9 @@ static void put_process(struct json_writer *json, const struct spec *spec)
     /* Podman 4.3 sets a timer even for this one, so it is sent only where there is one to turn off. */
     if (spec->image->has_healthcheck)
         json_put_literal(json, "Healthcheck", "{\"Test\":[\"NONE\"]}");
-    json_put_integer(json, "StopTimeout", 0);
+    /* When a kill just misses a container, Docker waits this long for news of its end. With 0 it cleans up twice, which
+     * can leave a container in its list that nothing removes. */
+    json_put_integer(json, "StopTimeout", spec->engine->is_podman ? 0 : DOCKER_STOP_S);
     json_put_text(json, "StopSignal", "SIGKILL");
     json_open(json, "Labels", '{');
     json_put_text(json, "sandpool.instance", spec->instance);
