@@ -50,8 +50,8 @@ class UsersSandpool(Sandpool):
         del self.env["DOCKER_HOST"]
         self.env |= engine.env
 
-    def configure(self, **profile):
-        super().configure(engine={"sockets": []}, **profile)
+    def configure(self, engine=None, **profile):
+        super().configure(engine=engine or {"sockets": []}, **profile)
         (self.folder / "sandpool.yaml").chmod(0o644)
 
     def raw(self, *args, **options):
