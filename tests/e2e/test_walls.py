@@ -36,13 +36,13 @@ PROBES = {
     "pids": ("sh -c 'for _ in $(seq 70); do sleep 60 & done'", {}, []),
     "pids, strict": ("sh -c 'for _ in $(seq 55); do sleep 60 & done'", STRICT, []),
     "workspace size": (
-        "mkdir -p /workspace; head -c 135266304 /dev/zero >/workspace/f && true || ! rm /workspace/f",
+        "mkdir -p /workspace; dd if=/dev/zero of=/workspace/f bs=1M count=129 && true || ! rm /workspace/f",
         {},
         [],
     ),
-    "tmp size": ("mkdir -p /tmp; head -c 68157440 /dev/zero >/tmp/f", {}, []),
-    "shm size": ("head -c 34603008 /dev/zero >/dev/shm/f", {}, []),
-    "shm size, strict": ("head -c 9437184 /dev/zero >/dev/shm/f", STRICT, []),
+    "tmp size": ("mkdir -p /tmp; dd if=/dev/zero of=/tmp/f bs=1M count=65", {}, []),
+    "shm size": ("dd if=/dev/zero of=/dev/shm/f bs=1M count=33", {}, []),
+    "shm size, strict": ("dd if=/dev/zero of=/dev/shm/f bs=1M count=9", STRICT, []),
     "nosuid and nodev": (
         "grep -E ' /(workspace|tmp) ' /proc/mounts | grep -qv nosuid,nodev",
         {},
@@ -55,7 +55,7 @@ PROBES = {
     "open files, strict": ("ulimit -n 33", STRICT, []),
     "core dumps": ("ulimit -c 1", {}, ["--ulimit=core=1024"]),
     "address space, strict": ("dd if=/dev/zero of=/dev/null bs=210M count=1", STRICT, []),
-    "file size, strict": ("mkdir -p /tmp; head -c 11534336 /dev/zero >/tmp/f", STRICT, []),
+    "file size, strict": ("mkdir -p /tmp; dd if=/dev/zero of=/tmp/f bs=1M count=11", STRICT, []),
     "cpu time": (
         """sh -c 'while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/$$/stat; [ $((u + s)) -lt 130 ]; do :; done'""",
         {"limits": {"cpu_time": 1}},
