@@ -116,16 +116,16 @@ def test_local_has_cgroup_limits(local):
     wait_for(lambda: not list(Path("/sys/fs/cgroup").glob("**/sandpool-*.scope")), "the scopes to go")
 
 
-@pytest.mark.parametrize("delegated", ["memory pids", "cpu pids"])
-def test_a_controller_that_is_not_delegated_is_a_refusal_whose_remedy_works(delegated):
+def test_a_controller_that_is_not_delegated_is_a_refusal_whose_remedy_works():
+    """As before systemd 252. Memory cannot be withheld like this: the user gets it whatever the list says."""
     # The empty line drops systemd's own list. The remedy's file sorts after this one.
     withheld = Path("/etc/systemd/system/user@.service.d/00-withheld.conf")
     withheld.parent.mkdir(exist_ok=True)
-    withheld.write_text(f"[Service]\nDelegate=\nDelegate={delegated}\n")
+    withheld.write_text("[Service]\nDelegate=\nDelegate=memory pids\n")
     as_root("systemctl", "daemon-reload")
     try:
         with new_user() as user:
-            assert len(user.engine.missing_controllers()) == 1
+            assert user.engine.missing_controllers() == {"cpu"}
 
             def attempts():
                 user.configure()
