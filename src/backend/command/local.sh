@@ -1,4 +1,6 @@
 #!/bin/sh
+# Each "A && B || fail" means just that, and the variables come from sandpool.
+# shellcheck disable=SC2015,SC2153
 # The back end `local`, and an example for `command`: it starts a warden with bubblewrap.
 # It runs itself again after each step that wraps it, with the next step as its argument.
 set -euf
