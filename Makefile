@@ -8,6 +8,7 @@
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
 # make test-rootless   tests rootless Podman, cgroup v2 and systemd, in a virtual machine
+# make test-kubernetes, make bench-kubernetes   test and measure that back end, on a cluster of their own
 # make install, make deb, make daemon-image   see docs/operating.md
 
 BUILD ?= build
@@ -49,7 +50,7 @@ all: $(BUILD)/sandpool $(BUILD)/libsandpool.so $(BUILD)/sandpool.pc $(BUILD)/run
 
 have-libraries:
 	@pkg-config --exists $(PACKAGES) libmicrohttpd libseccomp || { echo "sandpool needs the development files of $(PACKAGES), \
-	libmicrohttpd, libseccomp and libunistring, and a static libc. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
+	libmicrohttpd, libseccomp and libunistring, and a static libc and libsodium. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
 
 $(BUILD)/plain/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
@@ -82,7 +83,7 @@ $(BUILD)/generated/filter.inc: $(BUILD)/generate-filter
 $(BUILD)/warden: $(call objects,plain,$(WARDEN_SOURCES))
 $(BUILD)/doctor-probe: $(call objects,plain,src/warden/probe/main.c)
 $(BUILD)/warden $(BUILD)/doctor-probe:
-	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none $^ -o $@
+	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none $^ $(shell pkg-config --libs libsodium) -o $@
 
 $(BUILD)/generated/kit.inc: $(KIT)
 	@printf '#define KIT_WARDEN "%s"\n#define KIT_PROBE "%s"\n#define KIT_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@

@@ -4,7 +4,7 @@
 # Sizes: 512m, 512MiB, 1.5g. Times: 30, 30s, 500ms, 2m, 1h30m.
 
 engine:
-  # containers (Docker or Podman), local (bubblewrap) or command: see docs/hosts.md.
+  # containers (Docker or Podman), local (bubblewrap), command or kubernetes: see docs/hosts.md.
   backend: containers
   # For command: the program that starts a warden, and its arguments.
   command:
@@ -12,8 +12,7 @@ engine:
   limits: cgroup
   # For local, when started as root: the user of this host that code runs as.
   user: sandpool-code
-  # The rest is for containers.
-  # unix:///PATH, tcp://HOST:PORT or https://HOST:PORT. DOCKER_HOST and CONTAINER_HOST beat this.
+  # For containers: unix:///PATH, tcp://HOST:PORT or https://HOST:PORT. DOCKER_HOST and CONTAINER_HOST beat this.
   host:
   # With no host: the sockets to try, in order. Left out, they are Docker's and Podman's usual ones.
   # If none answers and the podman program is installed, sandpool starts a private service.
@@ -22,6 +21,20 @@ engine:
   certificates:
   # When to pull an image: missing, never or always.
   pull: missing
+  # For kubernetes: see docs/kubernetes.md.
+  kubernetes:
+    # Left out: KUBECONFIG, else the pod's service account, else ~/.kube/config.
+    kubeconfig:
+    # Where sandboxes go. Left out: the context's, or the service account's.
+    namespace:
+    # For profiles that name no image.
+    image: docker.io/library/python:3.13-slim
+    # The image of this very build of sandpool, which brings the warden. Left out: that of the daemon's own pod.
+    warden_image:
+    # A label selector for the pods of the daemons that share a Service.
+    peers:
+    start_timeout: 2m # for a pod to be scheduled, pulled and started
+    requests: {cpus: 0.05, memory: 128m} # what the scheduler sets aside for each sandbox
 
 # For `sandpool serve`.
 server:
@@ -68,7 +81,7 @@ profiles:
     image:
     # UID:GID, never 0. Left out: the image's, if it is a number other than 0, else 65534:65534.
     user:
-    # An OCI runtime that the engine knows, by name. Left out: the engine's default.
+    # An OCI runtime that the engine knows, or a Kubernetes runtime class. Left out: the engine's default.
     runtime:
     # The languages that may run. Left out: all of the above.
     languages:
@@ -100,6 +113,11 @@ profiles:
     # waive: [cpus]
     # Hosts that code may reach through a proxy, on ports 80 and 443 unless one is given:
     # egress: [pypi.org, files.pythonhosted.org, "*.example.com:8443"]
+    # Whether code may open IP sockets, such as to its own loopback.
+    ip_sockets: true
+    # For kubernetes, as in a pod:
+    # node_selector: {pool: sandboxes}
+    # tolerations: [{key: sandboxes, operator: Exists, effect: NoSchedule}]
 
     policy:
       # Each is deny, warn or off. The four for lists do nothing until their list is set.

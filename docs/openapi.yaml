@@ -124,7 +124,10 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              properties: {profile: {type: [string, "null"]}, pull: {type: boolean}}
+              properties:
+                profile: {type: [string, "null"]}
+                pull: {type: boolean}
+                all: {type: boolean, description: "Then each peer that is ready, one after another."}
       responses:
         "200": {$ref: "#/components/responses/Ok"}
         default: {$ref: "#/components/responses/Problem"}

@@ -2,6 +2,7 @@
 
 #include "backend/command/backend.h"
 #include "backend/engine/backend.h"
+#include "backend/kubernetes/backend.h"
 
 #include <string.h>
 
@@ -30,6 +31,8 @@ void image_copy(const struct image *image, struct image *copy)
 int backend_open(const sandpool_config *config, const char *instance, int cancel_fd, struct backend **backend,
                  sandpool_error **error)
 {
+    if (config->engine.backend == BACKEND_KUBERNETES)
+        return kubernetes_backend_open(&config->engine, instance, cancel_fd, backend, error);
     if (config->engine.backend != BACKEND_CONTAINERS)
         return command_backend_open(config, backend, error);
     return engine_backend_open(&config->engine, instance, cancel_fd, backend, error);

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define INSTANCE_LABEL "sandpool.instance"
 #define EXECUTOR_NAME "sandpool-executor"
 
 #define DELEGATION_REMEDY \
@@ -46,11 +47,14 @@ struct build_order {
 
 /* How a sandbox differs from a plain container. The sets have a bit for each enum waiver. */
 struct traits {
-    unsigned proved;    /* limits that do not show inside, and that the back end has checked from outside */
-    unsigned by_rlimit; /* memory or pids, where an rlimit on each block stands in for the cgroup */
-    unsigned waived;    /* limits that the operator does without in every profile */
-    bool is_child;      /* of this process, and so may have inherited its namespaces */
-    bool is_gvisor;     /* code can kill the warden there, so it serves one session */
+    unsigned proved;      /* limits that do not show inside, and that the back end has checked from outside */
+    unsigned by_rlimit;   /* memory or pids, where an rlimit on each block stands in for the cgroup */
+    unsigned waived;      /* limits that the operator does without in every profile */
+    bool is_child;        /* of this process, and so may have inherited its namespaces */
+    bool is_gvisor;       /* code can kill the warden there, so it serves one session */
+    bool has_interface;   /* to a network, so it needs a fence, or a profile without IP sockets */
+    bool is_fenced;       /* it has knocked, and not got through: see knock.h */
+    bool has_plain_tmpfs; /* without nosuid and nodev, for which no-new-privileges and no capabilities stand in */
 };
 
 /* One warden's stdin and stdout. Back ends embed this as their first member. */
@@ -62,12 +66,13 @@ struct link {
 };
 
 struct link_ops {
-    /* Neither blocks. They give a count, 0 for "not now", or -1 once the stream has ended. */
+    /* Neither blocks. They give a count, 0 for "not now", or -1 once the stream has ended.
+     * What a send did not take must come first in the next. */
     ssize_t (*receive)(struct link *link, char *bytes, size_t size);
     ssize_t (*send)(struct link *link, const char *bytes, size_t size);
 
-    /* What the warden or the engine said beside the stream, or "". It is untrusted. */
-    const char *(*last_words)(const struct link *link);
+    /* What the warden or the engine said beside the stream, or "". It is untrusted. This may ask the engine. */
+    const char *(*last_words)(struct link *link);
 
     /* Returns once the sandbox is gone, or the engine cannot be reached. Frees the link. */
     void (*destroy)(struct link *link);
@@ -76,8 +81,16 @@ struct link_ops {
 /* For last_words: appends as much as is worth keeping. */
 void link_keep_words(struct buffer *kept, const char *words, size_t size);
 
+/* One of the daemons that stand behind the same address. */
+struct peer {
+    char name[256];
+    char host[INET6_ADDRSTRLEN];
+    bool is_ready; /* for new sessions */
+};
+
 struct backend {
     const struct backend_ops *ops;
+    const char *own_name; /* among its peers; NULL where it has none */
 };
 
 struct backend_ops {
@@ -104,6 +117,10 @@ struct backend_ops {
 
     /* Every link must have been destroyed. */
     void (*close)(struct backend *backend);
+
+    /* Appends a struct peer for each, this one perhaps among them. Unless `fresh`, the list may be a little old.
+     * Only for a back end with a name of its own. */
+    int (*list_peers)(struct backend *backend, bool fresh, struct buffer *peers, sandpool_error **error);
 };
 
 /* Connects to the back end that the config names. Its sandboxes are labelled with `instance`. */

@@ -67,28 +67,48 @@ static int unpack_member(int folder, const struct tar_member *member)
     return fsync(fd) < 0 ? -errno : 0;
 }
 
-static int unpack_into(const char *path)
+static int unpack_into(int root)
 {
     const char *link = path_leaf(WIRE_KIT);
-    AUTO(close_p) int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0)
-        return -errno;
-    if (faccessat(root, link, F_OK, 0) == 0)
-        return 0;
     /* As in the archive, the link comes last. */
     struct id name = id_random();
     TRY(unpack_member(root, &(struct tar_member){.name = name.text}));
     AUTO(close_p) int folder = openat(root, name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (size_t i = 0; i < COUNT(members); i++)
         TRY(unpack_member(folder, &members[i]));
-    return fchmod(root, 0755) < 0 || (symlinkat(name.text, root, link) < 0 && errno != EEXIST) ? -errno : 0;
+    return symlinkat(name.text, root, link) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+static int make_unpacked(const char *path)
+{
+    TRY(make_folders(path, 0700));
+    AUTO(close_p) int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (root >= 0 && faccessat(root, path_leaf(WIRE_KIT), F_OK, 0) == 0)
+        return 0;
+    return root < 0 || fchmod(root, 0755) < 0 ? -errno : unpack_into(root);
+}
+
+static int add_unreachable_file(int root)
+{
+    const char *path = path_inside(WIRE_OUT_OF_REACH, WIRE_KIT_MOUNT);
+    AUTO(close_p) int folder = open_parent(root, path, true);
+    TRY(folder);
+    return mknodat(folder, path_leaf(path), S_IFREG, 0) < 0 || fchmodat(folder, ".", 0, 0) < 0 ? -errno : 0;
+}
+
+int kit_fill(const char *volume, sandpool_error **error)
+{
+    AUTO(close_p) int root = open(volume, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 || (errno = -unpack_into(root)) || (errno = -add_unreachable_file(root)))
+        return fail_errno(error, "cannot put the warden in %s", volume);
+    return 0;
 }
 
 int kit_unpack(const char *parent, struct buffer *folder, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer path = {0};
     buffer_printf(&path, "%s/sandpool-kit-%s", parent, KIT_HASH);
-    if ((errno = -make_folders(buffer_text(&path), 0700)) || (errno = -unpack_into(path.data)))
+    if ((errno = -make_unpacked(buffer_text(&path))))
         return fail_errno(error, "cannot put the warden in %s", buffer_text(&path));
     AUTO(free_p) char *absolute = realpath(path.data, NULL);
     buffer_append_text(folder, absolute ? absolute : "");

@@ -18,5 +18,8 @@ const char *kit_hash(void);
 /* Makes sure that this host has the folder to mount at WIRE_KIT_MOUNT, inside `parent`, and appends its path. */
 int kit_unpack(const char *parent, struct buffer *folder, sandpool_error **error);
 
+/* Fills one sandbox's own empty volume, with WIRE_OUT_OF_REACH too. */
+int kit_fill(const char *volume, sandpool_error **error);
+
 /* Appends a tar to unpack at WIRE_KIT_MOUNT. Several may be unpacked there at once, beside running wardens. */
 int kit_archive(struct buffer *tar, sandpool_error **error);

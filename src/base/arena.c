@@ -36,6 +36,18 @@ char *arena_text(struct arena *arena, const char *text)
     return arena_sized_text(arena, text, strlen(text));
 }
 
+const char **arena_split(struct arena *arena, const char *texts, size_t size)
+{
+    size_t count = 0;
+    for (size_t at = 0; at < size; at++)
+        count += !texts[at];
+    const char **list = arena_alloc(arena, (count + 1) * sizeof *list);
+    const char *copy = arena_extend(arena, texts, size, 0, 1);
+    for (size_t i = 0; list && copy && i < count; copy += strlen(copy) + 1)
+        list[i++] = copy;
+    return copy ? list : NULL;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->pieces) {

@@ -23,6 +23,12 @@ const char *json_member_text(json_object *object, const char *name)
     return member ? json_object_get_string(member) : "";
 }
 
+json_object *json_member_item(json_object *object, const char *name, size_t index)
+{
+    json_object *array = json_member(object, name, json_type_array);
+    return array ? json_object_array_get_idx(array, index) : NULL;
+}
+
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise)
 {
     json_object *member = json_member(object, name, json_type_int);
@@ -201,4 +207,17 @@ void json_put_literal(struct json_writer *writer, const char *key, const char *j
 bool json_finish(struct json_writer *writer)
 {
     return fflush(writer->stream) == 0 && !ferror(writer->stream) && !writer->failed;
+}
+
+bool json_compose(struct buffer *text, void (*put)(struct json_writer *json, const void *context), const void *context)
+{
+    struct json_writer json = {.stream = buffer_stream(text)};
+    if (!json.stream)
+        return false;
+    json_open(&json, NULL, '{');
+    put(&json, context);
+    json_close(&json, '}');
+    bool written = json_finish(&json);
+    fclose(json.stream);
+    return written;
 }

@@ -17,6 +17,9 @@ json_object *json_member(json_object *object, const char *name, json_type type);
 /* A string member, or "". */
 const char *json_member_text(json_object *object, const char *name);
 
+/* An item of an array member, or NULL past the last. */
+json_object *json_member_item(json_object *object, const char *name, size_t index);
+
 /* An integer member, or `otherwise`. */
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise);
 
@@ -56,3 +59,6 @@ void json_put_literal(struct json_writer *writer, const char *key, const char *j
 
 /* Flushes, and tells whether all was written. */
 bool json_finish(struct json_writer *writer);
+
+/* Appends the one object whose members `put` writes. False when memory runs out. */
+bool json_compose(struct buffer *text, void (*put)(struct json_writer *json, const void *context), const void *context);

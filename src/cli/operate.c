@@ -45,10 +45,12 @@ int command_rotate(int argc, char **argv)
 {
     bool json = false;
     bool pull = false;
+    bool all = false;
     const char *config = NULL;
     const char *profile = NULL;
     const struct flag flags[] = {
         {"pull", NULL, "pull each image first", .is_set = &pull},
+        {"all", NULL, "then each of the daemon's peers", .is_set = &all},
         {"profile", "NAME", "only this profile", .value = &profile},
         {"json", NULL, "print JSON on success", .is_set = &json},
         {"config", "FILE", "the config file", .value = &config},
@@ -63,7 +65,9 @@ int command_rotate(int argc, char **argv)
     AUTO(json_object_put_p) json_object *answer = NULL;
     int result = options_parse(argc, argv, &usage, NULL, &error);
     if (result == 0 && (result = remote_locate(config, &daemon, &error)) == 0 &&
-        (result = remote_post(&daemon, "/rotate", profile, pull ? "pull" : NULL, &answer, &error)) == 0 && json)
+        (result = remote_post(&daemon, "/rotate", profile, (const char *[]){pull ? "pull" : NULL, all ? "all" : NULL},
+                              &answer, &error)) == 0 &&
+        json)
         remote_print_json(answer);
     return console_exit_code(result, error);
 }

@@ -14,19 +14,26 @@ int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error
     return daemon_locate(config, daemon, error);
 }
 
-int remote_post(const struct daemon *daemon, const char *route, const char *profile, const char *flag,
-                json_object **answer, sandpool_error **error)
+struct order {
+    const char *profile;
+    const char *const *flags;
+};
+
+static void put_order(struct json_writer *json, const void *context)
+{
+    const struct order *order = context;
+    json_put_text(json, "profile", order->profile);
+    for (size_t i = 0; i < REMOTE_FLAGS; i++)
+        if (order->flags[i])
+            json_put_bool(json, order->flags[i], true);
+}
+
+int remote_post(const struct daemon *daemon, const char *route, const char *profile,
+                const char *const flags[REMOTE_FLAGS], json_object **answer, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer body = {0};
-    struct json_writer json = {.stream = buffer_stream(&body)};
-    if (!json.stream)
+    if (!json_compose(&body, put_order, &(struct order){profile, flags}))
         return fail_memory(error);
-    json_open(&json, NULL, '{');
-    json_put_text(&json, "profile", profile);
-    if (flag)
-        json_put_bool(&json, flag, true);
-    json_close(&json, '}');
-    fclose(json.stream);
     return daemon_send(daemon, &(struct daemon_call){"POST", route, .body = &body}, answer, error);
 }
 

@@ -5,9 +5,11 @@
 
 int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error **error);
 
-/* POSTs {"profile": ...}, with the member `flag` true unless that is NULL. */
-int remote_post(const struct daemon *daemon, const char *route, const char *profile, const char *flag,
-                json_object **answer, sandpool_error **error);
+enum { REMOTE_FLAGS = 2 };
+
+/* POSTs {"profile": ...}, with a true member for each flag that is not NULL. */
+int remote_post(const struct daemon *daemon, const char *route, const char *profile,
+                const char *const flags[REMOTE_FLAGS], json_object **answer, sandpool_error **error);
 
 void remote_print_json(json_object *answer);
 

@@ -27,8 +27,8 @@ struct action {
 static int open_session(const struct session_command *command, struct daemon_call call, sandpool_error **error)
 {
     AUTO(json_object_put_p) json_object *answer = NULL;
-    TRY(remote_post(&command->daemon, call.route, command->profile, command->stateful ? "stateful" : NULL, &answer,
-                    error));
+    TRY(remote_post(&command->daemon, call.route, command->profile,
+                    (const char *[]){command->stateful ? "stateful" : NULL, NULL}, &answer, error));
     AUTO(free_p) char *id = text_line(json_member_text(answer, "id"));
     if (command->json)
         remote_print_json(answer);

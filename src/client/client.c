@@ -1,16 +1,13 @@
 #include "client/client.h"
 
 #include "base/environment.h"
+#include "base/http.h"
 #include "base/text.h"
 #include "config/places.h"
 
-#include <curl/curl.h>
 #include <sys/stat.h>
 
-enum { CONNECT_TIMEOUT_S = 10, MAX_ANSWER = 512 << 20 };
-
-DEFINE_RELEASE(CURL, curl_easy_cleanup)
-DEFINE_RELEASE(struct curl_slist, curl_slist_free_all)
+enum { MAX_ANSWER = 512 << 20 };
 
 struct reception {
     CURL *curl;
@@ -45,32 +42,21 @@ void daemon_free(struct daemon *daemon)
     buffer_free(&daemon->authority);
 }
 
-static void append_escaped(CURL *curl, struct buffer *url, const char *before, const char *text)
-{
-    char *escaped = curl_easy_escape(curl, text, 0);
-    url->failed |= !escaped;
-    buffer_printf(url, "%s%s", before, escaped ? escaped : "");
-    curl_free(escaped);
-}
-
-static bool set_url(CURL *curl, const struct daemon *daemon, const struct daemon_call *call)
+static CURL *new_handle(const struct daemon *daemon, const struct daemon_call *call)
 {
     const char *socket = address_socket_path(buffer_text(&daemon->address));
     AUTO(buffer_free) struct buffer url = {0};
-    buffer_printf(&url, "%s%s", socket ? "http://localhost" : buffer_text(&daemon->address),
-                  call->mcp_headers ? "/mcp" : "/v1");
-    if (call->session)
-        append_escaped(curl, &url, "/sessions/", call->session);
-    buffer_append_text(&url, call->route);
-    if (call->file)
-        append_escaped(curl, &url, "/", call->file);
-    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket);
-    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
-    if (daemon->authority.size)
+    buffer_printf(&url, "%s%s%s", socket ? "http://localhost" : buffer_text(&daemon->address),
+                  call->mcp_headers ? "/mcp" : "/v1", call->session ? "/sessions/" : "");
+    http_escape(&url, call->session ? call->session : "");
+    buffer_printf(&url, "%s%s", call->route, call->file ? "/" : "");
+    http_escape(&url, call->file ? call->file : "");
+    CURL *curl = url.failed ? NULL : http_handle(url.data, call->watch ? call->watch->cancel_fd : -1);
+    if (curl)
+        curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket);
+    if (curl && daemon->authority.size)
         curl_easy_setopt(curl, CURLOPT_CAINFO, daemon->authority.data);
-    /* A proxy would see the token and the code. */
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    return !url.failed && curl_easy_setopt(curl, CURLOPT_URL, url.data) == CURLE_OK;
+    return curl;
 }
 
 static void set_body(CURL *curl, const struct daemon_call *call)
@@ -98,12 +84,6 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
         return reception->call->receive(reception->call->context, bytes, size) ? size : 0;
     buffer_append(&reception->body, bytes, size);
     return reception->body.failed || reception->body.size > MAX_ANSWER ? 0 : size;
-}
-
-static int on_progress(void *watch, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
-{
-    (void)a, (void)b, (void)c, (void)d;
-    return watch && is_cancelled(((const struct watch *)watch)->cancel_fd);
 }
 
 static int judge(const struct daemon *daemon, struct reception *reception, CURLcode code, json_object **answer,
@@ -150,14 +130,13 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
 int daemon_send(const struct daemon *daemon, const struct daemon_call *call, json_object **answer,
                 sandpool_error **error)
 {
-    AUTO(curl_easy_cleanup_p) CURL *curl = curl_easy_init();
+    AUTO(curl_easy_cleanup_p) CURL *curl = new_handle(daemon, call);
     AUTO(curl_slist_free_all_p)
     struct curl_slist *headers =
         curl_slist_append(NULL, call->wants_events ? "Accept: text/event-stream" : "Accept: */*");
     if (!curl || !headers ||
-        !curl_slist_append(headers, call->upload ? "Content-Type: application/octet-stream"
-                                                 : "Content-Type: application/json") ||
-        !set_url(curl, daemon, call))
+        !curl_slist_append(headers,
+                           call->upload ? "Content-Type: application/octet-stream" : "Content-Type: application/json"))
         return fail_memory(error);
     for (const char *const *header = call->mcp_headers; header && *header; header++)
         if (!curl_slist_append(headers, *header))
@@ -169,12 +148,8 @@ int daemon_send(const struct daemon *daemon, const struct daemon_call *call, jso
     }
     struct reception reception = {.curl = curl, .call = call};
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reception);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, call->watch);
     int result = judge(daemon, &reception, curl_easy_perform(curl), answer, error);
     buffer_free(&reception.body);
     return result;

@@ -129,6 +129,17 @@ struct egress_list {
     size_t count;
 };
 
+/* As Kubernetes has it. What was left out is NULL or 0. */
+struct toleration {
+    const char *key, *comparison, *value, *effect;
+    int64_t seconds;
+};
+
+struct tolerations {
+    struct toleration *items;
+    size_t count;
+};
+
 struct profile {
     const char *name;
     const char *image;   /* NULL for the default one */
@@ -136,7 +147,7 @@ struct profile {
     struct user user;
     struct texts languages; /* never set: all */
     const char *workspace;
-    bool exec;
+    bool exec, ip_sockets;
     struct limits limits;
     struct texts environment; /* NAME=value */
     struct tmpfs *tmpfs;
@@ -150,12 +161,25 @@ struct profile {
     struct python_settings python;
     struct policy policy;
     struct egress_list egress;
+    struct texts node_selector; /* a label, its value, and so on */
+    struct tolerations tolerations;
 };
 
 enum pull_rule { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };
 
-enum backend_kind { BACKEND_CONTAINERS, BACKEND_LOCAL, BACKEND_COMMAND };
+enum backend_kind { BACKEND_CONTAINERS, BACKEND_LOCAL, BACKEND_COMMAND, BACKEND_KUBERNETES };
 enum limit_means { LIMITS_CGROUP, LIMITS_RLIMITS };
+
+struct resource_requests {
+    int64_t millicpus, memory;
+};
+
+struct kubernetes_settings {
+    const char *kubeconfig, *namespace, *warden_image, *peers; /* NULL when not set */
+    const char *image;
+    int64_t start_timeout;
+    struct resource_requests requests;
+};
 
 struct engine_settings {
     int backend; /* enum backend_kind */
@@ -167,6 +191,7 @@ struct engine_settings {
     struct texts sockets;
     const char *certificates;
     int pull; /* enum pull_rule */
+    struct kubernetes_settings kubernetes;
 };
 
 struct tls_settings {
@@ -288,3 +313,6 @@ bool is_image_reference(const char *text);
 
 /* Reads "UID" or "UID:GID". False for names, and for root's 0 in either place. */
 bool parse_user(const char *text, struct user *user);
+
+/* Whether `text` holds only what a Kubernetes namespace can. That also makes it safe in a URL. */
+bool is_dns_label(const char *text);

@@ -24,7 +24,7 @@ static bool is_mount_point(const char *path)
     return is_absolute(path);
 }
 
-static const struct text_rule image_rule = {is_image_reference, "an image reference, such as python:3.13-slim"};
+const struct text_rule image_rule = {is_image_reference, "an image reference, such as python:3.13-slim"};
 static const struct text_rule source_rule = {is_absolute,
                                              "an absolute path on the engine's host, with no '..', comma or colon"};
 static const struct text_rule mount_point_rule = {
@@ -195,6 +195,9 @@ static const struct field profile_fields[] = {
     {"python", read_mapping, MEMBER(python), .detail = python_fields},
     {"policy", read_policy, MEMBER(policy), .detail = policy_fields},
     {"egress", read_egress, MEMBER(egress)},
+    {"ip_sockets", read_bool, MEMBER(ip_sockets)},
+    {"node_selector", read_node_selector, MEMBER(node_selector)},
+    {"tolerations", read_tolerations, MEMBER(tolerations)},
     {"network", read_misplaced, .detail = "a sandbox has no network; 'egress' lists hosts to reach through a proxy"},
     {0},
 };
@@ -272,6 +275,8 @@ static int read_profile(struct reader *reader, const yaml_node_t *key, const cha
         (struct bounds){"limits", "timeout", "max_timeout", &profile.limits.timeout, &profile.limits.max_timeout}));
     TRY(reconcile(reader, value, (struct bounds){"pool", "min", "max", &profile.pool.min, &profile.pool.max}));
     TRY(check_mount_points(reader, key, &profile));
+    if (profile.egress.count && !profile.ip_sockets)
+        return reader_fail(reader, key, "profile '%s' has 'egress', whose proxy needs 'ip_sockets: true'", name);
     config->profiles[index] = profile;
     config->profile_count += is_new;
     return 0;

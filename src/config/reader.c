@@ -212,14 +212,12 @@ static int check_shape(struct reader *reader, yaml_parser_t *parser, const char 
     }
 }
 
-int reader_run(const char *file, const char *text, size_t size, root_reader *read, sandpool_config *config,
-               sandpool_error **error)
+int reader_run(struct reader reader, const char *text, size_t size, root_reader *read)
 {
-    struct reader reader = {.file = file, .config = config, .error = error};
     AUTO(yaml_parser_delete) yaml_parser_t checker = {0};
     AUTO(yaml_parser_delete) yaml_parser_t loader = {0};
     if (!yaml_parser_initialize(&checker) || !yaml_parser_initialize(&loader))
-        return fail_memory(error);
+        return fail_memory(reader.error);
     yaml_parser_set_input_string(&checker, (const unsigned char *)text, size);
     yaml_parser_set_input_string(&loader, (const unsigned char *)text, size);
     TRY(check_shape(&reader, &checker, text));

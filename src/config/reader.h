@@ -8,7 +8,8 @@
 struct reader {
     const char *file;
     yaml_document_t document;
-    sandpool_config *config;
+    sandpool_config *config; /* the field readers need one */
+    void *context;
     sandpool_error **error;
 };
 
@@ -32,8 +33,7 @@ struct field {
 typedef int root_reader(struct reader *reader, const yaml_node_t *root);
 
 /* Parses `text`, and calls `read` unless it is empty. */
-int reader_run(const char *file, const char *text, size_t size, root_reader *read, sandpool_config *config,
-               sandpool_error **error);
+int reader_run(struct reader reader, const char *text, size_t size, root_reader *read);
 
 __attribute__((format(printf, 3, 4))) void reader_complain(struct reader *reader, const yaml_node_t *node,
                                                            const char *format, ...);

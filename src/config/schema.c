@@ -18,8 +18,11 @@ const struct text_rule name_rule = {is_name, "a name of up to 63 letters, digits
 static const char *const pull_rules[] = {
     [PULL_MISSING] = "missing", [PULL_NEVER] = "never", [PULL_ALWAYS] = "always", NULL};
 
-static const char *const backends[] = {
-    [BACKEND_CONTAINERS] = "containers", [BACKEND_LOCAL] = "local", [BACKEND_COMMAND] = "command", NULL};
+static const char *const backends[] = {[BACKEND_CONTAINERS] = "containers",
+                                       [BACKEND_LOCAL] = "local",
+                                       [BACKEND_COMMAND] = "command",
+                                       [BACKEND_KUBERNETES] = "kubernetes",
+                                       NULL};
 static const char *const limit_means[] = {[LIMITS_CGROUP] = "cgroup", [LIMITS_RLIMITS] = "rlimits", NULL};
 
 static const struct field engine_fields[] = {
@@ -31,6 +34,7 @@ static const struct field engine_fields[] = {
     {"sockets", read_texts, .offset = offsetof(struct engine_settings, sockets)},
     {"certificates", read_host_path, .offset = offsetof(struct engine_settings, certificates)},
     {"pull", read_choice, offsetof(struct engine_settings, pull), .detail = pull_rules},
+    {"kubernetes", read_mapping, IN(engine_settings, kubernetes), .detail = kubernetes_fields},
     {0},
 };
 
@@ -116,13 +120,13 @@ int config_parse(const char *name, const char *text, size_t size, sandpool_confi
     if (!made)
         return fail_memory(error);
     made->engine.host_origin = "engine.host";
-    TRY(reader_run("the built-in config", default_config, strlen(default_config), read_file, made, error));
-    TRY(reader_run(name, text, size, read_file, made, error));
+    TRY(config_overlay(made, "the built-in config", default_config, error));
+    TRY(reader_run((struct reader){name, .config = made, .error = error}, text, size, read_file));
     *config = TAKE(made);
     return 0;
 }
 
 int config_overlay(sandpool_config *config, const char *name, const char *text, sandpool_error **error)
 {
-    return reader_run(name, text, strlen(text), read_file, config, error);
+    return reader_run((struct reader){name, .config = config, .error = error}, text, strlen(text), read_file);
 }

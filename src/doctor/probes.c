@@ -106,11 +106,13 @@ static void examine(struct examination *examination, const struct probe *probe)
         finding.remedy = "trust a result's status no more than its output";
     } else if (is_scrub && sandbox_most_sessions(examination->sandbox) == 1) {
         finding.detail = "each sandbox serves one session";
+    } else if (probe->wall == WALL_NETWORK && examination->seen.traits.is_fenced) {
+        finding.detail = "could not reach sandpool's listener, which an unfenced sandbox reached";
     } else if (probe->wall == WALL_RLIMITS) {
         finding.detail = "are set";
     } else if (!error && (!probe->most || probe->limit <= probe->most)) {
-        int held =
-            is_scrub ? try_scrub(examination, &error) : run_probe(examination, probe->name, probe->limit, &error);
+        const char *name = probe->wall == WALL_NETWORK && !profile->ip_sockets ? "ip_sockets" : probe->name;
+        int held = is_scrub ? try_scrub(examination, &error) : run_probe(examination, name, probe->limit, &error);
         finding = (struct finding){profile->name, probe->name, held ? GRADE_OK : GRADE_FAIL,
                                    buffer_text(&examination->said), held ? NULL : probe->remedy};
     }

@@ -26,6 +26,11 @@ const char *mcp_version_of(json_object *message)
     return json_member_text(json_member(params_of(message), "_meta", json_type_object), MCP_META "protocolVersion");
 }
 
+const char *mcp_session_of(json_object *message)
+{
+    return json_member_text(json_member(params_of(message), "arguments", json_type_object), "session");
+}
+
 void mcp_enter(struct mcp *mcp, struct mcp_call *call)
 {
     HOLD(&mcp->lock);
@@ -49,8 +54,7 @@ bool mcp_notice(struct mcp *mcp, const struct mcp_call *call)
                     json_object_object_get_ex(call->message, "error", NULL);
     if (!is_reply && (!*method || json_object_object_get_ex(call->message, "id", NULL)))
         return false;
-    json_object *id =
-        text_equal(method, "notifications/cancelled") ? id_of(params_of(call->message), "requestId") : NULL;
+    json_object *id = text_equal(method, MCP_CANCELLED) ? id_of(params_of(call->message), "requestId") : NULL;
     HOLD(&mcp->lock);
     for (struct mcp_call *other = mcp->calls; id && *call->connection && other; other = other->next)
         if (tenant_equal(other->request->tenant, call->request->tenant) &&

@@ -5,6 +5,7 @@
 #include "run/request.h"
 
 #define MCP_META "io.modelcontextprotocol/"
+#define MCP_CANCELLED "notifications/cancelled"
 
 enum mcp_code {
     MCP_PARSE_ERROR = -32700,
@@ -33,6 +34,9 @@ struct mcp_call {
 
 /* The revision that a message of the 2026 kind names, or "". */
 const char *mcp_version_of(json_object *message);
+
+/* The session that a call of a tool names, or "". */
+const char *mcp_session_of(json_object *message);
 
 /* Between these two, a notification can cancel the call. */
 void mcp_enter(struct mcp *mcp, struct mcp_call *call);

@@ -28,6 +28,9 @@ int conversation_fail_protocol(struct conversation *conversation, sandpool_error
 static int fail_lost(struct conversation *conversation, sandpool_error **error)
 {
     conversation->broken = true;
+    /* Those who want no message may hold the pool's lock, and last words can take a while. */
+    if (!error)
+        return SANDPOOL_E_SANDBOX;
     const char *words = conversation->link->ops->last_words(conversation->link);
     if (*words)
         return fail(error, SANDPOOL_E_SANDBOX, "the sandbox %s %s: %.*s", conversation->link->name,

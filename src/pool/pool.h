@@ -82,6 +82,13 @@ void pool_list_sessions(sandpool_pool *pool, const struct tenant *tenant, struct
 int pool_interrupt_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, bool restart,
                            sandpool_error **error);
 
+/* Appends a struct peer for each daemon behind the same address, or none where this one stands alone. */
+int pool_list_peers(sandpool_pool *pool, struct buffer *peers, sandpool_error **error);
+bool pool_is_self(sandpool_pool *pool, const struct peer *peer);
+
+/* Gives 1 if another daemon made the session of this id, or 0. */
+int pool_find_holder(sandpool_pool *pool, const char *id, struct peer *holder, sandpool_error **error);
+
 /* Gives each profile, or only the named one, a checked sandbox of its image as it is now, and retires the old ones.
  * A profile that fails keeps its old ones. */
 int pool_rotate(sandpool_pool *pool, const struct tenant *caller, const char *profile, bool pull,

@@ -118,7 +118,7 @@ int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, struct s
     if (!session)
         return fail_memory(error);
     TRY(queue_take(pool, tenant, found->name, true, cancel_fd, &session->slot, error));
-    *id = session->id = id_random();
+    *id = session->id = pool_new_session_id(pool);
     session->last_used = clock_now();
     session->stateful = options.stateful;
     if (options.name)

@@ -144,5 +144,6 @@ void setup_write(const struct profile *profile, const struct traits *traits, con
     for (enum wire_rlimit which = 0; which < WIRE_RLIMITS; which++)
         frame_add_number(out, setup_rlimit(profile, traits, which));
     frame_add_number(out, profile->egress.count > 0);
+    frame_add_number(out, profile->ip_sockets);
     frame_end(out, start);
 }

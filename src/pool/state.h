@@ -152,6 +152,9 @@ int share_admit(const sandpool_pool *pool, const struct waiter *waiter, sandpool
 void sessions_expire(sandpool_pool *pool);
 void session_release(struct lease *lease);
 
+/* peers.c */
+struct id pool_new_session_id(const sandpool_pool *pool);
+
 /* rotation.c */
 void rotation_tend(sandpool_pool *pool, time_t from, time_t to); /* starts those that fell due between the two times */
 

@@ -127,9 +127,13 @@ static int check_namespaces(const struct observation *seen, sandpool_error **err
     return 0;
 }
 
-static int check_network(const struct observation *seen, sandpool_error **error)
+static int check_network(const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
     TRY(check_namespaces(seen, error));
+    if (!profile->ip_sockets && number(seen, "ip_sockets") != 0)
+        return fail_wall(error, "network", "the code can open IP sockets; use a runtime that supports seccomp filters");
+    if (seen->traits.has_interface && (seen->traits.is_fenced || !profile->ip_sockets))
+        return 0;
     const char *interfaces = fact(seen, "interfaces");
     if (!interfaces || *interfaces)
         return fail_wall(error, "network", "the sandbox has interfaces besides loopback (%s); " ENGINE_REMEDY,
@@ -165,14 +169,18 @@ static int check_tmpfs(const struct tmpfs *wanted, const struct observation *see
     const struct seen_mount *mount = mount_at(seen, wanted->path);
     /* gVisor has no setuid and no devices of the host's, and passes the engine's own tmpfs through for /dev/shm. */
     bool is_gvisor = seen->traits.is_gvisor;
-    uint64_t flags = (is_gvisor ? 0 : MOUNT_NOSUID | MOUNT_NODEV) | (wanted->exec ? 0 : MOUNT_NOEXEC);
+    uint64_t flags = (is_gvisor || seen->traits.has_plain_tmpfs ? 0 : MOUNT_NOSUID | MOUNT_NODEV) |
+                     (wanted->exec ? 0 : MOUNT_NOEXEC);
     bool is_tmpfs = mount && (text_equal(mount->type, "tmpfs") || (is_gvisor && text_equal(wanted->path, SANDBOX_SHM)));
     if (!is_tmpfs || (mount->flags & flags) != flags || mount->size == 0 ||
         mount->size >= (uint64_t)wanted->size + LARGEST_PAGE)
-        return fail_wall(
-            error, "tmpfs",
-            "%s is not a nosuid, nodev%s tmpfs of %s; make sure that the image has no link there, and " ENGINE_REMEDY,
-            wanted->path, wanted->exec ? "" : ", noexec", show_size(wanted->size).text);
+        return fail_wall(error, "tmpfs",
+                         "%s is not a%s%s tmpfs of %s; make sure that the image has no link there, and " ENGINE_REMEDY,
+                         wanted->path, flags & MOUNT_NOSUID ? " nosuid, nodev" : "",
+                         wanted->exec           ? ""
+                         : flags & MOUNT_NOSUID ? ", noexec"
+                                                : " noexec",
+                         show_size(wanted->size).text);
     return 0;
 }
 
@@ -294,7 +302,7 @@ int wall_check(enum wall wall, const struct profile *profile, const struct obser
     case WALL_WARDEN:
         return check_warden(seen, error);
     case WALL_NETWORK:
-        return check_network(seen, error);
+        return check_network(profile, seen, error);
     case WALL_ROOT:
         return check_read_only(profile, seen, error);
     case WALL_DISK:

@@ -40,6 +40,8 @@ static const struct {
     {"bad address '", NETWORK},
     {"EAI_AGAIN", NETWORK},
     {"ENETUNREACH", NETWORK},
+    {"Address family not supported", NETWORK},
+    {"EAFNOSUPPORT", NETWORK},
     {"ENOTFOUND", NETWORK},
     {"No module named '", MODULE},
     {"Cannot find module '", MODULE},

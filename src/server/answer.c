@@ -7,6 +7,11 @@ const char *call_header(const struct call *call, const char *name)
     return value ? value : "";
 }
 
+uint64_t call_announced_size(const struct call *call)
+{
+    return strtoull(call_header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+}
+
 int call_refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error)
 {
     call->refusal = status;
@@ -60,6 +65,16 @@ struct MHD_Response *answer_take_response(struct json_answer *document)
 int answer_end(struct call *call, unsigned status, struct json_answer *document, sandpool_error **error)
 {
     return answer(call, status, "application/json", answer_take_response(document), error);
+}
+
+int answer_one_text(struct call *call, unsigned status, const char *key, const char *text, sandpool_error **error)
+{
+    AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(answer_begin(&document, error));
+    json_open(&document.json, NULL, '{');
+    json_put_text(&document.json, key, text);
+    json_close(&document.json, '}');
+    return answer_end(call, status, &document, error);
 }
 
 static void answer_problem(struct call *call, unsigned status, const sandpool_error *cause, const char *const header[2])

@@ -5,7 +5,7 @@
 #include "pool/transfers.h"
 #include "run/request.h"
 #include "run/result.h"
-#include "server/call.h"
+#include "server/peers.h"
 
 #include <strings.h>
 
@@ -292,6 +292,12 @@ static int serve_form(struct call *call, sandpool_error **error)
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }
 
+static int serve_session(struct call *call, sandpool_error **error)
+{
+    TRY(find_session(call, false, error));
+    return answer_one_text(call, MHD_HTTP_OK, "identifier", call_parameter(call, "identifier"), error);
+}
+
 static int serve_end(struct call *call, sandpool_error **error)
 {
     int found = find_session(call, false, NULL);
@@ -310,6 +316,7 @@ const struct route azure_routes[] = {
     {"GET", "/azure/files", serve_files, .starts_work = true},
     {"GET", "/azure/files/{path}", serve_file, .is_recorded = true},
     {"DELETE", "/azure/files/{path}", serve_deletion, .is_recorded = true},
+    {"GET", "/azure/session", .serve = serve_session},
     {"DELETE", "/azure/session", serve_end, .is_recorded = true},
     {"POST", "/azure/.management/stopSession", serve_end, .is_recorded = true},
     {0},

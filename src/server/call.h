@@ -15,6 +15,9 @@ struct call {
     struct mcp *mcp;
     const struct tenant *tenant; /* NULL for the owner */
     const struct route *route;
+    const char *target;      /* the path and the query, as they were sent */
+    const char *certificate; /* a file with this daemon's own, or "" */
+    struct relay *relay;     /* set where another daemon serves the call */
     char session[80];
     char *path; /* of a file in the workspace */
     struct json_body body;
@@ -50,12 +53,16 @@ route_fn serve_list_files, serve_download, serve_delete_file, begin_upload, serv
 /* The header's value, or "". */
 const char *call_header(const struct call *call, const char *name);
 
+/* Its Content-Length, or 0. */
+uint64_t call_announced_size(const struct call *call);
+
 /* Fails, and sets the status for that. */
 int call_refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error);
 
 /* Takes the response over; NULL stands for out of memory. */
 int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error);
 int answer_empty(struct call *call, sandpool_error **error);
+int answer_one_text(struct call *call, unsigned status, const char *key, const char *text, sandpool_error **error);
 
 /* A JSON answer, written between these two calls. */
 struct json_answer {

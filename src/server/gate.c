@@ -10,7 +10,7 @@
 
 enum { RECORDED_A_MINUTE = 120, MINUTE_US = 60000000 };
 
-struct peer {
+struct caller {
     bool is_owner;
     char name[NI_MAXHOST];
 };
@@ -20,21 +20,21 @@ void gate_init(struct gate *gate, const char *owner_token)
     *gate = (struct gate){*owner_token, token_hash(owner_token), .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static struct peer peer_of(int socket)
+static struct caller caller_of(int socket)
 {
-    struct peer peer = {.name = "unknown"};
+    struct caller caller = {.name = "unknown"};
     struct sockaddr_storage address = {0};
     struct ucred user;
     socklen_t size = sizeof address;
     if (getpeername(socket, (struct sockaddr *)&address, &size) < 0)
-        return peer;
+        return caller;
     if (address.ss_family != AF_UNIX) {
-        getnameinfo((struct sockaddr *)&address, size, peer.name, sizeof peer.name, NULL, 0, NI_NUMERICHOST);
+        getnameinfo((struct sockaddr *)&address, size, caller.name, sizeof caller.name, NULL, 0, NI_NUMERICHOST);
     } else if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &user, &(socklen_t){sizeof user}) == 0) {
-        peer.is_owner = user.uid == geteuid() || user.uid == 0;
-        snprintf(peer.name, sizeof peer.name, "uid %u", user.uid);
+        caller.is_owner = user.uid == geteuid() || user.uid == 0;
+        snprintf(caller.name, sizeof caller.name, "uid %u", user.uid);
     }
-    return peer;
+    return caller;
 }
 
 /* Gives how many went unrecorded since the last one, or -1 if this one must too. */
@@ -66,7 +66,7 @@ static void record_refusal(struct gate *gate, const struct call *call, const cha
     if (!json)
         return;
     json_put_text(json, "tenant", call->tenant ? call->tenant->name : NULL);
-    json_put_text(json, "peer", peer_of(call->socket).name);
+    json_put_text(json, "peer", caller_of(call->socket).name);
     json_put_text(json, "route", call->route ? call->route->pattern : NULL);
     json_put_text(json, "reason", reason);
     json_put_integer(json, "unrecorded_before", unrecorded);
@@ -85,7 +85,7 @@ static bool is_from_a_page(const struct call *call, bool has_token)
 {
     const char *site = call_header(call, "Sec-Fetch-Site");
     return *call_header(call, MHD_HTTP_HEADER_ORIGIN) || (*site && !text_equal(site, "none")) ||
-           (!has_token && peer_of(call->socket).is_owner && names_a_site(call_header(call, MHD_HTTP_HEADER_HOST)));
+           (!has_token && caller_of(call->socket).is_owner && names_a_site(call_header(call, MHD_HTTP_HEADER_HOST)));
 }
 
 static bool identify(const struct gate *gate, struct call *call, const char *token)
@@ -97,7 +97,7 @@ static bool identify(const struct gate *gate, struct call *call, const char *tok
         return true;
     /* A tenant's revoked token must not turn into the owner's rights, though it comes from the owner's uid. */
     return (config->tenant_count == 0 || !*call_header(call, MHD_HTTP_HEADER_AUTHORIZATION)) &&
-           peer_of(call->socket).is_owner;
+           caller_of(call->socket).is_owner;
 }
 
 int gate_admit(struct gate *gate, struct call *call, sandpool_error **error)

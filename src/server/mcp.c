@@ -2,7 +2,7 @@
 #include "mcp/mcp.h"
 
 #include "base/text.h"
-#include "server/call.h"
+#include "server/peers.h"
 
 #define SESSION_HEADER "Mcp-Session-Id"
 
@@ -24,6 +24,12 @@ static int serve_mcp(struct call *call, sandpool_error **error)
     AUTO(json_answer_free) struct json_answer document = {0};
     TRY(call_new_request(call, &request, error));
     struct mcp_call message = {NULL, call->body.value, request, call_header(call, SESSION_HEADER)};
+    TRY(peers_pass_on_body(call, mcp_session_of(message.message), error));
+    if (call->relay)
+        return relay_answer(call, error);
+    /* It does not say which daemon runs the request. */
+    if (text_equal(json_member_text(message.message, "method"), MCP_CANCELLED))
+        peers_tell_all(call, NULL);
     if (mcp_notice(call->mcp, &message))
         return answer(call, MHD_HTTP_ACCEPTED, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
                       error);

@@ -3,6 +3,7 @@
 #include "run/result.h"
 #include "run/trail.h"
 #include "server/events.h"
+#include "server/peers.h"
 #include "server/run_body.h"
 
 #include <sys/epoll.h>
@@ -47,17 +48,6 @@ static int serve_run(struct call *call, sandpool_error **error)
 static int serve_check(struct call *call, sandpool_error **error)
 {
     return run_or_check(call, true, error);
-}
-
-static int answer_one_text(struct call *call, unsigned status, const char *key, const char *text,
-                           sandpool_error **error)
-{
-    AUTO(json_answer_free) struct json_answer document = {0};
-    TRY(answer_begin(&document, error));
-    json_open(&document.json, NULL, '{');
-    json_put_text(&document.json, key, text);
-    json_close(&document.json, '}');
-    return answer_end(call, status, &document, error);
 }
 
 static int serve_open_session(struct call *call, sandpool_error **error)
@@ -120,13 +110,17 @@ static int serve_restart(struct call *call, sandpool_error **error)
 static int serve_rotate(struct call *call, sandpool_error **error)
 {
     const char *profile = NULL;
-    TRY(body_finish(
-        &call->body,
-        (const struct body_field[]){{"profile", json_type_string, false}, {"pull", json_type_boolean, false}, {0}},
-        error));
+    TRY(body_finish(&call->body,
+                    (const struct body_field[]){{"profile", json_type_string, false},
+                                                {"pull", json_type_boolean, false},
+                                                {"all", json_type_boolean, false},
+                                                {0}},
+                    error));
     TRY(body_name(call->body.value, "profile", &profile, error));
-    TRY(pool_rotate(call->pool, call->tenant, profile,
-                    json_object_get_boolean(json_member(call->body.value, "pull", json_type_boolean)), error));
+    bool pull = json_object_get_boolean(json_member(call->body.value, "pull", json_type_boolean));
+    TRY(pool_rotate(call->pool, call->tenant, profile, pull, error));
+    if (json_object_get_boolean(json_member(call->body.value, "all", json_type_boolean)))
+        TRY(peers_tell_all(call, error));
     return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
 }
 

@@ -9,6 +9,7 @@
 #include "pool/transfers.h"
 #include "run/trail.h"
 #include "server/gate.h"
+#include "server/peers.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -34,7 +35,7 @@ struct client {
     struct client *next;
     int socket;
     _Atomic int64_t deadline; /* 0 while it is the client that waits */
-    bool url_has_nul;
+    struct buffer target;     /* of the present request */
     /* Under the server's lock. */
     bool is_dismissed;
     const struct tenant *tenant; /* while a request of one is being served */
@@ -45,6 +46,7 @@ struct server {
     sandpool_pool *pool;
     struct gate gate;
     struct mcp mcp;
+    struct pem_file certificate; /* its own alone, without those that signed it */
     int stop_fd;
     atomic_bool draining;
     atomic_uint calls;
@@ -95,6 +97,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
             link = &(*link)->next;
         *link = client->next;
         close_p(&client->socket);
+        buffer_free(&client->target);
         free(client);
     }
     pthread_mutex_unlock(&server->lock);
@@ -117,14 +120,10 @@ static void *on_request_line(void *context, const char *url, struct MHD_Connecti
     struct client *client = client_of(connection);
     if (client) {
         client->deadline = clock_after_ms(REQUEST_MS);
-        client->url_has_nul = url && strstr(url, "%00");
+        buffer_free(&client->target);
+        buffer_append_text(&client->target, url ? url : "");
     }
     return NULL;
-}
-
-static uint64_t announced_size(const struct call *call)
-{
-    return strtoull(call_header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
 }
 
 /* NULL gives the place back. */
@@ -161,18 +160,24 @@ static int begin_call(struct server *server, struct call *call, const char *meth
     if (!call->route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
                            error);
-    if (!call->route || client_of(call->connection)->url_has_nul)
+    if (!call->route || !*call->target || strstr(call->target, "%00"))
         return fail(error, SANDPOOL_E_NOT_FOUND, "there is no such route");
+    TRY(peers_pass_on(call, error));
+    if (call->relay)
+        return 0;
     if (call->draining && call->route->starts_work)
         return fail(error, SANDPOOL_E_ENGINE, "the daemon is shutting down");
     if (call->route->begin_upload)
         TRY(call->route->begin_upload(call, error));
-    return check_size(call, announced_size(call), error);
+    return check_size(call, call_announced_size(call), error);
 }
 
 /* No answer can be sent in the middle of a body, so one that is past its limit ends the connection. */
 static bool take_piece(struct call *call, const char *bytes, size_t size)
 {
+    /* The other daemon knows the limit. Once it has refused, the rest is dropped, up to the usual one. */
+    if (call->relay && relay_feed(call->relay, bytes, size))
+        return true;
     call->received += size;
     if (check_size(call, call->received, NULL) < 0)
         return false;
@@ -180,7 +185,7 @@ static bool take_piece(struct call *call, const char *bytes, size_t size)
         form_feed(call, bytes, size);
     else if (!call->failure && call->lease.sandbox)
         upload_write(call->lease.sandbox, bytes, size, &call->failure);
-    else if (!call->failure)
+    else if (!call->failure && !call->relay)
         body_feed(&call->body, bytes, size, &call->failure);
     return true;
 }
@@ -200,11 +205,16 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         if (!(call = *own = malloc(sizeof *call)))
             return MHD_NO;
         server->calls++;
-        *call = (struct call){
-            server->pool,       connection, client->socket, .stop_fd = server->stop_fd, .draining = server->draining,
-            .mcp = &server->mcp};
+        *call = (struct call){server->pool,
+                              connection,
+                              client->socket,
+                              .stop_fd = server->stop_fd,
+                              .draining = server->draining,
+                              .mcp = &server->mcp,
+                              .target = buffer_text(&client->target),
+                              .certificate = server->certificate.path};
         /* Refusing at once closes the connection, and a client that is still sending would see only that. */
-        if (begin_call(server, call, method, url, &call->failure) == 0 || announced_size(call) <= SMALL_BODY) {
+        if (begin_call(server, call, method, url, &call->failure) == 0 || call_announced_size(call) <= SMALL_BODY) {
             client->deadline = clock_after_ms(REQUEST_MS);
             return MHD_YES;
         }
@@ -214,6 +224,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
             clock_now() + MIN(left + (int64_t)*piece_size * 1000 / SLOWEST_BYTES_PER_MS, REQUEST_MS * 1000);
         *piece_size = 0;
         return taken ? MHD_YES : MHD_NO;
+    } else if (call->relay) {
+        relay_answer(call, &call->failure);
     } else if (!call->failure) {
         call->route->serve(call, &call->failure);
         if (call->route->is_recorded)
@@ -238,6 +250,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     else if (call->lease.sandbox)
         upload_abandon(call->lease.sandbox);
     lease_release(&call->lease);
+    relay_free(call->relay);
     body_free(&call->body);
     sandpool_error_free(call->failure);
     buffer_free(&call->allowed);
@@ -247,10 +260,26 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     server->calls--;
 }
 
+static int keep_certificate(struct server *server, const char *chain, sandpool_error **error)
+{
+    static const char last_line[] = "-----END CERTIFICATE-----";
+    const char *end = strstr(chain, last_line);
+    return end ? pem_file_make(&server->certificate, chain, (size_t)(end - chain) + strlen(last_line), error) : 0;
+}
+
+static void server_free(struct server *server)
+{
+    close_p(&server->stop_fd);
+    pem_file_free(&server->certificate);
+    free(server);
+}
+
+DEFINE_RELEASE(struct server, server_free)
+
 int server_start(sandpool_pool *pool, int listener, const struct server_secrets *secrets, struct server **server,
                  sandpool_error **error)
 {
-    AUTO(free_p) struct server *made = malloc(sizeof *made);
+    AUTO(server_free_p) struct server *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
     *made = (struct server){
@@ -265,6 +294,7 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
     };
     if ((made->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return fail_errno(error, "cannot start the HTTP server");
+    TRY(keep_certificate(made, buffer_text(&secrets->certificate), error));
     // clang-format off
     made->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
         (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, made,
@@ -279,13 +309,11 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
         MHD_OPTION_NOTIFY_COMPLETED, on_request_end, made,
         MHD_OPTION_END);
     // clang-format on
-    if (!made->daemon) {
-        close_p(&made->stop_fd);
+    if (!made->daemon)
         return tls ? fail(
                          error, SANDPOOL_E_INVALID,
                          "cannot start TLS; server.tls needs a PEM certificate and its own PEM key, with no passphrase")
                    : fail_errno(error, "cannot start the HTTP server");
-    }
     *server = TAKE(made);
     return 0;
 }
@@ -304,6 +332,5 @@ void server_stop(struct server *server)
     for (int64_t deadline = clock_after_ms(LAST_ANSWERS_MS); server->calls > 0 && clock_now() < deadline;)
         poll(NULL, 0, 10);
     MHD_stop_daemon(server->daemon);
-    close(server->stop_fd);
-    free(server);
+    server_free(server);
 }

@@ -3,15 +3,19 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "warden/children.h"
+#include "wire/seal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 static struct inbox inbox;
 static struct buffer outbox;
 static struct frame deferred;
+static struct seal *seal; /* NULL for none */
+static size_t sealed;     /* bytes at the front of the outbox */
 
 void channel_abort(const char *reason)
 {
@@ -19,8 +23,24 @@ void channel_abort(const char *reason)
     _exit(1);
 }
 
-void channel_open(void)
+static void receive_key(void)
 {
+    /* A host that died before it attached has no stream to close. */
+    enum { PATIENCE_MS = 60000 };
+    /* Shared, since the child that reports the facts moves the stream on. */
+    seal = mmap(NULL, sizeof *seal, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (seal == MAP_FAILED)
+        channel_abort("out of memory");
+    for (size_t got = 0; got < sizeof seal->key; got++)
+        if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS) <= 0 ||
+            read(STDIN_FILENO, seal->key + got, 1) != 1)
+            channel_abort("no host came");
+}
+
+void channel_open(bool is_sealed)
+{
+    if (is_sealed)
+        receive_key();
     /* A host that reads slowly must not keep the warden from ending a block on time. */
     if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 || fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0)
         channel_abort("it has no stream to the host");
@@ -36,11 +56,14 @@ static void send_some(void)
 {
     if (outbox.failed)
         channel_abort("out of memory");
+    if (seal)
+        seal_apply(seal, outbox.data + sealed, outbox.size - sealed);
     ssize_t sent = outbox.size ? write(STDOUT_FILENO, outbox.data, outbox.size) : 0;
     if (sent < 0 && errno != EAGAIN)
         _exit(0);
     if (sent > 0)
         buffer_drop_front(&outbox, (size_t)sent);
+    sealed = outbox.size;
 }
 
 static void receive_some(void)

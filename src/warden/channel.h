@@ -8,7 +8,8 @@
 
 enum { CHANNEL_POLLS = 3 };
 
-void channel_open(void);
+/* See wire/seal.h. */
+void channel_open(bool is_sealed);
 
 /* Frames are written here, and leave when the channel next waits or flushes. */
 struct buffer *channel_outbox(void);

@@ -28,9 +28,7 @@
 const int confine_resources[WIRE_RLIMITS] = {RLIMIT_NOFILE, RLIMIT_CPU,   RLIMIT_AS,
                                              RLIMIT_FSIZE,  RLIMIT_NPROC, RLIMIT_DATA};
 
-static struct sock_filter filter[] = {
-#include "filter.inc"
-};
+#include "filter.inc" /* from filter/generate.c: filter and ip_filter */
 
 DEFINE_RELEASE(DIR, closedir)
 
@@ -93,6 +91,12 @@ static int allow_execution(const struct settings *settings, const char *path)
             TRY(allow_execution(settings, inner.data));
     }
     return 0;
+}
+
+int confine_deny_ip(void)
+{
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(ip_filter), ip_filter}) < 0 ? -errno
+                                                                                                             : 0;
 }
 
 int confine_prepare(const struct settings *settings)

@@ -12,6 +12,9 @@ extern const int confine_resources[WIRE_RLIMITS];
 /* Hides the warden from its own user, and loads the seccomp filter, which every process then inherits. */
 int confine_warden(void);
 
+/* Adds a filter that denies IP sockets. */
+int confine_deny_ip(void);
+
 /* Prepares Landlock for confine_child, where the kernel has it. */
 int confine_prepare(const struct settings *settings);
 

@@ -11,6 +11,7 @@
 #include <net/if.h>
 #include <sys/klog.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -151,6 +152,7 @@ static int report_as_block(const struct settings *settings)
     add_rlimits();
     add_namespaces();
     add_interfaces();
+    add_number("ip_sockets", socket(AF_INET, SOCK_DGRAM, 0) >= 0 || socket(AF_INET6, SOCK_DGRAM, 0) >= 0);
     add_number("gvisor", is_gvisor);
     add_number("no_new_privs", (unsigned)prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
     add_number("dumpable", (unsigned)prctl(PR_GET_DUMPABLE));

@@ -14,6 +14,7 @@
 #include "warden/servers.h"
 #include "warden/transfer.h"
 #include "warden/workspace.h"
+#include "wire/seal.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -31,6 +32,7 @@ static void read_settings(struct frame request)
     for (size_t i = 0; i < WIRE_RLIMITS; i++)
         settings.rlimits[i] = frame_number(&request);
     settings.has_proxy = frame_number(&request);
+    settings.ip_sockets = frame_number(&request);
     if (request.type != FRAME_SETUP || !frame_complete(&request) || !settings.workspace || !settings.home ||
         !settings.skeleton || !settings.environment || !settings.writable || !settings.noexec)
         channel_abort("cannot read the SETUP frame");
@@ -38,6 +40,8 @@ static void read_settings(struct frame request)
 
 static int set_up(const char **step)
 {
+    *step = "deny IP sockets";
+    TRY(settings.ip_sockets ? 0 : confine_deny_ip());
     *step = "apply Landlock";
     TRY(confine_prepare(&settings));
     *step = "apply the profile's rlimits";
@@ -128,19 +132,19 @@ static void serve(struct frame request)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     /* It kills every process that it can see, which anywhere else would be the user's own. */
     if (getpid() != 1)
         channel_abort("it runs only as PID 1 of a sandbox");
     /* What started it may have left descriptors of the host's open. */
     closefrom(STDERR_FILENO + 1);
+    channel_open(argc > 1 && strcmp(argv[1], SEAL_FLAG) == 0);
     facts_note_kernel();
     if (confine_warden() < 0)
         channel_abort("the seccomp wall is missing: the kernel or the runtime refused sandpool's filter");
     if (children_open() < 0)
         channel_abort("cannot watch for children");
-    channel_open();
 
     read_settings(channel_receive());
     const char *step = "";

@@ -14,5 +14,5 @@ struct settings {
     char **writable;
     char **noexec;
     uint64_t rlimits[WIRE_RLIMITS];
-    bool has_proxy;
+    bool has_proxy, ip_sockets;
 };

@@ -29,10 +29,13 @@
 #define WIRE_KERNEL WIRE_KIT "/python/sandpool_kernel.py"
 #define WIRE_PROBE WIRE_KIT "/probe"
 
+/* For a mount that an engine insists on, and that the code must not reach: its folder is closed to all. */
+#define WIRE_OUT_OF_REACH WIRE_KIT_MOUNT "/closed/file"
+
 enum frame_type {
     FRAME_HELLO = 1, /* WIRE_MAGIC */
     FRAME_SETUP,     /* workspace, home, skeleton, [environment], [writable paths], [those that are noexec],
-                      * a number for each wire_rlimit, whether to offer a proxy */
+                      * a number for each wire_rlimit, whether to offer a proxy, whether to allow IP sockets */
     FRAME_FACT,      /* name, value */
     FRAME_MOUNT,     /* path, file system type, mount_flags, size in bytes */
     FRAME_DONE,      /* errno or 0, the step that failed */

@@ -54,7 +54,7 @@ static ssize_t link_send(struct link *link, const char *bytes, size_t size)
     return link_outcome(send(link->fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-static const char *link_last_words(const struct link *link)
+static const char *link_last_words(struct link *link)
 {
     return buffer_text(&((const struct command_link *)link)->last_words);
 }
@@ -175,7 +175,7 @@ int command_backend_open(const sandpool_config *config, struct backend **backend
     struct command_backend *own = malloc(sizeof *own);
     if (!own)
         return fail_memory(error);
-    *own = (struct command_backend){{&backend_ops}, .settings = &config->engine};
+    *own = (struct command_backend){{.ops = &backend_ops}, .settings = &config->engine};
     AUTO(close_backend_p) struct backend *made = &own->backend;
     if (geteuid() == 0)
         buffer_append_text(&own->kit_parent, ROOTS_KIT_PARENT);

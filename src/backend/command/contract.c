@@ -3,7 +3,6 @@
 #include "base/environment.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* Each entry is ended by a NUL. */
 static void add_limits(const struct profile *profile, struct buffer *entries)
@@ -60,14 +59,9 @@ static void add_texts(const struct contract *contract, struct buffer *entries)
 
 const char **contract_environment(const struct contract *contract, struct arena *arena)
 {
-    enum { MOST_ENTRIES = 32 };
     AUTO(buffer_free) struct buffer entries = {0};
     add_texts(contract, &entries);
     add_limits(contract->profile, &entries);
     add_mounts(contract->profile, &entries);
-    const char **list = arena_alloc(arena, (MOST_ENTRIES + 1) * sizeof *list);
-    const char *copy = entries.failed ? NULL : arena_extend(arena, entries.data, entries.size, 0, 1);
-    for (size_t i = 0, at = 0; list && copy && i < MOST_ENTRIES && at < entries.size; at += strlen(copy + at) + 1)
-        list[i++] = copy + at;
-    return copy ? list : NULL;
+    return entries.failed ? NULL : arena_split(arena, entries.data, entries.size);
 }

@@ -1,15 +1,10 @@
 /* Calls to an engine's REST API. Each uses a connection of its own, so an engine may be shared between threads. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
-#include "base/json.h"
+#include "base/http.h"
 #include "base/watch.h"
 
-#include <curl/curl.h>
 #include <limits.h>
-
-DEFINE_RELEASE(CURL, curl_easy_cleanup)
 
 struct engine {
     char address[512];           /* as the user would write it */
@@ -21,37 +16,13 @@ struct engine {
     int cancel_fd; /* calls end early once it is readable; -1 for never. Each operation has a copy with its own */
 };
 
-struct api_request {
-    const char *method;
-    const struct buffer *body;
-    const char *content_type; /* NULL for JSON */
-    const char *header;       /* one more, or NULL */
-    long timeout_s;           /* 0 for the usual */
-    bool must_finish;         /* even when cancelled, or a container could be left behind */
-
-    /* For a long reply: takes a successful body piece by piece, with no time limit while pieces keep coming. */
-    void (*receive)(void *context, const char *bytes, size_t size);
-    void *context;
-};
-
-/* Start with a zeroed one. */
-struct api_reply {
-    long status;
-    struct buffer body;
-    json_object *json; /* NULL unless the body is JSON */
-    char api_version[16];
-    bool from_podman;
-};
-
-void api_reply_free(struct api_reply *reply);
-
 /* Fails only when there is no reply: the caller judges the status. The path comes without the version. */
-__attribute__((format(printf, 5, 6))) int api_call(const struct engine *engine, struct api_request request,
-                                                   struct api_reply *reply, sandpool_error **error, const char *path,
+__attribute__((format(printf, 5, 6))) int api_call(const struct engine *engine, struct http_request request,
+                                                   struct http_reply *reply, sandpool_error **error, const char *path,
                                                    ...);
 
 /* Gives 0 for a 2xx status. Otherwise fails with "Docker could not ACTION: " and the engine's own words. */
-int api_check(const struct engine *engine, const struct api_reply *reply, const char *action, sandpool_error **error);
+int api_check(const struct engine *engine, const struct http_reply *reply, const char *action, sandpool_error **error);
 
 /* Checks that an engine answers, and agrees on the API version. */
 int api_negotiate(struct engine *engine, sandpool_error **error);

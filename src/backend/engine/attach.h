@@ -1,18 +1,14 @@
-/* A container's attach stream. libcurl cannot send after a 101, so this speaks that one request itself. */
+/* A container's attach stream. */
 #pragma once
 
 #include "backend/engine/container.h"
-
-#include <sys/types.h>
+#include "backend/upgrade.h"
 
 enum { ATTACH_HEADER = 8 };
 
 /* Start with a zeroed one. */
 struct attachment {
-    CURL *connection;
-    int fd;
-    int cancel_fd;       /* while opening */
-    struct buffer early; /* what arrived with the reply's headers */
+    struct upgrade upgrade;
     uint8_t header[ATTACH_HEADER];
     size_t header_size;
     uint32_t payload_left;
@@ -24,6 +20,5 @@ int attach_open(struct attachment *attachment, const struct container *container
 
 /* As in link_ops. What is received is the container's stdout. */
 ssize_t attach_receive(struct attachment *attachment, char *bytes, size_t size);
-ssize_t attach_send(struct attachment *attachment, const char *bytes, size_t size);
 
 void attach_close(struct attachment *attachment);

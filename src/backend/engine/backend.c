@@ -6,9 +6,9 @@
 #include "backend/engine/image.h"
 #include "backend/engine/volume.h"
 #include "backend/kit.h"
+#include "backend/orphans.h"
 #include "wire/protocol.h"
 
-#include <pthread.h>
 #include <string.h>
 
 struct engine_backend {
@@ -17,8 +17,7 @@ struct engine_backend {
     struct service *service;
     char instance[64];
     char volume[64];
-    pthread_mutex_t lock;
-    struct buffer orphans; /* of struct container: those that the engine was not there to remove */
+    struct orphans orphans;
 };
 
 struct engine_link {
@@ -35,40 +34,27 @@ static ssize_t link_receive(struct link *link, char *bytes, size_t size)
 
 static ssize_t link_send(struct link *link, const char *bytes, size_t size)
 {
-    return attach_send(&((struct engine_link *)link)->attachment, bytes, size);
+    return upgrade_send(&((struct engine_link *)link)->attachment.upgrade, bytes, size);
 }
 
-static const char *link_last_words(const struct link *link)
+static const char *link_last_words(struct link *link)
 {
     return buffer_text(&((const struct engine_link *)link)->attachment.last_words);
 }
 
-static void remove_or_remember(struct engine_backend *backend, struct container container)
+static bool remove_container(void *engine, const char *name)
 {
-    enum { MOST_ORPHANS = 4096 };
-    container.engine = &backend->engine;
+    struct container container = {.engine = engine};
+    snprintf(container.name, sizeof container.name, "%s", name);
     container_remove(&container);
-    pthread_mutex_lock(&backend->lock);
-    if (*container.name && BUFFER_COUNT(&backend->orphans, struct container) < MOST_ORPHANS)
-        buffer_append(&backend->orphans, &container, sizeof container);
-    pthread_mutex_unlock(&backend->lock);
-}
-
-static void remove_orphans(struct engine_backend *backend)
-{
-    pthread_mutex_lock(&backend->lock);
-    AUTO(buffer_free) struct buffer orphans = backend->orphans;
-    backend->orphans = (struct buffer){0};
-    pthread_mutex_unlock(&backend->lock);
-    for (size_t i = 0; i < BUFFER_COUNT(&orphans, struct container); i++)
-        remove_or_remember(backend, BUFFER_ITEMS(&orphans, struct container)[i]);
+    return !*container.name;
 }
 
 static void link_destroy(struct link *link)
 {
     struct engine_link *own = (struct engine_link *)link;
     attach_close(&own->attachment);
-    remove_or_remember(own->backend, own->container);
+    orphans_remove(&own->backend->orphans, own->container.name);
     free(own);
 }
 
@@ -115,7 +101,7 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
     int started = attach_open(&own->attachment, &own->container, &cause);
     if (started < 0 || (started = container_start(&own->container, &cause)) < 0)
         return explain_start(started, &cause, error);
-    *made = (struct link){.ops = &link_ops, .fd = own->attachment.fd};
+    *made = (struct link){.ops = &link_ops, .fd = own->attachment.upgrade.fd};
     if (sandbox_is_gvisor(spec->profile))
         made->traits = (struct traits){.proved = (unsigned)kept, .by_rlimit = 1U << WAIVE_PIDS, .is_gvisor = true};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
@@ -131,7 +117,7 @@ static int start(struct backend *backend, const struct profile *profile, const s
     const struct spec spec = {&engine, profile, image, own->instance, own->volume};
     int exists = volume_exists(&spec, error);
     TRY(exists);
-    remove_orphans(own);
+    orphans_retry(&own->orphans);
     /* Looking inside the volume costs a container, so it is taken to be full until a start fails. */
     AUTO(sandpool_error_free_p) sandpool_error *first = NULL;
     int started = exists ? start_once(own, &spec, link, &first) : 0;
@@ -175,8 +161,8 @@ static int sweep(struct backend *backend, sandpool_error **error)
 static int describe(struct backend *backend, struct buffer *text, sandpool_error **error)
 {
     const struct engine *engine = &((struct engine_backend *)backend)->engine;
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error, "/version"));
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(engine, (struct http_request){.method = "GET"}, &reply, error, "/version"));
     TRY(api_check(engine, &reply, "tell its version", error));
     buffer_printf(text, "%s %.40s at %s", engine_name(engine), json_member_text(reply.json, "Version"),
                   engine->address);
@@ -187,13 +173,13 @@ static void close_backend(struct backend *backend)
 {
     struct engine_backend *own = (struct engine_backend *)backend;
     service_stop(own->service);
-    buffer_free(&own->orphans);
+    buffer_free(&own->orphans.names);
     free(backend);
 }
 
 DEFINE_RELEASE(struct backend, close_backend)
 
-static const struct backend_ops backend_ops = {find_image, start, sweep, describe, build, tag, close_backend};
+static const struct backend_ops backend_ops = {find_image, start, sweep, describe, build, tag, .close = close_backend};
 
 int engine_backend_open(const struct engine_settings *settings, const char *instance, int cancel_fd,
                         struct backend **backend, sandpool_error **error)
@@ -203,7 +189,7 @@ int engine_backend_open(const struct engine_settings *settings, const char *inst
         return fail_memory(error);
     AUTO(close_backend_p) struct backend *made = &own->backend;
     made->ops = &backend_ops;
-    pthread_mutex_init(&own->lock, NULL);
+    own->orphans = (struct orphans){remove_container, &own->engine, .lock = PTHREAD_MUTEX_INITIALIZER};
     snprintf(own->instance, sizeof own->instance, "%s", instance);
     snprintf(own->volume, sizeof own->volume, "sandpool-warden-" KIT_ARCHITECTURE "-%s", kit_hash());
     own->engine.cancel_fd = cancel_fd;

@@ -46,8 +46,8 @@ int build_image(const struct engine *engine, const struct build_order *order, co
     add_json_parameter(&path, "labels", pair("sandpool.sources", order->sources));
     if (path.failed)
         return fail_memory(error);
-    const struct api_request request = {
-        .body = order->context, .content_type = "application/x-tar", .header = header.data};
+    const struct http_request request = {
+        .body = order->context, .content_type = "application/x-tar", .headers = (const char *[]){header.data, NULL}};
     TRY(progress_follow(engine, request, path.data, &progress, error));
     if (progress.failure.size > 0 || !is_image_reference(buffer_text(&progress.built)))
         return fail(error, SANDPOOL_E_ENGINE, "%s could not build the image on %s: %s", engine_name(engine),
@@ -59,8 +59,8 @@ int build_image(const struct engine *engine, const struct build_order *order, co
 int build_tag(const struct engine *engine, const char *id, const char *repository, const char *tag,
               sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(engine, (struct api_request){.method = "POST"}, &reply, error, "/images/%s/tag?repo=%s&tag=%s", id,
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(engine, (struct http_request){.method = "POST"}, &reply, error, "/images/%s/tag?repo=%s&tag=%s", id,
                  repository, tag));
     return api_check(engine, &reply, "name the image", error);
 }

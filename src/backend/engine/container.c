@@ -1,5 +1,6 @@
 #include "backend/engine/container.h"
 
+#include "backend/backend.h"
 #include "base/files.h"
 #include "base/id.h"
 #include "base/text.h"
@@ -11,8 +12,8 @@ enum { REMOVE_TIMEOUT_S = 20, REMOVE_TRIES = 500, REMOVE_PAUSE_MS = 10 };
 int container_create(struct container *container, const struct buffer *spec, sandpool_error **error)
 {
     snprintf(container->name, sizeof container->name, "sandpool-%.16s", id_random().text);
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(container->engine, (struct api_request){"POST", .body = spec, .must_finish = true}, &reply, error,
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(container->engine, (struct http_request){"POST", .body = spec, .must_finish = true}, &reply, error,
                  "/containers/create?name=%s", container->name));
     int checked = api_check(container->engine, &reply, "create a container", error);
     return reply.status == 404 ? SANDPOOL_E_NOT_FOUND : checked;
@@ -32,9 +33,9 @@ int container_check(const struct container *container, const struct profile *pro
 {
     const char *runtime = profile->runtime;
     const struct engine *engine = container->engine;
-    AUTO(api_reply_free) struct api_reply reply = {0};
+    AUTO(http_reply_free) struct http_reply reply = {0};
     /* Only Podman's own route names the runtime. */
-    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error, "%s/containers/%s/json",
+    TRY(api_call(engine, (struct http_request){.method = "GET"}, &reply, error, "%s/containers/%s/json",
                  engine->is_podman ? "/libpod" : "", container->name));
     TRY(api_check(engine, &reply, "describe the container", error));
     json_object *host = json_member(reply.json, "HostConfig", json_type_object);
@@ -57,8 +58,8 @@ int container_check(const struct container *container, const struct profile *pro
 
 int container_start(const struct container *container, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(container->engine, (struct api_request){.method = "POST"}, &reply, error, "/containers/%s/start",
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(container->engine, (struct http_request){.method = "POST"}, &reply, error, "/containers/%s/start",
                  container->name));
     return api_check(container->engine, &reply, "start the container", error);
 }
@@ -67,9 +68,9 @@ void container_remove(struct container *container)
 {
     /* The engine's own removal may be under way, and then ours is refused until it has finished. */
     for (int tries = 0; *container->name && tries < REMOVE_TRIES; tries++) {
-        AUTO(api_reply_free) struct api_reply reply = {0};
+        AUTO(http_reply_free) struct http_reply reply = {0};
         if (api_call(container->engine,
-                     (struct api_request){"DELETE", .timeout_s = REMOVE_TIMEOUT_S, .must_finish = true}, &reply, NULL,
+                     (struct http_request){"DELETE", .timeout_s = REMOVE_TIMEOUT_S, .must_finish = true}, &reply, NULL,
                      "/containers/%s?force=1&v=1", container->name) < 0)
             return;
         if (reply.status == 409 || reply.status == 500)
@@ -81,8 +82,8 @@ void container_remove(struct container *container)
 
 int container_sweep(const struct engine *engine, const char *instance, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error,
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(engine, (struct http_request){.method = "GET"}, &reply, error,
                  "/containers/json?all=1&filters=%%7B%%22label%%22:%%5B%%22sandpool.instance=%s%%22%%5D%%7D",
                  instance));
     TRY(api_check(engine, &reply, "list its containers", error));
@@ -91,8 +92,7 @@ int container_sweep(const struct engine *engine, const char *instance, sandpool_
         json_object *listed = json_object_array_get_idx(reply.json, i);
         struct container container = {.engine = engine};
         /* Checked again, since an engine that ignored the filter would list everyone's. */
-        if (text_equal(json_member_text(json_member(listed, "Labels", json_type_object), "sandpool.instance"),
-                       instance))
+        if (text_equal(json_member_text(json_member(listed, "Labels", json_type_object), INSTANCE_LABEL), instance))
             snprintf(container.name, sizeof container.name, "%s", json_member_text(listed, "Id"));
         container_remove(&container);
     }

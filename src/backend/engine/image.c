@@ -18,7 +18,8 @@ static int pull_image(const struct engine *engine, const char *name, const struc
     TRY(credentials_header(name, CREDENTIALS_FOR_PULL, engine->cancel_fd, &header, error));
     /* With no tag, Docker would pull every tag. */
     buffer_printf(&path, "/images/create?fromImage=%s%s", name, strchr(path_leaf(name), ':') ? "" : "&tag=latest");
-    TRY(progress_follow(engine, (struct api_request){.header = header.data}, buffer_text(&path), &progress, error));
+    TRY(progress_follow(engine, (struct http_request){.headers = (const char *[]){header.data, NULL}},
+                        buffer_text(&path), &progress, error));
     if (progress.failure.size == 0)
         return 0;
     return fail(error, SANDPOOL_E_ENGINE,
@@ -53,8 +54,8 @@ static void read_image_settings(json_object *settings, struct image *image)
 /* Gives 1 if the engine has it, 0 if not. */
 static int inspect(const struct engine *engine, const char *name, struct image *image, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error, "/images/%s/json", name));
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(engine, (struct http_request){.method = "GET"}, &reply, error, "/images/%s/json", name));
     if (reply.status == 404)
         return 0;
     TRY(api_check(engine, &reply, "look up the image", error));

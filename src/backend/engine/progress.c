@@ -60,7 +60,7 @@ static void read_message(struct progress *progress, json_object *message)
 }
 
 /* One JSON object to a line. */
-static void receive(void *context, const char *bytes, size_t size)
+static bool receive(void *context, const char *bytes, size_t size)
 {
     struct progress *progress = context;
     for (size_t i = 0; i < size; i++) {
@@ -72,12 +72,13 @@ static void receive(void *context, const char *bytes, size_t size)
             buffer_append(&progress->line, &bytes[i], 1);
         }
     }
+    return true;
 }
 
-int progress_follow(const struct engine *engine, struct api_request request, const char *path,
+int progress_follow(const struct engine *engine, struct http_request request, const char *path,
                     struct progress *progress, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
+    AUTO(http_reply_free) struct http_reply reply = {0};
     request.method = "POST";
     request.receive = receive;
     request.context = progress;

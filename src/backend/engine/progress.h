@@ -15,5 +15,5 @@ struct progress {
 void progress_free(struct progress *progress);
 
 /* POSTs the request, and reports as it goes. Fails only when there is no reply; any refusal is in `failure`. */
-int progress_follow(const struct engine *engine, struct api_request request, const char *path,
+int progress_follow(const struct engine *engine, struct http_request request, const char *path,
                     struct progress *progress, sandpool_error **error);

@@ -33,7 +33,7 @@ static void put_process(struct json_writer *json, const struct spec *spec)
     json_put_integer(json, "StopTimeout", spec->engine->is_podman ? 0 : DOCKER_STOP_S);
     json_put_text(json, "StopSignal", "SIGKILL");
     json_open(json, "Labels", '{');
-    json_put_text(json, "sandpool.instance", spec->instance);
+    json_put_text(json, INSTANCE_LABEL, spec->instance);
     json_put_text(json, "sandpool.profile", spec->profile->name);
     json_close(json, '}');
 }
@@ -130,8 +130,10 @@ static void put_limits(struct json_writer *json, const struct profile *profile)
     }
 }
 
-static void put_sandbox(struct json_writer *json, const struct spec *spec)
+static void put_sandbox(struct json_writer *json, const void *context)
 {
+    const struct spec *spec = context;
+    put_process(json, spec);
     json_put_format(json, "User", "%u:%u", user_of(spec).uid, user_of(spec).gid);
     json_put_text(json, "Hostname", "sandbox");
     /* With these, a dead host closes the warden's stdin, the warden exits, and the engine removes the container. */
@@ -161,8 +163,10 @@ static void put_sandbox(struct json_writer *json, const struct spec *spec)
     json_close(json, '}');
 }
 
-static void put_installer(struct json_writer *json, const struct spec *spec)
+static void put_installer(struct json_writer *json, const void *context)
 {
+    const struct spec *spec = context;
+    put_process(json, spec);
     json_put_text(json, "User", "0:0");
     json_open(json, "HostConfig", '{');
     json_put_text(json, "NetworkMode", "none");
@@ -172,27 +176,12 @@ static void put_installer(struct json_writer *json, const struct spec *spec)
     json_close(json, '}');
 }
 
-static int compose(const struct spec *spec, void (*put_rest)(struct json_writer *, const struct spec *),
-                   struct buffer *body, sandpool_error **error)
-{
-    struct json_writer json = {.stream = buffer_stream(body)};
-    if (!json.stream)
-        return fail_memory(error);
-    json_open(&json, NULL, '{');
-    put_process(&json, spec);
-    put_rest(&json, spec);
-    json_close(&json, '}');
-    bool written = json_finish(&json);
-    fclose(json.stream);
-    return written ? 0 : fail_memory(error);
-}
-
 int spec_sandbox(const struct spec *spec, struct buffer *json, sandpool_error **error)
 {
-    return compose(spec, put_sandbox, json, error);
+    return json_compose(json, put_sandbox, spec) ? 0 : fail_memory(error);
 }
 
 int spec_installer(const struct spec *spec, struct buffer *json, sandpool_error **error)
 {
-    return compose(spec, put_installer, json, error);
+    return json_compose(json, put_installer, spec) ? 0 : fail_memory(error);
 }

@@ -10,16 +10,16 @@ enum { INSTALL_TRIES = 3 };
 
 int volume_exists(const struct spec *spec, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(spec->engine, (struct api_request){.method = "GET"}, &reply, error, "/volumes/%s", spec->volume));
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(spec->engine, (struct http_request){.method = "GET"}, &reply, error, "/volumes/%s", spec->volume));
     return reply.status == 200;
 }
 
 /* Asked only here, because engines are slow to answer, and a wrong one never gets as far as having the volume. */
 static int check_architecture(const struct engine *engine, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(engine, (struct api_request){.method = "GET"}, &reply, error, "/version"));
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(engine, (struct http_request){.method = "GET"}, &reply, error, "/version"));
     TRY(api_check(engine, &reply, "tell its version", error));
     const char *system = json_member_text(reply.json, "Os");
     const char *architecture = json_member_text(reply.json, "Arch");
@@ -34,9 +34,9 @@ static int check_architecture(const struct engine *engine, sandpool_error **erro
 static int create_volume(const struct spec *spec, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer body = {0};
-    AUTO(api_reply_free) struct api_reply reply = {0};
+    AUTO(http_reply_free) struct http_reply reply = {0};
     buffer_printf(&body, "{\"Name\":\"%s\",\"Labels\":{\"sandpool.kit\":\"%s\"}}", spec->volume, kit_hash());
-    TRY(api_call(spec->engine, (struct api_request){"POST", .body = &body}, &reply, error, "/volumes/create"));
+    TRY(api_call(spec->engine, (struct http_request){"POST", .body = &body}, &reply, error, "/volumes/create"));
     if (reply.status / 100 != 2 && volume_exists(spec, NULL) > 0)
         return 0;
     return api_check(spec->engine, &reply, "create the warden's volume", error);
@@ -44,14 +44,14 @@ static int create_volume(const struct spec *spec, sandpool_error **error)
 
 static int fill(const struct container *installer, sandpool_error **error)
 {
-    AUTO(api_reply_free) struct api_reply reply = {0};
-    TRY(api_call(installer->engine, (struct api_request){.method = "HEAD"}, &reply, error,
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(installer->engine, (struct http_request){.method = "HEAD"}, &reply, error,
                  "/containers/%s/archive?path=" WIRE_KIT "/warden", installer->name));
     if (reply.status == 200)
         return 0;
     AUTO(buffer_free) struct buffer tar = {0};
     TRY(kit_archive(&tar, error));
-    TRY(api_call(installer->engine, (struct api_request){"PUT", .body = &tar, .content_type = "application/x-tar"},
+    TRY(api_call(installer->engine, (struct http_request){"PUT", .body = &tar, .content_type = "application/x-tar"},
                  &reply, error, "/containers/%s/archive?path=" WIRE_KIT_MOUNT, installer->name));
     return api_check(installer->engine, &reply, "copy the warden into its volume", error);
 }

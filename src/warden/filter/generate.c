@@ -1,4 +1,4 @@
-/* Runs at build time, and prints the seccomp filter as C initialisers: the warden then needs no libseccomp.
+/* Runs at build time, and prints the seccomp filters as C arrays: the warden then needs no libseccomp.
  * The filter adds to the engine's own, which is looser on Podman, and absent under bubblewrap. */
 #include "base/cleanup.h"
 
@@ -107,18 +107,35 @@ static void add_rules(scmp_filter_ctx filter)
     deny(filter, "prlimit64", EPERM, COUNT(sets_anothers_limit), sets_anothers_limit);
 }
 
-int main(void)
+static void add_ip_rules(scmp_filter_ctx filter)
+{
+    /* As if the kernel had no IP, which programs are more ready for than a refusal. */
+    static const unsigned families[] = {AF_INET, AF_INET6};
+    for (size_t i = 0; i < COUNT(families); i++)
+        deny(filter, "socket", EAFNOSUPPORT, 1, &SCMP_A0(SCMP_CMP_MASKED_EQ, LOW_HALF, families[i]));
+}
+
+static void print_filter(const char *name, void (*fill)(scmp_filter_ctx filter))
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     FILE *program = tmpfile();
     check(filter && program ? 0 : -1, "starting");
     /* The 32-bit entry points have other numbers, and would walk past every rule. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "closing other ABIs");
-    add_rules(filter);
+    fill(filter);
     check(seccomp_export_bpf(filter, fileno(program)), "exporting");
     rewind(program);
+    printf("static struct sock_filter %s[] = {\n", name);
     for (struct sock_filter step; fread(&step, sizeof step, 1, program) == 1;)
         printf("{0x%x, %u, %u, 0x%x},\n", step.code, step.jt, step.jf, step.k);
+    puts("};");
     seccomp_release(filter);
-    return fclose(program) != 0 || fflush(stdout) != 0;
+    fclose(program);
+}
+
+int main(void)
+{
+    print_filter("filter", add_rules);
+    print_filter("ip_filter", add_ip_rules);
+    return fflush(stdout) != 0;
 }

@@ -1,5 +1,6 @@
 /* `sandpool doctor`'s probes: probe NAME LIMIT FILE. Each runs as a block, tries one wall in a way that does no harm if
- * the wall is missing, and says what happened. It exits with 0 if the wall held. */
+ * the wall is missing, and says what happened. It exits with 0 if the wall held.
+ * `probe path FILE` is for a back end that cannot look into an image: it writes the PATH that it was given. */
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -63,6 +64,13 @@ static bool try_network(long unused)
     for (char line[256]; table && fgets(line, sizeof line, table);)
         lines++;
     return say(lines <= 1, "has %s", lines <= 1 ? "no route to anywhere" : "a route to a network");
+}
+
+static bool try_ip_sockets(long unused)
+{
+    (void)unused;
+    bool opened = socket(AF_INET, SOCK_STREAM, 0) >= 0 || socket(AF_INET6, SOCK_STREAM, 0) >= 0;
+    return say(!opened, "%s open an IP socket", opened ? "can" : "cannot");
 }
 
 static bool try_root(long unused)
@@ -174,13 +182,23 @@ int main(int argc, char **argv)
         const char *name;
         bool (*run)(long limit);
     } probes[] = {
-        {"identity", try_identity}, {"capabilities", try_capabilities},
-        {"warden", try_warden},     {"network", try_network},
-        {"root_fs", try_root},      {"disk", try_disk},
-        {"memory", try_memory},     {"pids", try_pids},
-        {"cpu", try_cpu},           {"timeout", try_timeout},
-        {"leave", leave_traces},    {"look", look_for_traces},
+        {"identity", try_identity},
+        {"capabilities", try_capabilities},
+        {"warden", try_warden},
+        {"network", try_network},
+        {"root_fs", try_root},
+        {"disk", try_disk},
+        {"memory", try_memory},
+        {"pids", try_pids},
+        {"cpu", try_cpu},
+        {"timeout", try_timeout},
+        {"leave", leave_traces},
+        {"look", look_for_traces},
+        {"ip_sockets", try_ip_sockets},
     };
+    const char *path = getenv("PATH");
+    if (argc == 3 && text_equal(argv[1], "path"))
+        return dprintf(open(argv[2], O_WRONLY), "%s", path ? path : "") < 0;
     for (size_t i = 0; argc > 2 && getppid() == 1 && i < COUNT(probes); i++)
         if (text_equal(argv[1], probes[i].name))
             return !probes[i].run(strtol(argv[2], NULL, 10));

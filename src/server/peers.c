@@ -1,0 +1,119 @@
+#include "server/peers.h"
+
+#include "base/digest.h"
+#include "base/text.h"
+
+static int pass_on(struct call *call, const struct peer *peer, sandpool_error **error)
+{
+    return relay_begin(call, peer,
+                       *call_header(call, MHD_HTTP_HEADER_TRANSFER_ENCODING) ? -1 : (int64_t)call_announced_size(call),
+                       error);
+}
+
+static int find_holder(const struct call *call, const char *session, struct peer *holder, sandpool_error **error)
+{
+    int found = *call_header(call, RELAYED_HEADER) ? 0 : pool_find_holder(call->pool, session, holder, error);
+    return found > 0 ? relay_is_possible(call) : found;
+}
+
+static int locate_by_id(struct call *call, sandpool_error **error)
+{
+    struct peer holder;
+    int found = find_holder(call, call->session, &holder, error);
+    return found > 0 ? pass_on(call, &holder, error) : found;
+}
+
+static const char *body_text(const struct call *call, size_t *size)
+{
+    return json_object_to_json_string_length(call->body.value, JSON_C_TO_STRING_PLAIN, size);
+}
+
+int peers_pass_on_body(struct call *call, const char *session, sandpool_error **error)
+{
+    struct peer holder;
+    size_t size = 0;
+    int found = find_holder(call, session, &holder, error);
+    if (found <= 0)
+        return found;
+    const char *text = body_text(call, &size);
+    TRY(text ? relay_begin(call, &holder, (int64_t)size, error) : fail_memory(error));
+    relay_feed(call->relay, text, size);
+    return 0;
+}
+
+static struct digest rank(const struct peer *peer, const char *identifier)
+{
+    AUTO(buffer_free) struct buffer both = {0};
+    buffer_printf(&both, "%s/%s", peer->name, identifier);
+    return digest_of(buffer_text(&both), both.size);
+}
+
+static int by_rank(const void *left, const void *right, void *identifier)
+{
+    return strcmp(rank(left, identifier).text, rank(right, identifier).text);
+}
+
+/* An identifier is the client's choice, so it bears no mark. Every daemon ranks the others alike for it: the first that
+ * has it keeps it, and a new one goes to the first that is ready. */
+static int locate_by_identifier(struct call *call, sandpool_error **error)
+{
+    const char *identifier = call_parameter(call, "identifier");
+    AUTO(buffer_free) struct buffer list = {0};
+    AUTO(buffer_free) struct buffer question = {0};
+    if (pool_find_session(call->pool, call->tenant, identifier, &(struct id){0}, NULL) == 0 || !relay_is_possible(call))
+        return 0;
+    TRY(pool_list_peers(call->pool, &list, error));
+    if (list.size == 0)
+        return 0;
+    struct peer *peers = BUFFER_ITEMS(&list, struct peer);
+    const struct peer *chosen = NULL;
+    qsort_r(peers, BUFFER_COUNT(&list, struct peer), sizeof *peers, by_rank, (void *)identifier);
+    buffer_append_text(&question, "/azure/session?identifier=");
+    http_escape(&question, identifier);
+    for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
+        AUTO(http_reply_free) struct http_reply reply = {0};
+        bool is_self = pool_is_self(call->pool, &peers[i]);
+        int asked = is_self ? 0 : relay_ask(call, &peers[i], "GET", buffer_text(&question), NULL, &reply, NULL);
+        if (asked == 0 && reply.status == MHD_HTTP_OK)
+            return pass_on(call, &peers[i], error);
+        if (!chosen && peers[i].is_ready && asked == 0)
+            chosen = &peers[i];
+    }
+    return !chosen || pool_is_self(call->pool, chosen) ? 0 : pass_on(call, chosen, error);
+}
+
+int peers_pass_on(struct call *call, sandpool_error **error)
+{
+    if (text_starts_with(call->route->pattern, "/azure/"))
+        return locate_by_identifier(call, error);
+    return *call->session ? locate_by_id(call, error) : 0;
+}
+
+int peers_tell_all(const struct call *call, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer list = {0};
+    AUTO(buffer_free) struct buffer body = {0};
+    size_t size = 0;
+    int result = 0;
+    if (*call_header(call, RELAYED_HEADER))
+        return 0;
+    TRY(pool_list_peers(call->pool, &list, error));
+    if (list.size > 0 && !relay_is_possible(call))
+        return fail(error, SANDPOOL_E_INVALID, "the other daemons cannot be reached from a Unix socket");
+    const char *text = body_text(call, &size);
+    buffer_append(&body, text, text ? size : 0);
+    for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
+        const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[i];
+        AUTO(http_reply_free) struct http_reply reply = {0};
+        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+        if (!peer->is_ready || pool_is_self(call->pool, peer))
+            continue;
+        if (relay_ask(call, peer, call->route->method, call->route->pattern, &body, &reply, &cause) == 0 &&
+            reply.status / 100 == 2)
+            continue;
+        if (result == 0)
+            result = fail(error, SANDPOOL_E_ENGINE, "%s: %s", peer->name,
+                          cause ? sandpool_error_message(cause) : json_member_text(reply.json, "detail"));
+    }
+    return result;
+}
