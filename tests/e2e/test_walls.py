@@ -4,7 +4,7 @@ import socket
 import subprocess
 
 import pytest
-from harness import BUILD, BUSYBOX, fenced, refused, succeeded, wait_for
+from harness import BUILD, BUSYBOX, fenced, refused, stdout_of, succeeded, wait_for
 from proxy import editing_sandboxes
 
 CGROUP = "/sys/fs/cgroup"
@@ -248,3 +248,14 @@ def test_the_runtime_is_the_one_asked_for_or_nothing_runs(sandpool):
     assert succeeded(sandpool.sh("echo ran")) == "ran\n"
     sandpool.configure(runtime="absent-runtime")
     refused(sandpool.sh("echo ran"), "absent-runtime")
+
+
+def test_a_profile_can_deny_ip_sockets(once):
+    code = "import socket\nsocket.socketpair()\nprint('unix')\nsocket.socket(socket.AF_INET)"
+    assert once.python(code)["status"] == "ok"
+    once.configure(ip_sockets=False)
+    result = once.python(code)
+    assert (result["status"], stdout_of(result)) == ("failed", "unix\n")
+    assert "no network" in result["hint"]
+    once.configure(ip_sockets=False, egress=["a.org"])
+    refused(once.python(code), "needs 'ip_sockets: true'")

@@ -27,7 +27,7 @@ static inline ssize_t swallow(struct link *link, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-static inline const char *no_words(const struct link *link)
+static inline const char *no_words(struct link *link)
 {
     (void)link;
     return "";

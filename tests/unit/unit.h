@@ -29,3 +29,4 @@ void add_exchange_tests(TCase *tests);
 void add_policy_tests(TCase *tests);
 void add_audit_tests(TCase *tests);
 void add_egress_tests(TCase *tests);
+void add_kubernetes_tests(TCase *tests);
