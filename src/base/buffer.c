@@ -57,19 +57,24 @@ void buffer_append_text(struct buffer *buffer, const char *text)
     buffer_append(buffer, text, strlen(text));
 }
 
-void buffer_printf(struct buffer *buffer, const char *format, ...)
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
     char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
     int size = vasprintf(&text, format, arguments);
-    va_end(arguments);
     if (size < 0) {
         buffer->failed = true;
         return;
     }
     buffer_append(buffer, text, (size_t)size);
     free(text);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(buffer, format, arguments);
+    va_end(arguments);
 }
 
 void buffer_append_listed(struct buffer *buffer, const char *item)

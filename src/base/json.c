@@ -154,17 +154,13 @@ void json_put_text(struct json_writer *writer, const char *key, const char *text
 
 void json_put_format(struct json_writer *writer, const char *key, const char *format, ...)
 {
-    char *text = NULL;
+    AUTO(buffer_free) struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
+    buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    if (size < 0) {
-        writer->failed = true;
-        return;
-    }
-    json_put_text(writer, key, text);
-    free(text);
+    writer->failed |= text.failed;
+    json_put_text(writer, key, buffer_text(&text));
 }
 
 void json_put_base64(struct json_writer *writer, const char *key, const void *bytes, size_t size)

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* It is detached, and takes no signals: those are for the program's own threads. */
+/* It must be joined or detached. It takes no signals: those are for the program's own threads. */
 static inline bool thread_start(void *(*run)(void *argument), void *argument)
 {
     sigset_t all;
@@ -15,7 +15,5 @@ static inline bool thread_start(void *(*run)(void *argument), void *argument)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(&thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started)
-        pthread_detach(thread);
     return started;
 }

@@ -21,6 +21,7 @@ static void *look_up(void *argument)
     AUTO(free_p) struct lookup *lookup = argument;
     struct resolution resolution = {0};
     struct addrinfo *found = NULL;
+    pthread_detach(pthread_self());
     if (getaddrinfo(lookup->wanted.host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) == 0) {
         for (const struct addrinfo *each = found; each && resolution.count < COUNT(resolution.addresses);
              each = each->ai_next)

@@ -173,6 +173,7 @@ void sandpool_pool_close(sandpool_pool *pool)
     if (!pool)
         return;
     wind_down(pool);
+    worker_join(pool->last_worker);
     audit_sync(&pool->audit, pool->config);
     metrics_free(&pool->audit.metrics);
     buffer_free(&pool->paces);

@@ -15,14 +15,24 @@ struct worker {
     void *argument;
 };
 
+void worker_join(struct ended_worker worker)
+{
+    if (worker.exists)
+        pthread_join(worker.thread, NULL);
+}
+
 static void *run_worker(void *context)
 {
     struct worker worker = *(struct worker *)context;
     free(context);
     worker.work(worker.pool, worker.argument);
-    HOLD(&worker.pool->lock);
+    pthread_mutex_lock(&worker.pool->lock);
+    struct ended_worker before = worker.pool->last_worker;
+    worker.pool->last_worker = (struct ended_worker){pthread_self(), true};
     worker.pool->workers--;
     pthread_cond_broadcast(&worker.pool->changed);
+    pthread_mutex_unlock(&worker.pool->lock);
+    worker_join(before);
     return NULL;
 }
 

@@ -82,6 +82,13 @@ struct ending_record {
     const char *reason;
 };
 
+/* Each worker joins the one that ended before it, and closing joins the last. A thread that was still on its way out
+ * would race with the TLS library's clean-up at exit. */
+struct ended_worker {
+    pthread_t thread;
+    bool exists;
+};
+
 struct sandpool_pool {
     pthread_mutex_t lock;
     pthread_mutex_t connecting; /* guards `backend` until it is set; taken without the lock */
@@ -96,6 +103,7 @@ struct sandpool_pool {
     bool warm, closing, rotation_running;
     struct watch watch; /* cancelled when the pool closes */
     unsigned workers;
+    struct ended_worker last_worker;
     long cores;
     struct group *groups;
     struct slot *slots;
@@ -127,6 +135,7 @@ struct group *group_named(const sandpool_pool *pool, const char *name);
 struct group *group_add(sandpool_pool *pool, const struct profile *profile);
 bool slot_is_stale(const struct slot *slot);
 bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument);
+void worker_join(struct ended_worker worker);
 void slot_start(sandpool_pool *pool, struct group *group);
 void slot_retire(sandpool_pool *pool, struct slot *slot);
 void slot_return(sandpool_pool *pool, struct slot *slot); /* at the end of a session: scrubs or retires it */

@@ -19,36 +19,6 @@
 /* The kernel rounds a tmpfs up to whole pages. */
 enum { LARGEST_PAGE = 64 << 10 };
 
-bool observation_add_fact(struct observation *seen, struct fact fact)
-{
-    fact = (struct fact){arena_text(&seen->arena, fact.name), arena_text(&seen->arena, fact.value)};
-    buffer_append(&seen->facts, &fact, sizeof fact);
-    return fact.name && fact.value && !seen->facts.failed;
-}
-
-bool observation_add_mount(struct observation *seen, struct seen_mount mount)
-{
-    mount.path = arena_text(&seen->arena, mount.path);
-    mount.type = arena_text(&seen->arena, mount.type);
-    buffer_append(&seen->mounts, &mount, sizeof mount);
-    return mount.path && mount.type && !seen->mounts.failed;
-}
-
-void observation_free(struct observation *seen)
-{
-    arena_free(&seen->arena);
-    buffer_free(&seen->facts);
-    buffer_free(&seen->mounts);
-}
-
-static const char *fact(const struct observation *seen, const char *name)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&seen->facts, struct fact); i++)
-        if (text_equal(BUFFER_ITEMS(&seen->facts, struct fact)[i].name, name))
-            return BUFFER_ITEMS(&seen->facts, struct fact)[i].value;
-    return NULL;
-}
-
 /* The `index`th number in `text`. Anything else, such as "max", "-1" or NULL, is UNLIMITED. */
 static uint64_t number_in(const char *text, int index, int base)
 {
@@ -63,13 +33,13 @@ static uint64_t number_in(const char *text, int index, int base)
 
 static uint64_t number(const struct observation *seen, const char *name)
 {
-    return number_in(fact(seen, name), 0, 10);
+    return number_in(observation_fact(seen, name), 0, 10);
 }
 
 /* What follows `label` in a fact that is a file of labelled lines, or NULL. */
 static const char *labelled(const struct observation *seen, const char *name, const char *label)
 {
-    const char *line = fact(seen, name) ? strstr(fact(seen, name), label) : NULL;
+    const char *line = observation_fact(seen, name) ? strstr(observation_fact(seen, name), label) : NULL;
     return line ? line + strlen(label) : NULL;
 }
 
@@ -121,7 +91,7 @@ static int check_namespaces(const struct observation *seen, sandpool_error **err
     static const char *const paths[] = WIRE_NAMESPACES;
     struct stat own;
     for (size_t i = 0; seen->traits.is_child && i < COUNT(paths); i++)
-        if (stat(paths[i], &own) == 0 && (!fact(seen, paths[i]) || number(seen, paths[i]) == own.st_ino))
+        if (stat(paths[i], &own) == 0 && (!observation_fact(seen, paths[i]) || number(seen, paths[i]) == own.st_ino))
             return fail_wall(error, "namespace", "the sandbox shares sandpool's %s; have engine.command make a new one",
                              paths[i]);
     return 0;
@@ -134,7 +104,7 @@ static int check_network(const struct profile *profile, const struct observation
         return fail_wall(error, "network", "the code can open IP sockets; use a runtime that supports seccomp filters");
     if (seen->traits.has_interface && (seen->traits.is_fenced || !profile->ip_sockets))
         return 0;
-    const char *interfaces = fact(seen, "interfaces");
+    const char *interfaces = observation_fact(seen, "interfaces");
     if (!interfaces || *interfaces)
         return fail_wall(error, "network", "the sandbox has interfaces besides loopback (%s); " ENGINE_REMEDY,
                          interfaces ? interfaces : "unknown");
@@ -155,18 +125,9 @@ static int check_rlimits(const struct profile *profile, const struct observation
     return 0;
 }
 
-/* The topmost one there, or NULL. */
-static const struct seen_mount *mount_at(const struct observation *seen, const char *path)
-{
-    for (size_t i = BUFFER_COUNT(&seen->mounts, struct seen_mount); i-- > 0;)
-        if (text_equal(BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i].path, path))
-            return &BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i];
-    return NULL;
-}
-
 static int check_tmpfs(const struct tmpfs *wanted, const struct observation *seen, sandpool_error **error)
 {
-    const struct seen_mount *mount = mount_at(seen, wanted->path);
+    const struct seen_mount *mount = observation_mount(seen, wanted->path);
     /* gVisor has no setuid and no devices of the host's, and passes the engine's own tmpfs through for /dev/shm. */
     bool is_gvisor = seen->traits.is_gvisor;
     uint64_t flags = (is_gvisor || seen->traits.has_plain_tmpfs ? 0 : MOUNT_NOSUID | MOUNT_NODEV) |
@@ -209,11 +170,12 @@ static int check_writable(const struct profile *profile, const struct observatio
 
 static int check_read_only(const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
-    const struct seen_mount *root = mount_at(seen, "/");
+    const struct seen_mount *root = observation_mount(seen, "/");
     if (!root || !(root->flags & MOUNT_READ_ONLY))
         return fail_wall(error, "read-only root", "/ is writable; " ENGINE_REMEDY);
     for (size_t i = 0; i < BUFFER_COUNT(&seen->mounts, struct seen_mount); i++) {
-        const struct seen_mount *mount = mount_at(seen, BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i].path);
+        const struct seen_mount *mount =
+            observation_mount(seen, BUFFER_ITEMS(&seen->mounts, struct seen_mount)[i].path);
         if (offers_storage(mount) && !profile_writes_to(profile, mount->path))
             return fail_wall(error, "read-only mounts",
                              "%s (%s) is writable; mount a folder with no other mounts inside it, "
@@ -225,7 +187,7 @@ static int check_read_only(const struct profile *profile, const struct observati
 
 static uint64_t either(const struct observation *seen, const char *version_2, const char *version_1)
 {
-    return number(seen, fact(seen, version_2) ? version_2 : version_1);
+    return number(seen, observation_fact(seen, version_2) ? version_2 : version_1);
 }
 
 static bool memory_is_capped(const struct profile *profile, const struct observation *seen)
@@ -239,9 +201,9 @@ static bool memory_is_capped(const struct profile *profile, const struct observa
 
 static bool swap_is_barred(const struct profile *profile, const struct observation *seen)
 {
-    if (fact(seen, "memory.swap.max"))
+    if (observation_fact(seen, "memory.swap.max"))
         return number(seen, "memory.swap.max") == 0;
-    if (fact(seen, "memory.memsw.limit_in_bytes"))
+    if (observation_fact(seen, "memory.memsw.limit_in_bytes"))
         return number(seen, "memory.memsw.limit_in_bytes") <= (uint64_t)profile->limits.memory;
     return !seen->traits.is_gvisor && number_in(labelled(seen, "/proc/meminfo", "\nSwapTotal:"), 0, 10) == 0;
 }
@@ -249,8 +211,8 @@ static bool swap_is_barred(const struct profile *profile, const struct observati
 static bool cpu_is_capped(const struct profile *profile, const struct observation *seen)
 {
     uint64_t quota = either(seen, "cpu.max", "cpu.cfs_quota_us");
-    uint64_t period =
-        fact(seen, "cpu.max") ? number_in(fact(seen, "cpu.max"), 1, 10) : number(seen, "cpu.cfs_period_us");
+    uint64_t period = observation_fact(seen, "cpu.max") ? number_in(observation_fact(seen, "cpu.max"), 1, 10)
+                                                        : number(seen, "cpu.cfs_period_us");
     return quota <= UINT32_MAX && period <= UINT32_MAX && quota * 1000 <= period * (uint64_t)profile->limits.millicpus;
 }
 
@@ -277,17 +239,6 @@ static int check_cgroup(enum waiver limit, const struct profile *profile, const 
         "the engine did not apply the limit of %s; %s, or accept the risk with 'waive: [%s]' in the profile",
         walls[limit].wanted.text, observation_cgroup_version(seen) == 2 ? DELEGATION_REMEDY : CGROUP_1_REMEDY,
         walls[limit].name);
-}
-
-bool observation_waives(const struct observation *seen, const struct profile *profile, enum waiver limit)
-{
-    return set_holds(profile->waived | seen->traits.waived, limit);
-}
-
-int observation_cgroup_version(const struct observation *seen)
-{
-    const struct seen_mount *mount = mount_at(seen, "/sys/fs/cgroup");
-    return !mount ? 0 : text_equal(mount->type, "cgroup2") ? 2 : 1;
 }
 
 int wall_check(enum wall wall, const struct profile *profile, const struct observation *seen, sandpool_error **error)

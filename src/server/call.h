@@ -6,6 +6,9 @@
 
 #include <microhttpd.h>
 
+/* Up to this size, a body is read even if its request has been refused. */
+enum { SMALL_BODY = 1 << 20 };
+
 struct call {
     sandpool_pool *pool;
     struct MHD_Connection *connection;

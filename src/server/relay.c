@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "run/request.h"
 
+#include <limits.h>
 #include <netinet/in.h>
 #include <sys/param.h>
 
@@ -15,7 +16,7 @@ struct relay {
     sandpool_request *hang_up;
     const char *piece; /* of the body, until libcurl has taken it */
     size_t piece_size;
-    bool body_has_ended, has_head, has_ended;
+    bool is_welcome, body_has_ended, has_head, has_ended;
     CURLcode result;
     struct http_reply reply; /* its body is what the client has yet to get */
 };
@@ -57,7 +58,7 @@ static const char **compose_headers(const struct call *call, bool is_the_call, s
         "Authorization", "Mcp-Session-Id", "MCP-Protocol-Version", "Mcp-Method", "Mcp-Name", "Accept", "Content-Type",
     };
     /* The other end closes first, so that this one does not run out of ports. */
-    static const char fixed[] = RELAYED_HEADER ": 1\0Connection: close\0Expect:";
+    static const char fixed[] = RELAYED_HEADER ": 1\0Connection: close";
     AUTO(buffer_free) struct buffer lines = {0};
     buffer_append(&lines, fixed, sizeof fixed);
     for (size_t i = 0; i < COUNT(kept) - (is_the_call ? 0 : 2); i++) {
@@ -111,6 +112,7 @@ static size_t on_room(char *room, size_t one, size_t size, void *context)
 {
     (void)one;
     struct relay *relay = context;
+    relay->is_welcome = true;
     if (relay->piece_size == 0)
         return relay->body_has_ended ? 0 : CURL_READFUNC_PAUSE;
     size = MIN(size, relay->piece_size);
@@ -124,8 +126,9 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context)
 {
     (void)one;
     struct relay *relay = context;
+    curl_easy_getinfo(relay->curl, CURLINFO_RESPONSE_CODE, &relay->reply.status);
     http_reply_add_header(&relay->reply, bytes, size);
-    relay->has_head |= *bytes == '\r';
+    relay->has_head |= *bytes == '\r' && relay->reply.status >= MHD_HTTP_OK;
     return relay->reply.headers.failed || relay->reply.headers.size > PIECE ? 0 : size;
 }
 
@@ -143,15 +146,17 @@ int relay_begin(struct call *call, const struct peer *peer, int64_t size, sandpo
     AUTO(relay_free_p) struct relay *relay = calloc(1, sizeof *relay);
     const char **lines = compose_headers(call, true, &arena);
     if (!relay || !lines || !(relay->curl = new_handle(call, peer, call->target, -1)) ||
-        !(relay->multi = curl_multi_init()) || !(relay->headers = curl_slist_append(NULL, *lines)))
+        !(relay->multi = curl_multi_init()) ||
+        !(relay->headers = curl_slist_append(NULL, size > SMALL_BODY ? "Expect: 100-continue" : "Expect:")))
         return fail_memory(error);
-    while (*++lines)
+    for (; *lines; lines++)
         if (!curl_slist_append(relay->headers, *lines))
             return fail_memory(error);
     TRY(call_new_request(call, &relay->hang_up, error));
     CURL *curl = relay->curl;
     curl_easy_setopt(curl, CURLOPT_UPLOAD, (long)(size != 0));
     curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
+    curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, (long)INT_MAX);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->route->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, relay->headers);
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_room);
@@ -181,6 +186,11 @@ static void drive(struct relay *relay, bool (*is_enough)(const struct relay *rel
     }
 }
 
+static bool has_verdict(const struct relay *relay)
+{
+    return relay->is_welcome || relay->has_head;
+}
+
 static bool has_taken_piece(const struct relay *relay)
 {
     return relay->piece_size == 0 || relay->has_head;
@@ -194,6 +204,12 @@ static bool has_head(const struct relay *relay)
 static bool has_bytes(const struct relay *relay)
 {
     return relay->reply.body.size > 0;
+}
+
+bool relay_is_welcome(struct relay *relay)
+{
+    drive(relay, has_verdict);
+    return relay->is_welcome;
 }
 
 bool relay_feed(struct relay *relay, const char *bytes, size_t size)
@@ -234,9 +250,8 @@ int relay_answer(struct call *call, sandpool_error **error)
     drive(relay, has_head);
     if (!relay->has_head)
         return fail_unreachable(curl_easy_strerror(relay->result), error);
-    long status = 0;
+    long status = relay->reply.status;
     curl_off_t size = -1;
-    curl_easy_getinfo(relay->curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(relay->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &size);
     if (status == MHD_HTTP_NO_CONTENT)
         return answer_empty(call, error);

@@ -17,6 +17,9 @@ int relay_ask(const struct call *call, const struct peer *peer, const char *meth
 /* Passes the call itself on, and sets its relay. Body and answer go through in pieces. `size` is -1 where unknown. */
 int relay_begin(struct call *call, const struct peer *peer, int64_t size, sandpool_error **error);
 
+/* For a body above SMALL_BODY: waits until the other daemon asks for it, or has answered without it. */
+bool relay_is_welcome(struct relay *relay);
+
 /* Gives false once the other daemon takes no more. */
 bool relay_feed(struct relay *relay, const char *bytes, size_t size);
 

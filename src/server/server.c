@@ -1,17 +1,16 @@
-/* Connections, and each request's way from its headers to its route. */
+/* Each request's way from its headers to its route. */
 #include "server/server.h"
 
 #include "base/clock.h"
-#include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "mcp/mcp.h"
 #include "pool/transfers.h"
 #include "run/trail.h"
+#include "server/clients.h"
 #include "server/gate.h"
 #include "server/peers.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -19,26 +18,11 @@
 #include <sys/param.h>
 
 enum {
-    MAX_CONNECTIONS = 512,
-    CROWDED = MAX_CONNECTIONS - 64,
     CONNECTION_MEMORY = 128 << 10, /* bounds the headers, and sets the size of a body's pieces */
     THREAD_STACK = 1 << 20,
-    SILENCE_S = 60,     /* between requests, or from a client that does not read its answer */
-    REQUEST_MS = 10000, /* to send a request, plus time for its body at this rate: */
-    SLOWEST_BYTES_PER_MS = 16,
-    SMALL_BODY = 1 << 20,
+    SILENCE_S = 60,            /* between requests, or from a client that does not read its answer */
+    SLOWEST_BYTES_PER_MS = 16, /* a body earns more time than REQUEST_MS at this rate */
     LAST_ANSWERS_MS = 2000,
-};
-
-/* libmicrohttpd's own timeout starts again with every byte, so a client that drips needs this one. */
-struct client {
-    struct client *next;
-    int socket;
-    _Atomic int64_t deadline; /* 0 while it is the client that waits */
-    struct buffer target;     /* of the present request */
-    /* Under the server's lock. */
-    bool is_dismissed;
-    const struct tenant *tenant; /* while a request of one is being served */
 };
 
 struct server {
@@ -50,97 +34,8 @@ struct server {
     int stop_fd;
     atomic_bool draining;
     atomic_uint calls;
-    pthread_mutex_t lock;
-    struct client *clients;
+    struct clients clients;
 };
-
-static struct client *client_of(struct MHD_Connection *connection)
-{
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-}
-
-/* So that connections which only sit there cannot shut others out, the oldest of them gives way to a new one. */
-static void make_room(struct server *server)
-{
-    struct client *oldest = NULL;
-    int count = 0;
-    for (struct client *client = server->clients; client; client = client->next) {
-        count += !client->is_dismissed;
-        if (!client->is_dismissed && client->deadline && !client->tenant)
-            oldest = client;
-    }
-    if (count >= CROWDED && oldest) {
-        oldest->is_dismissed = true;
-        shutdown(oldest->socket, SHUT_RDWR);
-    }
-}
-
-static void on_connection(void *context, struct MHD_Connection *connection, void **own,
-                          enum MHD_ConnectionNotificationCode event)
-{
-    struct server *server = context;
-    struct client *client = event == MHD_CONNECTION_NOTIFY_STARTED ? calloc(1, sizeof *client) : *own;
-    if (!client)
-        return;
-    pthread_mutex_lock(&server->lock);
-    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        /* A copy, since libmicrohttpd may close its own before it tells us, and the number be used again. */
-        client->socket = fcntl(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-                               F_DUPFD_CLOEXEC, 0);
-        client->deadline = clock_after_ms(REQUEST_MS);
-        make_room(server);
-        client->next = server->clients;
-        *own = server->clients = client;
-    } else {
-        struct client **link = &server->clients;
-        while (*link != client)
-            link = &(*link)->next;
-        *link = client->next;
-        close_p(&client->socket);
-        buffer_free(&client->target);
-        free(client);
-    }
-    pthread_mutex_unlock(&server->lock);
-}
-
-void server_tend(struct server *server)
-{
-    pthread_mutex_lock(&server->lock);
-    for (struct client *client = server->clients; client; client = client->next) {
-        int64_t deadline = client->deadline;
-        if (deadline && clock_now() > deadline)
-            shutdown(client->socket, SHUT_RDWR);
-    }
-    pthread_mutex_unlock(&server->lock);
-}
-
-static void *on_request_line(void *context, const char *url, struct MHD_Connection *connection)
-{
-    (void)context;
-    struct client *client = client_of(connection);
-    if (client) {
-        client->deadline = clock_after_ms(REQUEST_MS);
-        buffer_free(&client->target);
-        buffer_append_text(&client->target, url ? url : "");
-    }
-    return NULL;
-}
-
-/* NULL gives the place back. */
-static int take_place(struct server *server, struct client *own, const struct tenant *tenant, sandpool_error **error)
-{
-    size_t share = tenant ? MAX(CROWDED / MAX(pool_config(server->pool)->tenant_count, 1), 1) : 0;
-    HOLD(&server->lock);
-    size_t taken = 0;
-    for (const struct client *client = server->clients; tenant && client; client = client->next)
-        taken += tenant_equal(client->tenant, tenant);
-    if (tenant && taken >= share)
-        return fail(error, SANDPOOL_E_BUSY,
-                    "tenant '%s' has %zu requests under way, which is its share; try again shortly", tenant->name,
-                    taken);
-    own->tenant = tenant;
-    return 0;
-}
 
 static int check_size(const struct call *call, uint64_t size, sandpool_error **error)
 {
@@ -156,7 +51,8 @@ static int begin_call(struct server *server, struct call *call, const char *meth
 {
     TRY(route_find(call, method, url, error));
     TRY(gate_admit(&server->gate, call, error));
-    TRY(take_place(server, client_of(call->connection), call->tenant, error));
+    TRY(clients_take_place(&server->clients, client_of(call->connection), call->tenant,
+                           pool_config(call->pool)->tenant_count, error));
     if (!call->route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
                            error);
@@ -190,6 +86,20 @@ static bool take_piece(struct call *call, const char *bytes, size_t size)
     return true;
 }
 
+static void finish_call(struct call *call)
+{
+    if (call->relay) {
+        relay_answer(call, &call->failure);
+    } else if (!call->failure) {
+        call->route->serve(call, &call->failure);
+        if (call->route->is_recorded)
+            trail_session(call->pool, (struct session_event){call->tenant, call->session, call->route->method,
+                                                             call->route->pattern, call->path, call->failure});
+    }
+    if (call->failure)
+        answer_error(call, call->failure);
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url, const char *method,
                                   const char *version, const char *piece, size_t *piece_size, void **own)
 {
@@ -214,7 +124,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                               .target = buffer_text(&client->target),
                               .certificate = server->certificate.path};
         /* Refusing at once closes the connection, and a client that is still sending would see only that. */
-        if (begin_call(server, call, method, url, &call->failure) == 0 || call_announced_size(call) <= SMALL_BODY) {
+        bool begun = begin_call(server, call, method, url, &call->failure) == 0;
+        if (call_announced_size(call) <= SMALL_BODY || (begun && (!call->relay || relay_is_welcome(call->relay)))) {
             client->deadline = clock_after_ms(REQUEST_MS);
             return MHD_YES;
         }
@@ -224,16 +135,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
             clock_now() + MIN(left + (int64_t)*piece_size * 1000 / SLOWEST_BYTES_PER_MS, REQUEST_MS * 1000);
         *piece_size = 0;
         return taken ? MHD_YES : MHD_NO;
-    } else if (call->relay) {
-        relay_answer(call, &call->failure);
-    } else if (!call->failure) {
-        call->route->serve(call, &call->failure);
-        if (call->route->is_recorded)
-            trail_session(call->pool, (struct session_event){call->tenant, call->session, call->route->method,
-                                                             call->route->pattern, call->path, call->failure});
     }
-    if (call->failure)
-        answer_error(call, call->failure);
+    finish_call(call);
     return call->answered ? MHD_YES : MHD_NO;
 }
 
@@ -255,7 +158,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     sandpool_error_free(call->failure);
     buffer_free(&call->allowed);
     free(call->path);
-    take_place(server, client_of(connection), NULL, NULL);
+    clients_take_place(&server->clients, client_of(connection), NULL, 0, NULL);
     client_of(connection)->deadline = clock_after_ms(SILENCE_S * 1000);
     server->calls--;
 }
@@ -283,7 +186,7 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
     if (!made)
         return fail_memory(error);
     *made = (struct server){
-        .pool = pool, .mcp = {pool, .lock = PTHREAD_MUTEX_INITIALIZER}, .lock = PTHREAD_MUTEX_INITIALIZER};
+        .pool = pool, .mcp = {pool, .lock = PTHREAD_MUTEX_INITIALIZER}, .clients.lock = PTHREAD_MUTEX_INITIALIZER};
     gate_init(&made->gate, buffer_text(&secrets->token));
     bool tls = secrets->certificate.size > 0;
     const struct MHD_OptionItem tls_options[] = {
@@ -304,8 +207,8 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_S,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)THREAD_STACK,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, made,
-        MHD_OPTION_URI_LOG_CALLBACK, on_request_line, made,
+        MHD_OPTION_NOTIFY_CONNECTION, clients_on_connection, &made->clients,
+        MHD_OPTION_URI_LOG_CALLBACK, clients_on_request_line, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_request_end, made,
         MHD_OPTION_END);
     // clang-format on
@@ -316,6 +219,11 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
                    : fail_errno(error, "cannot start the HTTP server");
     *server = TAKE(made);
     return 0;
+}
+
+void server_tend(struct server *server)
+{
+    clients_tend(&server->clients);
 }
 
 unsigned server_drain(struct server *server)

@@ -93,7 +93,7 @@ def test_a_session_is_served_whichever_daemon_is_asked(pair):
     assert other.call("GET", f"{route}/files/chunked").body == b"in pieces"
     assert other.call("GET", f"{route}/files/absent").json() == holder.call("GET", f"{route}/files/absent").json()
     assert other.call("POST", f"{route}/run", b"{").status == 400
-    assert other.call("POST", f"{route}/run", b" " * (65 << 20)).status == 413
+    assert other.call("POST", f"{route}/run", **{"Content-Length": 65 << 20}).status == 413
     assert other.call("GET", f"{route}/files", Authorization="Bearer wrong").status == 401
     other.end(session)
     assert other.try_run("1", session=session).status == 410
@@ -141,8 +141,8 @@ def test_an_azure_identifier_names_one_session_on_every_daemon(pair):
         list(pool.map(lambda client: execute(client, "n = globals().get('n', 0) + 1"), pair))
     assert [execute(client, "n")["executionResult"] for client in pair] == [2, 2]
     for index, client in enumerate(pair):
-        form = f'--x\r\nContent-Disposition: form-data; name="file"; filename="{index}"\r\n\r\nhi\r\n--x--\r\n'
-        kind = {"Content-Type": "multipart/form-data; boundary=x"}
+        form = f'--end\r\nContent-Disposition: form-data; name="file"; filename="{index}"\r\n\r\nhi\r\n--end--\r\n'
+        kind = {"Content-Type": "multipart/form-data; boundary=end"}
         assert client.call("POST", f"/azure/files?{query}", form.encode(), **kind).status == 200
         assert pair[1 - index].call("GET", f"/azure/files/{index}/content?{query}").body == b"hi"
     assert pair[0].call("DELETE", f"/azure/session?{query}").status == 204
@@ -185,7 +185,7 @@ def test_the_cron_job_rotates_every_daemon_with_no_failed_request(pair):
         return [client.status()["profiles"][0]["generation"] for client in pair]
 
     assert get("cronjob", "sandpool-rotate")["spec"]["schedule"] == "0 3 * * *"
-    before, old = generations(), {name for client in pair for name in client.sandboxes()}
+    before, old = generations(), {name for client in pair for name in client.sandboxes("idle")}
     with load() as outcomes:
         more_runs(outcomes)
         kubectl("create", "job", "now", "--from=cronjob/sandpool-rotate")

@@ -53,22 +53,20 @@ static int explain(const struct engine *engine, int result, sandpool_error **err
 int api_call(const struct engine *engine, struct http_request request, struct http_reply *reply, sandpool_error **error,
              const char *path, ...)
 {
-    char *text = NULL;
+    AUTO(buffer_free) struct buffer route = {0};
+    AUTO(buffer_free) struct buffer url = {0};
     va_list arguments;
     va_start(arguments, path);
-    AUTO(free_p) char *filled = vasprintf(&text, path, arguments) < 0 ? NULL : text;
+    buffer_vprintf(&route, path, arguments);
     va_end(arguments);
-    if (!filled)
-        return fail_memory(error);
-    AUTO(buffer_free) struct buffer url = {0};
     buffer_append_text(&url, engine->origin);
     /* Podman's own routes have Podman's version numbers. */
-    if (text_starts_with(filled, "/libpod/"))
+    if (text_starts_with(buffer_text(&route), "/libpod/"))
         buffer_append_text(&url, "/v4.0.0");
     else if (engine->minor_version)
         buffer_printf(&url, "/v1.%d", engine->minor_version);
-    buffer_append_text(&url, filled);
-    AUTO(curl_easy_cleanup_p) CURL *curl = url.failed ? NULL : new_handle(engine, url.data);
+    buffer_append_text(&url, buffer_text(&route));
+    AUTO(curl_easy_cleanup_p) CURL *curl = route.failed || url.failed ? NULL : new_handle(engine, url.data);
     return curl ? explain(engine, http_exchange(curl, &request, reply, error), error) : fail_memory(error);
 }
 

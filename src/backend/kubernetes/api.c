@@ -29,13 +29,12 @@ static int call(struct api api, const char *path, struct http_request request, s
 int pods_call(struct api api, struct http_request request, struct http_reply *reply, sandpool_error **error,
               const char *path, ...)
 {
-    char *text = NULL;
+    AUTO(buffer_free) struct buffer whole = {0};
+    buffer_printf(&whole, PODS, api.cluster->namespace, "");
     va_list arguments;
     va_start(arguments, path);
-    AUTO(free_p) char *filled = vasprintf(&text, path, arguments) < 0 ? NULL : text;
+    buffer_vprintf(&whole, path, arguments);
     va_end(arguments);
-    AUTO(buffer_free) struct buffer whole = {.failed = !filled};
-    buffer_printf(&whole, PODS, api.cluster->namespace, filled ? filled : "");
     return whole.failed ? fail_memory(error) : call(api, whole.data, request, reply, error);
 }
 

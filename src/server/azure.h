@@ -1,0 +1,10 @@
+/* What the two halves of the Azure protocol share. */
+#pragma once
+
+#include "server/call.h"
+
+/* azure.c: sets the call's session from its identifier. */
+int azure_find_session(struct call *call, bool may_open, sandpool_error **error);
+
+/* azure_code.c: the older route, and the newer. */
+route_fn azure_serve_code, azure_serve_execution;
