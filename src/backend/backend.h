@@ -78,6 +78,13 @@ struct link_ops {
     void (*destroy)(struct link *link);
 };
 
+/* For AUTO. */
+static inline void link_destroy_p(struct link **link)
+{
+    if (*link)
+        (*link)->ops->destroy(*link);
+}
+
 /* For last_words: appends as much as is worth keeping. */
 void link_keep_words(struct buffer *kept, const char *words, size_t size);
 

@@ -1,18 +1,15 @@
 #include "backend/knock.h"
 
+#include "base/address.h"
 #include "base/clock.h"
+#include "base/thread.h"
 
-#include <netdb.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
-/* Long enough for a lost first packet to be sent again. */
-enum { SILENCE_MS = 1200 };
-enum { PATIENCE_MS = 5000, PAUSE_MS = 250 };
-
-DEFINE_RELEASE(struct addrinfo, freeaddrinfo)
+enum { KNOCK_MS = 700, STOPPED_IN_A_ROW = 3, PATIENCE_MS = 5000 };
 
 static struct addrinfo *numeric_address(const char *host, uint16_t port)
 {
@@ -24,39 +21,55 @@ static struct addrinfo *numeric_address(const char *host, uint16_t port)
     return getaddrinfo(host, service, &hints, &found) == 0 ? found : NULL;
 }
 
-static int new_socket(const struct addrinfo *address)
+static int new_socket(const struct addrinfo *address, int flags)
 {
-    return address ? socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
+    return address ? socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0) : -1;
 }
 
-int knock_listen(const char *host, struct endpoint *endpoint, sandpool_error **error)
+static void *answer_door(void *context)
+{
+    const struct door *door = context;
+    /* EINVAL is from door_close. */
+    for (int fd = 0; (fd = accept4(door->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 || errno != EINVAL; close_p(&fd))
+        poll(NULL, 0, fd < 0 ? KNOCK_MS : 0);
+    return NULL;
+}
+
+int door_open(struct door *door, const char *host, sandpool_error **error)
 {
     AUTO(freeaddrinfo_p) struct addrinfo *address = numeric_address(host, 0);
-    AUTO(close_p) int fd = new_socket(address);
-    struct sockaddr_in6 bound = {0}; /* both families keep the port in the same place */
-    if (fd < 0 || bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){sizeof bound}) < 0)
+    AUTO(close_p) int fd = door->listener = new_socket(address, 0);
+    if (fd < 0 || bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
         return fail_errno(error, "cannot listen on %s for the network's probe", host);
-    snprintf(endpoint->host, sizeof endpoint->host, "%s", host);
-    endpoint->port = ntohs(bound.sin6_port);
-    return TAKE_FD(fd);
+    if (!thread_start(answer_door, door, &door->thread))
+        return fail_memory(error);
+    snprintf(door->address, sizeof door->address, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
+             socket_port(TAKE_FD(fd)));
+    return 0;
 }
 
-void knock_clear(int listener)
+void door_close(struct door *door)
 {
-    for (int i = 0, fd = 0; i <= SOMAXCONN && (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; i++)
-        close(fd);
+    if (!*door->address)
+        return;
+    shutdown(door->listener, SHUT_RD);
+    pthread_join(door->thread, NULL);
+    close(door->listener);
+    *door = (struct door){0};
 }
 
-static int gets_through(const struct addrinfo *address, sandpool_error **error)
+static int gets_through(const struct addrinfo *address, int64_t deadline, sandpool_error **error)
 {
-    AUTO(close_p) int fd = new_socket(address);
-    if (fd < 0)
-        return fail_errno(error, "cannot probe the network");
-    int failure = connect(fd, address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
-    if (failure == EINPROGRESS && poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, SILENCE_MS) > 0)
+    /* Silence, and the ways in which a firewall refuses. Any other failure is this end's own, and proves nothing. */
+    static const int stopped[] = {EINPROGRESS, ETIMEDOUT, ECONNREFUSED, EHOSTUNREACH, ENETUNREACH, EPERM, EACCES};
+    AUTO(close_p) int fd = new_socket(address, SOCK_NONBLOCK);
+    int failure = fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
+    if (failure == EINPROGRESS && poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, clock_ms_until(deadline)) > 0)
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    return failure == 0;
+    for (size_t i = 0; fd >= 0 && i < COUNT(stopped); i++)
+        if (failure == stopped[i])
+            return false;
+    return (errno = failure) ? fail_errno(error, "cannot probe the network") : true;
 }
 
 int knock(const char *address, bool should_get_through, sandpool_error **error)
@@ -68,11 +81,15 @@ int knock(const char *address, bool should_get_through, sandpool_error **error)
                                  : NULL;
     if (!found)
         return fail(error, SANDPOOL_E_INVALID, "'%.200s' is not a numeric ADDRESS:PORT", address);
-    for (int64_t deadline = clock_after_ms(PATIENCE_MS); clock_now() < deadline; poll(NULL, 0, PAUSE_MS)) {
-        int got = gets_through(found, error);
+    int64_t give_up = clock_after_ms(PATIENCE_MS);
+    for (int stopped = 0; clock_now() < give_up || (stopped > 0 && !should_get_through);) {
+        int64_t next = clock_after_ms(KNOCK_MS);
+        int got = gets_through(found, next, error);
         TRY(got);
-        if (got == should_get_through)
+        stopped = got ? 0 : stopped + 1;
+        if (should_get_through ? got : stopped == STOPPED_IN_A_ROW)
             return true;
+        poll(NULL, 0, clock_ms_until(next));
     }
     return false;
 }

@@ -97,3 +97,10 @@ bool is_host_name(const char *text)
     return length > 0 && length <= LONGEST_NAME && !text[length] && *text != '.' && text[length - 1] != '.' &&
            !strstr(text, "..");
 }
+
+uint16_t socket_port(int socket)
+{
+    struct sockaddr_in6 address = {0}; /* both families keep the port in the same place */
+    getsockname(socket, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    return address.sin6_family == AF_UNIX ? 0 : ntohs(address.sin6_port);
+}

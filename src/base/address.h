@@ -1,9 +1,14 @@
 /* Hosts, ports and IP addresses, as text and as numbers. */
 #pragma once
 
+#include "base/cleanup.h"
+
+#include <netdb.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+DEFINE_RELEASE(struct addrinfo, freeaddrinfo)
 
 /* An IPv4 address is held in its IPv6-mapped form, so that it has only one. */
 struct network {
@@ -34,3 +39,6 @@ struct endpoint {
 bool endpoint_parse(const char *text, size_t size, struct endpoint *endpoint);
 
 bool is_host_name(const char *text);
+
+/* The port at this end of a socket, or 0 for a Unix one. */
+uint16_t socket_port(int socket);

@@ -1,12 +1,10 @@
 #include "base/http.h"
 
-#include "base/files.h"
 #include "base/text.h"
 #include "base/watch.h"
 
 #include <pthread.h>
 #include <strings.h>
-#include <sys/mman.h>
 
 enum { USUAL_TIMEOUT_S = 120, STALL_TIMEOUT_S = 600, MAX_BODY = 8 << 20 };
 
@@ -177,21 +175,4 @@ void http_escape(struct buffer *url, const char *text)
     url->failed |= !escaped;
     buffer_append_text(url, escaped ? escaped : "");
     curl_free(escaped);
-}
-
-int pem_file_make(struct pem_file *file, const char *text, size_t size, sandpool_error **error)
-{
-    AUTO(close_p) int fd = memfd_create("pem", MFD_CLOEXEC);
-    if (fd < 0 || write_all(fd, text, size) < 0)
-        return fail_errno(error, "cannot hold a certificate in memory");
-    snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", fd);
-    file->fd = TAKE_FD(fd);
-    return 0;
-}
-
-void pem_file_free(struct pem_file *file)
-{
-    if (*file->path)
-        close(file->fd);
-    *file->path = '\0';
 }

@@ -57,13 +57,7 @@ bool json_is_number(const char *text)
 
 bool json_decode_base64(json_object *text, struct buffer *bytes)
 {
-    size_t size = (size_t)json_object_get_string_len(text);
-    char *room = text ? buffer_reserve(bytes, size) : NULL;
-    if (!room || sodium_base642bin((uint8_t *)room, size, json_object_get_string(text), size, "\r\n", &size, NULL,
-                                   sodium_base64_VARIANT_ORIGINAL) < 0)
-        return false;
-    buffer_commit(bytes, size);
-    return true;
+    return text && text_decode_base64(json_object_get_string(text), (size_t)json_object_get_string_len(text), bytes);
 }
 
 void json_write_printable(FILE *stream, const char *text, size_t size)

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <sodium.h>
 #include <unistr.h>
 
 #define REPLACEMENT "\xEF\xBF\xBD"
@@ -97,4 +98,14 @@ void text_trim(struct buffer *text)
     buffer_drop_front(text, text_starts_with(buffer_text(text), "\xEF\xBB\xBF") ? 3 : 0);
     while (text->size > 0 && text->data[text->size - 1] && strchr(" \t\r\n", text->data[text->size - 1]))
         buffer_truncate(text, text->size - 1);
+}
+
+bool text_decode_base64(const char *text, size_t size, struct buffer *bytes)
+{
+    char *room = buffer_reserve(bytes, size);
+    if (!room ||
+        sodium_base642bin((uint8_t *)room, size, text, size, "\r\n", &size, NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
+        return false;
+    buffer_commit(bytes, size);
+    return true;
 }

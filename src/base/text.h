@@ -33,6 +33,9 @@ char *text_line(const char *bytes);
 /* The same from a format, cut to a few thousand bytes. */
 __attribute__((format(printf, 1, 0))) char *text_format_line(const char *format, va_list arguments);
 
+/* Appends the decoded bytes. False for bad base64, and when memory runs out. */
+bool text_decode_base64(const char *text, size_t size, struct buffer *bytes);
+
 /* Drops what an editor adds around a one-line file: a byte-order mark, and blanks and line ends after it. */
 void text_trim(struct buffer *text);
 

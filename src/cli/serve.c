@@ -185,7 +185,7 @@ static void serve_until_told(struct serving *serving, const sigset_t *signals)
     console_say("draining; another signal stops at once");
     int64_t deadline = clock_after_ms(pool_config(serving->pool)->server.drain);
     for (int signal = 0;
-         server_drain(serving->server) > 0 && clock_now() < deadline && signal != SIGTERM && signal != SIGINT;)
+         server_drain(serving->server) && clock_now() < deadline && signal != SIGTERM && signal != SIGINT;)
         signal = next_signal(signals, DRAIN_POLL_MS);
 }
 

@@ -107,7 +107,7 @@ static int read_entry(struct reader *reader, const yaml_node_t *entry, const str
             return fail_memory(reader->error);
     }
     const yaml_node_t *exec = node_member(reader, entry, "exec");
-    return exec && !node_is_null(exec) ? read_plugin(reader, exec, search->kubeconfig) : 0;
+    return exec && text_equal(search->section, "user") ? read_plugin(reader, exec, search->kubeconfig) : 0;
 }
 
 static int read_section(struct reader *reader, const yaml_node_t *root)

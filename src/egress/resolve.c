@@ -42,7 +42,7 @@ int resolve_begin(const struct endpoint *wanted)
     struct lookup *lookup = malloc(sizeof *lookup);
     if (++under_way <= MOST_AT_ONCE && lookup && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
         *lookup = (struct lookup){*wanted, ends[1]};
-        if (thread_start(look_up, lookup))
+        if (thread_start(look_up, lookup, &(pthread_t){0}))
             return ends[0];
     }
     under_way--;

@@ -8,7 +8,10 @@
 
 /* A warden has little to say while it is being sent something. */
 enum { MAX_UNREAD = 2 * FRAME_MAX_PAYLOAD };
-enum { GRACE_MS = 2000, TEND_PROXY_MS = 1000 };
+enum { GRACE_MS = 2000 };
+
+/* The proxy has deadlines of its own, and a link may have to keep its stream alive. */
+enum { TEND_MS = 1000 };
 
 void conversation_allow(struct conversation *conversation, int64_t milliseconds)
 {
@@ -88,10 +91,10 @@ static int advance(struct conversation *conversation, int cancel_fd, sandpool_er
         {.fd = conversation->link->fd, .events = conversation->outbox.size ? POLLIN | POLLOUT : POLLIN},
         {.fd = cancel_fd, .events = POLLIN},
     };
-    int timeout_ms = moved ? 0 : clock_ms_until(conversation->deadline);
+    int timeout_ms = moved ? 0 : MIN(clock_ms_until(conversation->deadline), TEND_MS);
     if (conversation->proxy) {
         egress_prepare(conversation->proxy, polls + 2);
-        poll(polls, COUNT(polls), MIN(timeout_ms, TEND_PROXY_MS));
+        poll(polls, COUNT(polls), timeout_ms);
         egress_tend(conversation->proxy, polls + 2);
     } else {
         poll(polls, 2, timeout_ms);

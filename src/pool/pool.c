@@ -40,7 +40,8 @@ void pool_wait(sandpool_pool *pool, int64_t milliseconds)
     pthread_cond_timedwait(&pool->changed, &pool->lock, &(struct timespec){until / 1000000, until % 1000000 * 1000});
 }
 
-int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error)
+/* Without the lock. */
+static int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error)
 {
     HOLD(&pool->connecting);
     return pool->backend ? 0 : backend_open(pool_config(pool), pool->instance, cancel_fd, &pool->backend, error);

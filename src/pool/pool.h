@@ -85,6 +85,7 @@ int pool_interrupt_session(sandpool_pool *pool, const struct tenant *tenant, con
 /* Appends a struct peer for each daemon behind the same address, or none where this one stands alone. */
 int pool_list_peers(sandpool_pool *pool, struct buffer *peers, sandpool_error **error);
 bool pool_is_self(sandpool_pool *pool, const struct peer *peer);
+bool pool_has_peers(sandpool_pool *pool);
 
 /* Gives 1 if another daemon made the session of this id, or 0. */
 int pool_find_holder(sandpool_pool *pool, const char *id, struct peer *holder, sandpool_error **error);

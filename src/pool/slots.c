@@ -42,7 +42,7 @@ bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *a
     if (!worker)
         return false;
     *worker = (struct worker){pool, work, argument};
-    bool started = thread_start(run_worker, worker);
+    bool started = thread_start(run_worker, worker, &(pthread_t){0});
     if (!started)
         free(worker);
     pool->workers += started;

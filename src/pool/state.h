@@ -116,7 +116,6 @@ struct sandpool_pool {
 };
 
 /* pool.c */
-int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error); /* without the lock */
 void pool_wait(sandpool_pool *pool, int64_t milliseconds);
 
 /* slots.c */
@@ -161,7 +160,7 @@ int share_admit(const sandpool_pool *pool, const struct waiter *waiter, sandpool
 void sessions_expire(sandpool_pool *pool);
 void session_release(struct lease *lease);
 
-/* peers.c */
+/* holders.c */
 struct id pool_new_session_id(const sandpool_pool *pool);
 
 /* rotation.c */

@@ -1,22 +1,5 @@
-/* Reading headers, and writing responses. */
+/* Writing responses. */
 #include "server/call.h"
-
-const char *call_header(const struct call *call, const char *name)
-{
-    const char *value = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
-    return value ? value : "";
-}
-
-uint64_t call_announced_size(const struct call *call)
-{
-    return strtoull(call_header(call, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
-}
-
-int call_refuse(struct call *call, unsigned status, const char *detail, sandpool_error **error)
-{
-    call->refusal = status;
-    return fail(error, SANDPOOL_E_INVALID, "%s", detail);
-}
 
 int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error)
 {
@@ -26,6 +9,9 @@ int answer(struct call *call, unsigned status, const char *type, struct MHD_Resp
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
     /* A body may hold what the code wrote, which no browser should take for a page. */
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    /* So that a client which keeps its connection goes to another daemon. */
+    if (call->draining)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     call->answered = MHD_queue_response(call->connection, status, response) == MHD_YES;
     MHD_destroy_response(response);
     return 0;
@@ -113,10 +99,4 @@ void answer_error(struct call *call, const sandpool_error *cause)
         header[1] = status == MHD_HTTP_UNAUTHORIZED ? "Bearer" : call->allowed.data;
     }
     answer_problem(call, status, cause, header[1] ? header : NULL);
-}
-
-const char *call_parameter(const struct call *call, const char *name)
-{
-    const char *value = MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, name);
-    return value ? value : "";
 }

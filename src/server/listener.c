@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-DEFINE_RELEASE(struct addrinfo, freeaddrinfo)
-
 int state_claim(const char *folder, int *lock, struct id *instance, sandpool_error **error)
 {
     errno = -make_folders(folder, 0700);

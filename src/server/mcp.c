@@ -2,9 +2,11 @@
 #include "mcp/mcp.h"
 
 #include "base/text.h"
-#include "server/peers.h"
+#include "server/routing.h"
 
 #define SESSION_HEADER "Mcp-Session-Id"
+
+enum { LONGEST_NOTICE = 16 << 10 };
 
 static bool headers_match(const struct call *call, json_object *message)
 {
@@ -24,15 +26,16 @@ static int serve_mcp(struct call *call, sandpool_error **error)
     AUTO(json_answer_free) struct json_answer document = {0};
     TRY(call_new_request(call, &request, error));
     struct mcp_call message = {NULL, call->body.value, request, call_header(call, SESSION_HEADER)};
-    TRY(peers_pass_on_body(call, mcp_session_of(message.message), error));
+    TRY(routing_pass_on_body(call, mcp_session_of(message.message), error));
     if (call->relay)
         return relay_answer(call, error);
-    /* It does not say which daemon runs the request. */
-    if (text_equal(json_member_text(message.message, "method"), MCP_CANCELLED))
-        peers_tell_all(call, NULL);
-    if (mcp_notice(call->mcp, &message))
+    if (mcp_notice(call->mcp, &message)) {
+        /* It does not say which daemon runs the request. */
+        if (text_equal(json_member_text(message.message, "method"), MCP_CANCELLED) && call->received <= LONGEST_NOTICE)
+            routing_tell_all(call, NULL);
         return answer(call, MHD_HTTP_ACCEPTED, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
                       error);
+    }
     TRY(answer_begin(&document, error));
     mcp_enter(call->mcp, &message);
     int code = headers_match(call, message.message)

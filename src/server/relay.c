@@ -4,8 +4,9 @@
 #include "run/request.h"
 
 #include <limits.h>
-#include <netinet/in.h>
 #include <sys/param.h>
+
+#define RELAYED_HEADER "Sandpool-Relayed"
 
 enum { CONNECT_TIMEOUT_S = 3, PIECE = 64 << 10, WAIT_MS = 1000 };
 
@@ -21,24 +22,22 @@ struct relay {
     struct http_reply reply; /* its body is what the client has yet to get */
 };
 
-/* 0 for a Unix socket. */
-static unsigned own_port(const struct call *call)
+enum relay_step relay_step_of(const struct call *call)
 {
-    struct sockaddr_in6 address = {0}; /* both families keep the port in the same place */
-    getsockname(call->socket, (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    return address.sin6_family == AF_UNIX ? 0 : ntohs(address.sin6_port);
+    const char *value = call_header(call, RELAYED_HEADER);
+    return !*value ? RELAY_NONE : *value == '0' + RELAY_HANDED_OVER ? RELAY_HANDED_OVER : RELAY_TO_HOLDER;
 }
 
 bool relay_is_possible(const struct call *call)
 {
-    return !*call_header(call, RELAYED_HEADER) && own_port(call);
+    return relay_step_of(call) != RELAY_TO_HOLDER && socket_port(call->socket);
 }
 
 static CURL *new_handle(const struct call *call, const struct peer *peer, const char *target, int cancel_fd)
 {
     AUTO(buffer_free) struct buffer url = {0};
     buffer_printf(&url, strchr(peer->host, ':') ? "%s://[%s]:%u/" : "%s://%s:%u/",
-                  *call->certificate ? "https" : "http", peer->host, own_port(call));
+                  *call->certificate ? "https" : "http", peer->host, socket_port(call->socket));
     CURL *curl = url.failed ? NULL : http_handle(url.data, cancel_fd);
     if (!curl)
         return NULL;
@@ -52,15 +51,15 @@ static CURL *new_handle(const struct call *call, const struct peer *peer, const 
 }
 
 /* The last two are only for the call itself. */
-static const char **compose_headers(const struct call *call, bool is_the_call, struct arena *arena)
+static const char **compose_headers(const struct call *call, enum relay_step step, bool is_the_call,
+                                    struct arena *arena)
 {
     static const char *const kept[] = {
         "Authorization", "Mcp-Session-Id", "MCP-Protocol-Version", "Mcp-Method", "Mcp-Name", "Accept", "Content-Type",
     };
-    /* The other end closes first, so that this one does not run out of ports. */
-    static const char fixed[] = RELAYED_HEADER ": 1\0Connection: close";
     AUTO(buffer_free) struct buffer lines = {0};
-    buffer_append(&lines, fixed, sizeof fixed);
+    /* The other end closes first, so that this one does not run out of ports. */
+    buffer_printf(&lines, RELAYED_HEADER ": %d%cConnection: close%c", step, 0, 0);
     for (size_t i = 0; i < COUNT(kept) - (is_the_call ? 0 : 2); i++) {
         const char *value = call_header(call, kept[i]);
         if (*value)
@@ -83,7 +82,7 @@ int relay_ask(const struct call *call, const struct peer *peer, const char *meth
     AUTO(arena_free) struct arena arena = {0};
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     AUTO(curl_easy_cleanup_p) CURL *curl = new_handle(call, peer, target, call->stop_fd);
-    const struct http_request request = {method, body, .headers = compose_headers(call, false, &arena),
+    const struct http_request request = {method, body, .headers = compose_headers(call, RELAY_TO_HOLDER, false, &arena),
                                          .timeout_s =
                                              call->route->access == ACCESS_ADMIN ? WORK_TIMEOUT_S : QUESTION_TIMEOUT_S};
     if (!curl || !request.headers)
@@ -140,11 +139,11 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
     return body->failed ? 0 : size;
 }
 
-int relay_begin(struct call *call, const struct peer *peer, int64_t size, sandpool_error **error)
+int relay_begin(struct call *call, const struct peer *peer, enum relay_step step, int64_t size, sandpool_error **error)
 {
     AUTO(arena_free) struct arena arena = {0};
     AUTO(relay_free_p) struct relay *relay = calloc(1, sizeof *relay);
-    const char **lines = compose_headers(call, true, &arena);
+    const char **lines = compose_headers(call, step, true, &arena);
     if (!relay || !lines || !(relay->curl = new_handle(call, peer, call->target, -1)) ||
         !(relay->multi = curl_multi_init()) ||
         !(relay->headers = curl_slist_append(NULL, size > SMALL_BODY ? "Expect: 100-continue" : "Expect:")))

@@ -5,9 +5,11 @@
 #include "base/http.h"
 #include "server/call.h"
 
-#define RELAYED_HEADER "Sandpool-Relayed"
+/* A call goes to its session's holder, and no further. Before that, a daemon that is stopping may hand it over. */
+enum relay_step { RELAY_NONE, RELAY_HANDED_OVER, RELAY_TO_HOLDER };
+enum relay_step relay_step_of(const struct call *call);
 
-/* Whether the call may go on to another daemon. It takes one step at most, and none from a Unix socket. */
+/* Whether it may go on. None does from a Unix socket, whose caller may have no token. */
 bool relay_is_possible(const struct call *call);
 
 /* One short exchange. `target` is a path with its query, and `body` may be NULL. */
@@ -15,7 +17,7 @@ int relay_ask(const struct call *call, const struct peer *peer, const char *meth
               const struct buffer *body, struct http_reply *reply, sandpool_error **error);
 
 /* Passes the call itself on, and sets its relay. Body and answer go through in pieces. `size` is -1 where unknown. */
-int relay_begin(struct call *call, const struct peer *peer, int64_t size, sandpool_error **error);
+int relay_begin(struct call *call, const struct peer *peer, enum relay_step step, int64_t size, sandpool_error **error);
 
 /* For a body above SMALL_BODY: waits until the other daemon asks for it, or has answered without it. */
 bool relay_is_welcome(struct relay *relay);

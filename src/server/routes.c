@@ -3,20 +3,10 @@
 #include "run/result.h"
 #include "run/trail.h"
 #include "server/events.h"
-#include "server/peers.h"
+#include "server/routing.h"
 #include "server/run_body.h"
 
-#include <sys/epoll.h>
-
 static const struct body_field no_fields[] = {{0}};
-
-int call_new_request(const struct call *call, sandpool_request **request, sandpool_error **error)
-{
-    TRY(sandpool_request_new(request, error));
-    (*request)->tenant = call->tenant;
-    TRY(request_cancel_on(*request, call->stop_fd, EPOLLIN, error));
-    return request_cancel_on(*request, call->socket, EPOLLRDHUP, error);
-}
 
 static int run_or_check(struct call *call, bool check_only, sandpool_error **error)
 {
@@ -118,9 +108,10 @@ static int serve_rotate(struct call *call, sandpool_error **error)
                     error));
     TRY(body_name(call->body.value, "profile", &profile, error));
     bool pull = json_object_get_boolean(json_member(call->body.value, "pull", json_type_boolean));
-    TRY(pool_rotate(call->pool, call->tenant, profile, pull, error));
-    if (json_object_get_boolean(json_member(call->body.value, "all", json_type_boolean)))
-        TRY(peers_tell_all(call, error));
+    int own = pool_rotate(call->pool, call->tenant, profile, pull, error);
+    bool all = json_object_get_boolean(json_member(call->body.value, "all", json_type_boolean));
+    int others = all ? routing_tell_all(call, own < 0 ? NULL : error) : 0;
+    TRY(own < 0 ? own : others);
     return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
 }
 

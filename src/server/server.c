@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "base/clock.h"
+#include "base/pem.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "mcp/mcp.h"
@@ -9,7 +10,7 @@
 #include "run/trail.h"
 #include "server/clients.h"
 #include "server/gate.h"
-#include "server/peers.h"
+#include "server/routing.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -23,6 +24,7 @@ enum {
     SILENCE_S = 60,            /* between requests, or from a client that does not read its answer */
     SLOWEST_BYTES_PER_MS = 16, /* a body earns more time than REQUEST_MS at this rate */
     LAST_ANSWERS_MS = 2000,
+    LINGER_MS = 2000, /* for kept connections to be told to go elsewhere, and not be cut in mid-request */
 };
 
 struct server {
@@ -33,6 +35,7 @@ struct server {
     struct pem_file certificate; /* its own alone, without those that signed it */
     int stop_fd;
     atomic_bool draining;
+    int64_t linger_until;
     atomic_uint calls;
     struct clients clients;
 };
@@ -58,7 +61,7 @@ static int begin_call(struct server *server, struct call *call, const char *meth
                            error);
     if (!call->route || !*call->target || strstr(call->target, "%00"))
         return fail(error, SANDPOOL_E_NOT_FOUND, "there is no such route");
-    TRY(peers_pass_on(call, error));
+    TRY(routing_pass_on(call, error));
     if (call->relay)
         return 0;
     if (call->draining && call->route->starts_work)
@@ -226,10 +229,11 @@ void server_tend(struct server *server)
     clients_tend(&server->clients);
 }
 
-unsigned server_drain(struct server *server)
+bool server_drain(struct server *server)
 {
-    server->draining = true;
-    return server->calls;
+    if (!atomic_exchange(&server->draining, true) && pool_has_peers(server->pool))
+        server->linger_until = clock_after_ms(LINGER_MS);
+    return server->calls > 0 || clock_now() < server->linger_until;
 }
 
 void server_stop(struct server *server)

@@ -17,8 +17,8 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
 /* Call about once a second: it hangs up on clients that are too slow. */
 void server_tend(struct server *server);
 
-/* From now on refuses new runs, sessions and rotations. Gives how many requests are still being served. */
-unsigned server_drain(struct server *server);
+/* From now on refuses new runs, sessions and rotations. Gives whether requests are still being served. */
+bool server_drain(struct server *server);
 
 /* Cancels every run, lets the answers go out, and hangs up. Accepts NULL. */
 void server_stop(struct server *server);

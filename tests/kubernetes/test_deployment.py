@@ -151,15 +151,17 @@ def test_an_azure_identifier_names_one_session_on_every_daemon(pair):
 
 @contextlib.contextmanager
 def load():
-    """Four clients of the Service, with a new connection for each run. Gives the count of each outcome."""
+    """Four clients of the Service, of which two keep their connection. Gives the count of each outcome."""
     outcomes, done, address = collections.Counter(), threading.Event(), service_address()
 
     def work(seed):
         numbers = random.Random(seed)
+        client = Remote(address)
         while not done.wait(0.05):
             number = numbers.randrange(10**9)
-            with contextlib.closing(Remote(address)) as client:
-                answer = client.try_run(f"print({number})")
+            answer = client.try_run(f"print({number})")
+            if seed % 2:
+                client.close()
             result = answer.json()
             if answer.status == 200 and result["status"] == "ok":
                 assert result["output"] == f"{number}\n"
@@ -225,6 +227,7 @@ def test_pods_do_not_outlive_a_daemon_that_is_killed(pair):
     assert own
     container = pods(DAEMONS)[name]["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
     subprocess.run(["ctr", "-n", "k8s.io", "tasks", "pause", container], check=True)
+    assert pair[1].call("GET", "/azure/session?identifier=any").status == 503
     kubectl("delete", "pod", name, "--force")
     wait_for(lambda: own.isdisjoint(pods("sandpool.role")), "its pods to go")
     subprocess.run(["ctr", "-n", "k8s.io", "tasks", "resume", container], capture_output=True)

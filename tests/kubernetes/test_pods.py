@@ -24,7 +24,7 @@ def sandboxes():
 @pytest.fixture(autouse=True)
 def _nothing_left():
     yield
-    assert list(sandboxes()) == []
+    assert [name for name, pod in sandboxes().items() if "deletionTimestamp" not in pod["metadata"]] == []
 
 
 def doctor(command):

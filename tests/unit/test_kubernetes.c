@@ -70,6 +70,8 @@ static const struct {
     {WARDEN("{'running': {}}"), "", 1},
     {WARDEN("{'waiting': {'reason': 'PodInitializing'}}"), "PodInitializing", 0},
     {WARDEN("{'waiting': {'reason': 'ErrImageNeverPull'}}"), "ErrImageNeverPull", SANDPOOL_E_NOT_FOUND},
+    {WARDEN("{'waiting': {'reason': 'ErrImagePull', 'message': 'a: not found'}}"), "a: not", SANDPOOL_E_NOT_FOUND},
+    {WARDEN("{'waiting': {'reason': 'ErrImagePull', 'message': '429'}}"), "429", SANDPOOL_E_ENGINE},
     {WARDEN("{'waiting': {'reason': 'CreateContainerConfigError'}}"), "ConfigError", SANDPOOL_E_ENGINE},
     {WARDEN("{'terminated': {'reason': 'OOMKilled', 'exitCode': 137}}"), "OOMKilled", SANDPOOL_E_SANDBOX},
     {"{'status': {'phase': 'Failed', 'reason': 'Evicted', 'message': 'low on memory'}}", "Evicted: low on memory",
@@ -88,13 +90,13 @@ START_TEST(a_status_is_judged)
 
 START_TEST(a_knock_tells_a_listener_from_none)
 {
-    struct endpoint endpoint;
-    char address[32];
-    int listener = knock_listen("127.0.0.1", &endpoint, NULL);
-    snprintf(address, sizeof address, "127.0.0.1:%u", endpoint.port);
-    ck_assert_int_eq(knock(address, true, NULL), true);
-    close(listener);
-    ck_assert_int_eq(knock(address, false, NULL), true);
+    struct door door = {0};
+    ck_assert_int_eq(door_open(&door, "127.0.0.1", NULL), 0);
+    const struct door was = door;
+    for (int i = 0; i < SOMAXCONN + 10; i++)
+        ck_assert_int_eq(knock(door.address, true, NULL), true);
+    door_close(&door);
+    ck_assert_int_eq(knock(was.address, false, NULL), true);
     ck_assert_int_eq(knock("localhost:1", false, NULL), SANDPOOL_E_INVALID);
 }
 

@@ -72,8 +72,6 @@ static void link_destroy(struct link *link)
     free(own);
 }
 
-DEFINE_RELEASE(struct link, link_destroy)
-
 static const struct link_ops link_ops = {link_receive, link_send, link_last_words, link_destroy};
 
 static int launch(struct command_link *own, const char *const *command, const char *const *environment,

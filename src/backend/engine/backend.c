@@ -58,8 +58,6 @@ static void link_destroy(struct link *link)
     free(own);
 }
 
-DEFINE_RELEASE(struct link, link_destroy)
-
 static const struct link_ops link_ops = {link_receive, link_send, link_last_words, link_destroy};
 
 static struct engine cancellable(const struct engine_backend *own, int cancel_fd)
@@ -91,6 +89,7 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
         return fail_memory(error);
     AUTO(link_destroy_p) struct link *made = &own->link;
     AUTO(buffer_free) struct buffer body = {0};
+    *made = (struct link){.ops = &link_ops};
     own->backend = backend;
     own->container.engine = spec->engine;
     TRY(spec_sandbox(spec, &body, error));
@@ -101,7 +100,7 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
     int started = attach_open(&own->attachment, &own->container, &cause);
     if (started < 0 || (started = container_start(&own->container, &cause)) < 0)
         return explain_start(started, &cause, error);
-    *made = (struct link){.ops = &link_ops, .fd = own->attachment.upgrade.fd};
+    made->fd = own->attachment.upgrade.fd;
     if (sandbox_is_gvisor(spec->profile))
         made->traits = (struct traits){.proved = (unsigned)kept, .by_rlimit = 1U << WAIVE_PIDS, .is_gvisor = true};
     snprintf(made->name, sizeof made->name, "%s", own->container.name);

@@ -31,9 +31,8 @@ static int decode(const char *base64, struct pem_file *file, const char **path, 
 {
     if (!base64)
         return 0;
-    AUTO(json_object_put_p) json_object *text = json_object_new_string(base64);
     AUTO(buffer_free) struct buffer pem = {0};
-    if (!json_decode_base64(text, &pem))
+    if (!text_decode_base64(base64, strlen(base64), &pem))
         return fail(error, SANDPOOL_E_INVALID, "a certificate or key in the kubeconfig is not valid base64");
     *path = file->path;
     return pem_file_make(file, pem.data, pem.size, error);
@@ -50,7 +49,7 @@ int access_open(struct access *access, const char *kubeconfig, sandpool_error **
     if (!kubeconfig && !user_folder("", ".kube/config", &usual))
         return fail(error, SANDPOOL_E_INVALID, "there is no cluster to use; set engine.kubernetes.kubeconfig");
     TRY(kubeconfig_load(kubeconfig ? kubeconfig : buffer_text(&usual), said, error));
-    if (!text_starts_with(said->server, "https://") && !text_starts_with(said->server, "http://"))
+    if (!text_starts_with(said->server, "https://"))
         return fail(error, SANDPOOL_E_INVALID, "the kubeconfig's server '%.200s' must start with https://",
                     said->server);
     TRY(decode(said->authority_data, &access->authority, &said->authority_file, error));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/http.h"
+#include "base/pem.h"
 #include "config/kubeconfig.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 #include "backend/kubernetes/backend.h"
 
 #include "backend/knock.h"
-#include "backend/kubernetes/attach.h"
+#include "backend/kubernetes/link.h"
 #include "backend/kubernetes/peers.h"
 #include "backend/kubernetes/pod.h"
 #include "backend/kubernetes/status.h"
@@ -14,8 +14,6 @@
  * of its own, from above the ranges that people and subordinate ids are given. */
 enum { FIRST_UID = 1 << 30, UIDS = (1 << 30) - (1 << 20) };
 
-enum { LAST_WORDS_TIMEOUT_S = 2 };
-
 struct kubernetes_backend {
     struct backend backend;
     const struct engine_settings *settings;
@@ -26,69 +24,18 @@ struct kubernetes_backend {
     struct orphans orphans;
     struct peer_cache peers;
 
-    pthread_mutex_t lock; /* for the listener, which is opened when first needed */
-    int listener;
-    char listener_address[300];
+    pthread_mutex_t lock; /* for opening the door, which only profiles with IP sockets need */
+    struct door door;
 };
 
-struct pod_link {
-    struct link link;
-    struct kubernetes_backend *backend;
-    struct pod_stream stream;
-};
-
-static ssize_t link_receive(struct link *link, char *bytes, size_t size)
+static int need_door(struct kubernetes_backend *own, int cancel_fd, sandpool_error **error)
 {
-    return pod_stream_receive(&((struct pod_link *)link)->stream, bytes, size);
-}
-
-static ssize_t link_send(struct link *link, const char *bytes, size_t size)
-{
-    return pod_stream_send(&((struct pod_link *)link)->stream, bytes, size);
-}
-
-static const char *link_last_words(struct link *link)
-{
-    struct pod_link *own = (struct pod_link *)link;
-    struct buffer *words = &own->stream.websocket.last_words;
-    AUTO(http_reply_free) struct http_reply reply = {0};
-    if (words->size > 0)
-        return words->data;
-    if (pods_call((struct api){&own->backend->cluster, -1},
-                  (struct http_request){"GET", .timeout_s = LAST_WORDS_TIMEOUT_S}, &reply, NULL, "/%s", link->name) < 0)
-        return "the API server, which carried its stream, does not answer";
-    if (reply.status == 404)
-        return "its pod was deleted";
-    if (reply.status == 200)
-        status_explain_end(reply.json, words);
-    return buffer_text(words);
-}
-
-static void link_destroy(struct link *link)
-{
-    struct pod_link *own = (struct pod_link *)link;
-    pod_stream_close(&own->stream);
-    orphans_remove(&own->backend->orphans, link->name);
-    free(own);
-}
-
-DEFINE_RELEASE(struct link, link_destroy)
-
-static const struct link_ops link_ops = {link_receive, link_send, link_last_words, link_destroy};
-
-static int need_listener(struct kubernetes_backend *own, int cancel_fd, sandpool_error **error)
-{
+    AUTO(buffer_free) struct buffer host = {0};
     HOLD(&own->lock);
-    if (own->listener < 0) {
-        AUTO(buffer_free) struct buffer host = {0};
-        struct endpoint endpoint;
-        TRY(cluster_own_address((struct api){&own->cluster, cancel_fd}, &host, error));
-        TRY(own->listener = knock_listen(buffer_text(&host), &endpoint, error));
-        snprintf(own->listener_address, sizeof own->listener_address, strchr(endpoint.host, ':') ? "[%s]:%u" : "%s:%u",
-                 endpoint.host, endpoint.port);
-    }
-    knock_clear(own->listener);
-    return 0;
+    if (*own->door.address)
+        return 0;
+    TRY(cluster_own_address((struct api){&own->cluster, cancel_fd}, &host, error));
+    return door_open(&own->door, buffer_text(&host), error);
 }
 
 /* `spec` comes with its profile, name, image, pull rule and kind. */
@@ -104,8 +51,8 @@ static int start_pod(struct kubernetes_backend *own, struct pod_spec spec, int c
     spec.owner_name = json_member_text(owner, "name");
     spec.owner_uid = owner ? json_member_text(owner, "uid") : NULL;
     if (spec.profile->ip_sockets) {
-        TRY(need_listener(own, cancel_fd, error));
-        spec.listener = own->listener_address;
+        TRY(need_door(own, cancel_fd, error));
+        spec.listener = own->door.address;
     }
     orphans_retry(&own->orphans);
     return pod_start((struct api){&own->cluster, cancel_fd}, &spec, pod, error);
@@ -115,12 +62,9 @@ static int start(struct backend *backend, const struct profile *profile, const s
                  struct link **link, sandpool_error **error)
 {
     struct kubernetes_backend *owner = (struct kubernetes_backend *)backend;
-    struct pod_link *own = malloc(sizeof *own);
-    if (!own)
+    AUTO(link_destroy_p) struct link *made = pod_link_new(&owner->cluster, &owner->orphans);
+    if (!made)
         return fail_memory(error);
-    *own = (struct pod_link){{.ops = &link_ops}, .backend = owner};
-    AUTO(link_destroy_p) struct link *made = &own->link;
-    snprintf(made->name, sizeof made->name, "sandpool-%.16s", id_random().text);
     /* An image that no registry gave is known only by its id, which is no name to pull. */
     bool may_pull = owner->settings->pull != PULL_NEVER && strchr(buffer_text(&image->id), '@');
     TRY(start_pod(owner,
@@ -129,8 +73,7 @@ static int start(struct backend *backend, const struct profile *profile, const s
                                     .image = buffer_text(&image->id),
                                     .pull = may_pull ? PULL_MISSING : PULL_NEVER},
                   cancel_fd, NULL, error));
-    TRY(pod_stream_open(&own->stream, (struct api){&owner->cluster, cancel_fd}, made->name, error));
-    made->fd = own->stream.upgrade.fd;
+    TRY(pod_link_attach(made, cancel_fd, error));
     made->traits = (struct traits){.by_rlimit = 1U << WAIVE_PIDS,
                                    .is_gvisor = sandbox_is_gvisor(profile),
                                    .has_interface = true,
@@ -215,7 +158,7 @@ static void close_backend(struct backend *backend)
     peers_free(&own->peers);
     json_object_put(own->own_pod);
     access_close(&own->cluster.access);
-    close_p(&own->listener);
+    door_close(&own->door);
     free(own);
 }
 
@@ -280,9 +223,8 @@ int kubernetes_backend_open(const struct engine_settings *settings, const char *
     *own = (struct kubernetes_backend){{.ops = &backend_ops},
                                        settings,
                                        .orphans = {remove_pod, &own->cluster, .lock = PTHREAD_MUTEX_INITIALIZER},
-                                       .peers.lock = PTHREAD_MUTEX_INITIALIZER,
-                                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                                       .listener = -1};
+                                       .peers = {PTHREAD_MUTEX_INITIALIZER, .fetching = PTHREAD_MUTEX_INITIALIZER},
+                                       .lock = PTHREAD_MUTEX_INITIALIZER};
     AUTO(close_backend_p) struct backend *made = &own->backend;
     snprintf(own->instance, sizeof own->instance, "%s", instance);
     TRY(settle_in(own, cancel_fd, error));

@@ -1,4 +1,4 @@
-/* The other daemons' pods. Threads may share one. Start with {.lock = PTHREAD_MUTEX_INITIALIZER}. */
+/* The other daemons' pods. Threads may share one. Start with zeros, and both mutexes initialised. */
 #pragma once
 
 #include "backend/kubernetes/api.h"
@@ -6,7 +6,10 @@
 struct peer_cache {
     pthread_mutex_t lock;
     struct buffer peers; /* of struct peer */
-    int64_t asked_at;    /* when the last list was asked for; 0 for never */
+    int64_t listed_at;   /* when that list was asked for, or 0; changes under both locks */
+
+    pthread_mutex_t fetching; /* taken first, and guards the rest */
+    int64_t tried_at;         /* when the last request ended */
     sandpool_error *failure;
 };
 

@@ -95,34 +95,46 @@ int pod_start(struct api api, const struct pod_spec *spec, json_object **pod, sa
     return 0;
 }
 
+/* With the pod's own grace. To force it would drop its NetworkPolicy while its code may still run. */
 bool pod_remove(struct cluster *cluster, const char *name)
 {
+    enum { PATIENCE_MS = 5000, PAUSE_MS = 250 };
+    const struct api api = {cluster, -1};
+    struct http_request request = {"DELETE", .timeout_s = SHORT_TIMEOUT_S};
     AUTO(http_reply_free) struct http_reply reply = {0};
-    /* With no grace its share of the quota is free at once. Its warden has ended with the stream. */
-    return pods_call((struct api){cluster, -1},
-                     (struct http_request){"DELETE", .timeout_s = SHORT_TIMEOUT_S, .must_finish = true}, &reply, NULL,
-                     "/%s?gracePeriodSeconds=0", name) == 0 &&
-           (reply.status / 100 == 2 || reply.status == 404);
+    if (pods_call(api, request, &reply, NULL, "/%s", name) < 0 || (reply.status / 100 != 2 && reply.status != 404))
+        return false;
+    /* Until it is gone it counts against the quota. If its node is down, the cluster finishes the job. */
+    request.method = "GET";
+    for (int64_t deadline = clock_after_ms(PATIENCE_MS); reply.status != 404 && clock_now() < deadline;)
+        if (pods_call(api, request, &reply, NULL, "/%s", name) < 0 ||
+            (reply.status != 404 && poll(NULL, 0, PAUSE_MS) < 0))
+            break;
+    return true;
 }
 
-int pod_list(struct api api, const char *selector, struct http_reply *reply, sandpool_error **error)
+int pod_list(struct api api, const char *selector, const char *options, struct http_reply *reply,
+             sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer escaped = {0};
     http_escape(&escaped, selector);
     if (escaped.failed)
         return fail_memory(error);
-    TRY(pods_call(api, (struct http_request){"GET", .timeout_s = SHORT_TIMEOUT_S}, reply, error,
-                  "?labelSelector=%s&limit=%d", escaped.data, PODS_IN_A_LIST));
+    TRY(pods_call(api, (struct http_request){"GET", .timeout_s = SHORT_TIMEOUT_S}, reply, error, "?labelSelector=%s&%s",
+                  escaped.data, options));
     return cluster_check(api, reply, "list the pods", error);
 }
 
 int pod_sweep(struct cluster *cluster, const char *instance, sandpool_error **error)
 {
+    enum { PAGE = 200 };
+    char page[16];
+    snprintf(page, sizeof page, "limit=%d", PAGE);
     AUTO(buffer_free) struct buffer selector = {0};
     buffer_printf(&selector, INSTANCE_LABEL "=%s", instance);
-    for (size_t removed = PODS_IN_A_LIST; removed == PODS_IN_A_LIST;) {
+    for (size_t removed = PAGE; removed == PAGE;) {
         AUTO(http_reply_free) struct http_reply reply = {0};
-        TRY(pod_list((struct api){cluster, -1}, buffer_text(&selector), &reply, error));
+        TRY(pod_list((struct api){cluster, -1}, buffer_text(&selector), page, &reply, error));
         json_object *pod = NULL;
         removed = 0;
         for (size_t i = 0; (pod = json_member_item(reply.json, "items", i)); i++) {

@@ -8,12 +8,11 @@
  * After a failure it may exist all the same. */
 int pod_start(struct api api, const struct pod_spec *spec, json_object **pod, sandpool_error **error);
 
-/* Gives false if it may still be there. It cannot be cancelled. */
+/* Gives false if the API server did not take the order. It cannot be cancelled. */
 bool pod_remove(struct cluster *cluster, const char *name);
 
-enum { PODS_IN_A_LIST = 400 };
-
-/* The first so many pods that match a label selector, as "items" in the reply. */
-int pod_list(struct api api, const char *selector, struct http_reply *reply, sandpool_error **error);
+/* The pods that match a label selector, as "items" in the reply. `options` is more of the query. */
+int pod_list(struct api api, const char *selector, const char *options, struct http_reply *reply,
+             sandpool_error **error);
 
 int pod_sweep(struct cluster *cluster, const char *instance, sandpool_error **error);

@@ -61,6 +61,13 @@ static bool is_hopeless(json_object *waiting)
     return strstr(reason, "Image") || strstr(reason, "Err");
 }
 
+/* As opposed to a registry that fails for now, which is no reason to move to another image. */
+static bool is_absent(const char *why)
+{
+    return strstr(why, "NeverPull") ||
+           (strstr(why, "Image") && (strstr(why, "not found") || strstr(why, "manifest unknown")));
+}
+
 static int judge_init(json_object *state, bool is_scout, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer why = {0};
@@ -68,7 +75,8 @@ static int judge_init(json_object *state, bool is_scout, sandpool_error **error)
     if (code == KNOCK_WENT_WRONG && is_scout)
         return fail(error, SANDPOOL_E_WALL,
                     "the network wall cannot be proved, so nothing ran: the control pod did not reach sandpool's "
-                    "listener; let pods labelled sandpool.role=scout reach it on any port, or give the profile "
+                    "listener; let pods labelled sandpool.role=scout out, and leave sandpool's own ports open to the "
+                    "whole namespace, or give the profile "
                     "'ip_sockets: false'");
     if (code == KNOCK_WENT_WRONG)
         return fail(error, SANDPOOL_E_WALL,
@@ -104,7 +112,7 @@ int status_judge(json_object *pod, bool is_scout, struct buffer *why, sandpool_e
     if (!tell(find(pod, "conditions", "type", "PodScheduled"), why))
         tell(inside(state, "waiting"), why);
     if (is_hopeless(inside(state, "waiting")))
-        return fail(error, strstr(buffer_text(why), "Image") && !is_scout ? SANDPOOL_E_NOT_FOUND : SANDPOOL_E_ENGINE,
+        return fail(error, is_absent(buffer_text(why)) && !is_scout ? SANDPOOL_E_NOT_FOUND : SANDPOOL_E_ENGINE,
                     "the pod cannot start: %s; check the profile's image, and that the nodes can pull it",
                     buffer_text(why));
     return 0;

@@ -1,18 +1,18 @@
-#include "server/peers.h"
+#include "server/routing.h"
 
 #include "base/digest.h"
 #include "base/text.h"
 
-static int pass_on(struct call *call, const struct peer *peer, sandpool_error **error)
+static int pass_on(struct call *call, const struct peer *peer, enum relay_step step, sandpool_error **error)
 {
-    return relay_begin(call, peer,
+    return relay_begin(call, peer, step,
                        *call_header(call, MHD_HTTP_HEADER_TRANSFER_ENCODING) ? -1 : (int64_t)call_announced_size(call),
                        error);
 }
 
 static int find_holder(const struct call *call, const char *session, struct peer *holder, sandpool_error **error)
 {
-    int found = *call_header(call, RELAYED_HEADER) ? 0 : pool_find_holder(call->pool, session, holder, error);
+    int found = relay_step_of(call) == RELAY_TO_HOLDER ? 0 : pool_find_holder(call->pool, session, holder, error);
     return found > 0 ? relay_is_possible(call) : found;
 }
 
@@ -20,7 +20,7 @@ static int locate_by_id(struct call *call, sandpool_error **error)
 {
     struct peer holder;
     int found = find_holder(call, call->session, &holder, error);
-    return found > 0 ? pass_on(call, &holder, error) : found;
+    return found > 0 ? pass_on(call, &holder, RELAY_TO_HOLDER, error) : found;
 }
 
 static const char *body_text(const struct call *call, size_t *size)
@@ -28,7 +28,7 @@ static const char *body_text(const struct call *call, size_t *size)
     return json_object_to_json_string_length(call->body.value, JSON_C_TO_STRING_PLAIN, size);
 }
 
-int peers_pass_on_body(struct call *call, const char *session, sandpool_error **error)
+int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error)
 {
     struct peer holder;
     size_t size = 0;
@@ -36,7 +36,7 @@ int peers_pass_on_body(struct call *call, const char *session, sandpool_error **
     if (found <= 0)
         return found;
     const char *text = body_text(call, &size);
-    TRY(text ? relay_begin(call, &holder, (int64_t)size, error) : fail_memory(error));
+    TRY(text ? relay_begin(call, &holder, RELAY_TO_HOLDER, (int64_t)size, error) : fail_memory(error));
     relay_feed(call->relay, text, size);
     return 0;
 }
@@ -67,35 +67,60 @@ static int locate_by_identifier(struct call *call, sandpool_error **error)
         return 0;
     struct peer *peers = BUFFER_ITEMS(&list, struct peer);
     const struct peer *chosen = NULL;
+    const struct peer *silent = NULL;
     qsort_r(peers, BUFFER_COUNT(&list, struct peer), sizeof *peers, by_rank, (void *)identifier);
     buffer_append_text(&question, "/azure/session?identifier=");
     http_escape(&question, identifier);
     for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
         AUTO(http_reply_free) struct http_reply reply = {0};
         bool is_self = pool_is_self(call->pool, &peers[i]);
-        int asked = is_self ? 0 : relay_ask(call, &peers[i], "GET", buffer_text(&question), NULL, &reply, NULL);
-        if (asked == 0 && reply.status == MHD_HTTP_OK)
-            return pass_on(call, &peers[i], error);
-        if (!chosen && peers[i].is_ready && asked == 0)
+        if (!is_self)
+            relay_ask(call, &peers[i], "GET", buffer_text(&question), NULL, &reply, NULL);
+        if (reply.status == MHD_HTTP_OK)
+            return pass_on(call, &peers[i], RELAY_TO_HOLDER, error);
+        if (!is_self && peers[i].is_ready && reply.status != MHD_HTTP_NOT_FOUND && reply.status != MHD_HTTP_BAD_REQUEST)
+            silent = &peers[i];
+        if (!chosen && peers[i].is_ready && !(is_self && call->draining))
             chosen = &peers[i];
     }
-    return !chosen || pool_is_self(call->pool, chosen) ? 0 : pass_on(call, chosen, error);
+    /* To open another would split the session in two. */
+    if (silent)
+        return fail(error, SANDPOOL_E_ENGINE, "the daemon %s, which may have this session, did not answer; try again",
+                    silent->name);
+    return !chosen || pool_is_self(call->pool, chosen) ? 0 : pass_on(call, chosen, RELAY_TO_HOLDER, error);
 }
 
-int peers_pass_on(struct call *call, sandpool_error **error)
+static int hand_over(struct call *call, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer list = {0};
+    if (relay_step_of(call) == RELAY_NONE && relay_is_possible(call))
+        TRY(pool_list_peers(call->pool, &list, error));
+    size_t count = BUFFER_COUNT(&list, struct peer);
+    for (size_t i = 0, first = randombytes_uniform((uint32_t)count); i < count; i++) {
+        const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[(first + i) % count];
+        if (peer->is_ready && !pool_is_self(call->pool, peer))
+            return pass_on(call, peer, RELAY_HANDED_OVER, error);
+    }
+    return 0;
+}
+
+int routing_pass_on(struct call *call, sandpool_error **error)
 {
     if (text_starts_with(call->route->pattern, "/azure/"))
         return locate_by_identifier(call, error);
-    return *call->session ? locate_by_id(call, error) : 0;
+    if (*call->session)
+        return locate_by_id(call, error);
+    return call->draining && call->route->starts_work && call->route->access == ACCESS_TENANT ? hand_over(call, error)
+                                                                                              : 0;
 }
 
-int peers_tell_all(const struct call *call, sandpool_error **error)
+int routing_tell_all(const struct call *call, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer list = {0};
     AUTO(buffer_free) struct buffer body = {0};
     size_t size = 0;
     int result = 0;
-    if (*call_header(call, RELAYED_HEADER))
+    if (relay_step_of(call) == RELAY_TO_HOLDER)
         return 0;
     TRY(pool_list_peers(call->pool, &list, error));
     if (list.size > 0 && !relay_is_possible(call))

@@ -19,9 +19,14 @@ struct id pool_new_session_id(const sandpool_pool *pool)
     return id;
 }
 
+bool pool_has_peers(sandpool_pool *pool)
+{
+    return pool->backend->own_name;
+}
+
 int pool_list_peers(sandpool_pool *pool, struct buffer *peers, sandpool_error **error)
 {
-    return pool->backend->own_name ? pool->backend->ops->list_peers(pool->backend, false, peers, error) : 0;
+    return pool_has_peers(pool) ? pool->backend->ops->list_peers(pool->backend, false, peers, error) : 0;
 }
 
 bool pool_is_self(sandpool_pool *pool, const struct peer *peer)
