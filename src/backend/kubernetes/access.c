@@ -19,11 +19,10 @@ static int use_service_account(struct access *access, sandpool_error **error)
         return fail_errno(error, "this pod needs its service account's token mounted; cannot read " ACCOUNT);
     text_trim(&namespace);
     buffer_printf(&server, strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port ? port : "443");
-    access->is_in_cluster = true;
     access->said.authority_file = ACCOUNT "ca.crt";
     access->said.token_file = ACCOUNT "token";
     access->said.server = arena_text(&access->said.arena, buffer_text(&server));
-    access->said.namespace = arena_text(&access->said.arena, buffer_text(&namespace));
+    access->said.namespace = access->own_namespace = arena_text(&access->said.arena, buffer_text(&namespace));
     return access->said.server && access->said.namespace ? 0 : fail_memory(error);
 }
 

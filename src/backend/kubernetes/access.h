@@ -8,8 +8,8 @@
 #include <pthread.h>
 
 struct access {
-    struct kubeconfig said; /* by a kubeconfig, or as if by one for a service account */
-    bool is_in_cluster;
+    struct kubeconfig said;    /* by a kubeconfig, or as if by one for a service account */
+    const char *own_namespace; /* of this process's pod; NULL with a kubeconfig */
     struct pem_file authority, certificate, key;
 
     pthread_mutex_t lock; /* for what a plugin gave */

@@ -180,7 +180,7 @@ static int find_own_pod(struct kubernetes_backend *own, int cancel_fd, sandpool_
     AUTO(http_reply_free) struct http_reply reply = {0};
     char name[256] = "";
     gethostname(name, sizeof name - 1);
-    if (!access->is_in_cluster || !text_equal(access->said.namespace, own->cluster.namespace) || !is_dns_label(name))
+    if (!access->own_namespace || !text_equal(access->own_namespace, own->cluster.namespace) || !is_dns_label(name))
         return 0;
     TRY(pods_call(api, (struct http_request){.method = "GET"}, &reply, error, "/%s", name));
     if (reply.status == 404)
