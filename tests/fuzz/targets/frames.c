@@ -67,8 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO(sandbox_destroy_p) struct sandbox *started = NULL;
     switch (data[0] % 5) {
     case 0:
-        sandbox_start(&(struct backend){&(struct backend_ops){.start = start}}, config->profiles, &(struct image){0},
-                      -1, &started, NULL);
+        sandbox_start(&(struct backend){.ops = &(struct backend_ops){.start = start}}, config->profiles,
+                      &(struct image){0}, -1, &started, NULL);
         break;
     case 1:
         run_a_block(&sandbox, config);
