@@ -17,7 +17,7 @@ WORK = {
     "pandas sum": ("python", "import pandas as pd\nprint(pd.DataFrame({'a': range(1000)})['a'].sum())", "499500\n", 10),
     "echo hi": ("bash", "echo hi", "hi\n", 50),
 }
-PARTS = ["kube-apiserver", "etcd", "kubelet", "containerd", "containerd-shim", "sandpool"]
+PARTS = ["pod", "kube-apiserver", "etcd", "kubelet", "containerd", "containerd-shim", "sandpool"]
 
 
 def compare(contenders):
@@ -44,18 +44,24 @@ def usage():
             part = "pod" if int(status["Uid"].split()[0]) >= 1 << 30 else status["Name"].strip()
             rollup = dict(line.split(":", 1) for line in (process / "smaps_rollup").read_text().splitlines()[1:])
             memory[part] += sum(int(rollup[key].split()[0]) for key in ("Pss_Anon", "Pss_Shmem")) / 1024
-            cpu[part] += sum(int(task.read_text().split()[0]) for task in process.glob("task/*/schedstat")) / 1e6
+            # With the children that it has reaped: a block's process, or runc.
+            ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:15]
+            cpu[part] += sum(map(int, ticks)) * 1000 / os.sysconf("SC_CLK_TCK")
     return memory, cpu
+
+
+def growth(before, after):
+    return {part: after[part] - before[part] for part in PARTS}
 
 
 def cpu_during(action):
     before = usage()[1]
     action()
-    return usage()[1] - before
+    return growth(before, usage()[1])
 
 
 def show(what, figures, divisor):
-    print(f"{what}: " + ", ".join(f"{part} {figures[part] / divisor:.2f}" for part in ["pod", *PARTS]))
+    print(f"{what}: " + ", ".join(f"{part} {figures[part] / divisor:.2f}" for part in PARTS))
 
 
 def settle(clients):
@@ -68,17 +74,14 @@ def settle(clients):
 
 def measure_sessions(clients):
     few, (memory_before, cpu_before), idle_before = settle(clients)
-    starts = []
     for client in clients * SESSIONS:
         client.close()
-        start = time.perf_counter()
         client.run("print(1)", session=client.open())
-        starts.append(time.perf_counter() - start)
     many, (memory, cpu), idle = settle(clients)
-    print(f"from {few} to {many} sandboxes; a session that waits for its pod: {statistics.median(starts):.1f} s")
-    show("MiB for each sandbox", memory - memory_before, many - few)
-    show("CPU ms to start one", cpu - cpu_before, many - few)
-    show("idle millicores for each", idle - idle_before, (many - few) * 20)
+    print(f"from {few} to {many} sandboxes")
+    show("MiB for each sandbox", growth(memory_before, memory), many - few)
+    show("CPU ms to start one", growth(cpu_before, cpu), many - few)
+    show("idle millicores for each", growth(idle_before, idle), (many - few) * 20)
 
 
 def main():
