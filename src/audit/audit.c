@@ -47,7 +47,8 @@ static int write_to_sinks(struct audit *audit, const sandpool_config *config, co
     TRY(config_audit_path(config, tenant, &path, error));
     if (path.size == 0 && !to_stdout)
         return fail(error, SANDPOOL_E_AUDIT,
-                    "audit.path is 'none', and only a daemon with audit.stdout writes to stdout; name a file");
+                    "audit.path is 'none', and only a daemon with audit.stdout writes to stdout; name a file, or "
+                    "set SANDPOOL_URL to run through that daemon");
     if (path.size > 0)
         TRY(write_file(audit, path.data, config->audit.sync, &key, record, error));
     return to_stdout ? write_stdout(audit, config, &key, record, error) : 0;

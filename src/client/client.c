@@ -111,7 +111,7 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         return fail(error, SANDPOOL_E_ENGINE,
                     "the certificate of %s is not trusted, or not for that name; set SANDPOOL_CA_FILE to a PEM file "
-                    "that vouches for it",
+                    "that vouches for it, or SANDPOOL_URL to a name that it holds",
                     address);
     if (code != CURLE_OK)
         return fail(error, SANDPOOL_E_ENGINE, "the exchange with the daemon at %s broke off: %s%s", address,

@@ -44,11 +44,11 @@ static void check_image_age(const struct doctor *doctor, const struct profile *p
         buffer_printf(&detail, "%s was built %lld days ago", buffer_text(&image->name),
                       (long long)(age > 0 ? age / DAY_S : 0));
     else
-        buffer_printf(&detail, "%s does not say when it was built", buffer_text(&image->name));
+        buffer_printf(&detail, "it is not known when %s was built", buffer_text(&image->name));
+    const char *remedy = image->created > 0 ? "rebuild or pull it for its security fixes, and run 'sandpool rotate'"
+                                            : "watch its age where it is built";
     report(doctor, (struct finding){profile->name, "image_age", grade, buffer_text(&detail),
-                                    grade == GRADE_OK
-                                        ? NULL
-                                        : "rebuild or pull it for its security fixes, and run 'sandpool rotate'"});
+                                    grade == GRADE_OK ? NULL : remedy});
 }
 
 static int examine_profile(const struct doctor *doctor, struct backend *backend, const struct profile *profile)
@@ -61,7 +61,7 @@ static int examine_profile(const struct doctor *doctor, struct backend *backend,
         return -1;
     }
     int cgroup_version = doctor_probe(doctor, backend, profile, &image);
-    if (backend->ops->build_image)
+    if (backend->ops->build_image || doctor->max_image_age_ms)
         check_image_age(doctor, profile, &image);
     return cgroup_version;
 }

@@ -5,7 +5,8 @@
 #include "base/http.h"
 #include "server/call.h"
 
-/* A call goes to its session's holder, and no further. Before that, a daemon that is stopping may hand it over. */
+/* A call goes to its session's holder, and no further. Before that, a daemon that is stopping or full may hand it over.
+ */
 enum relay_step { RELAY_NONE, RELAY_HANDED_OVER, RELAY_TO_HOLDER };
 enum relay_step relay_step_of(const struct call *call);
 

@@ -52,8 +52,14 @@ static int serve_open_session(struct call *call, sandpool_error **error)
     TRY(body_name(call->body.value, "profile", &profile, error));
     bool stateful = json_object_get_boolean(json_member(call->body.value, "stateful", json_type_boolean));
     TRY(call_new_request(call, &hang_up, error));
-    TRY(pool_open_session(call->pool, call->tenant, (struct session_options){profile, stateful, NULL},
-                          hang_up->watch.cancel_fd, &id, error));
+    int opened = pool_open_session(call->pool, call->tenant, (struct session_options){profile, stateful, NULL},
+                                   hang_up->watch.cancel_fd, &id, error);
+    /* A client that keeps its connection would never reach the other daemons' room. */
+    if (opened == SANDPOOL_E_BUSY && routing_hand_over_body(call)) {
+        sandpool_error_free(TAKE(*error));
+        return relay_answer(call, error);
+    }
+    TRY(opened);
     snprintf(call->session, sizeof call->session, "%s", id.text);
     return answer_one_text(call, MHD_HTTP_CREATED, "id", id.text, error);
 }

@@ -28,17 +28,20 @@ static const char *body_text(const struct call *call, size_t *size)
     return json_object_to_json_string_length(call->body.value, JSON_C_TO_STRING_PLAIN, size);
 }
 
+static int pass_on_body(struct call *call, const struct peer *peer, enum relay_step step, sandpool_error **error)
+{
+    size_t size = 0;
+    const char *text = body_text(call, &size);
+    TRY(text ? relay_begin(call, peer, step, (int64_t)size, error) : fail_memory(error));
+    relay_feed(call->relay, text, size);
+    return 0;
+}
+
 int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error)
 {
     struct peer holder;
-    size_t size = 0;
     int found = find_holder(call, session, &holder, error);
-    if (found <= 0)
-        return found;
-    const char *text = body_text(call, &size);
-    TRY(text ? relay_begin(call, &holder, RELAY_TO_HOLDER, (int64_t)size, error) : fail_memory(error));
-    relay_feed(call->relay, text, size);
-    return 0;
+    return found > 0 ? pass_on_body(call, &holder, RELAY_TO_HOLDER, error) : found;
 }
 
 static struct digest rank(const struct peer *peer, const char *identifier)
@@ -90,7 +93,8 @@ static int locate_by_identifier(struct call *call, sandpool_error **error)
     return !chosen || pool_is_self(call->pool, chosen) ? 0 : pass_on(call, chosen, RELAY_TO_HOLDER, error);
 }
 
-static int hand_over(struct call *call, sandpool_error **error)
+/* Gives 1 with any other daemon that is ready, or 0. A call is handed over only once. */
+static int find_deputy(const struct call *call, struct peer *deputy, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer list = {0};
     if (relay_step_of(call) == RELAY_NONE && relay_is_possible(call))
@@ -98,10 +102,25 @@ static int hand_over(struct call *call, sandpool_error **error)
     size_t count = BUFFER_COUNT(&list, struct peer);
     for (size_t i = 0, first = randombytes_uniform((uint32_t)count); i < count; i++) {
         const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[(first + i) % count];
-        if (peer->is_ready && !pool_is_self(call->pool, peer))
-            return pass_on(call, peer, RELAY_HANDED_OVER, error);
+        if (peer->is_ready && !pool_is_self(call->pool, peer)) {
+            *deputy = *peer;
+            return 1;
+        }
     }
     return 0;
+}
+
+static int hand_over(struct call *call, sandpool_error **error)
+{
+    struct peer deputy;
+    int found = find_deputy(call, &deputy, error);
+    return found > 0 ? pass_on(call, &deputy, RELAY_HANDED_OVER, error) : found;
+}
+
+bool routing_hand_over_body(struct call *call)
+{
+    struct peer deputy;
+    return find_deputy(call, &deputy, NULL) > 0 && pass_on_body(call, &deputy, RELAY_HANDED_OVER, NULL) == 0;
 }
 
 int routing_pass_on(struct call *call, sandpool_error **error)

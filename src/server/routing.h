@@ -10,5 +10,8 @@ route_fn routing_pass_on;
 /* The same once a JSON body has been read. */
 int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error);
 
+/* For work with a JSON body that finds no room here: tells whether it set the call's relay to another daemon. */
+bool routing_hand_over_body(struct call *call);
+
 /* Sends the JSON body to each other daemon that is ready, and waits for them all. Gives the first failure. */
 int routing_tell_all(const struct call *call, sandpool_error **error);

@@ -95,7 +95,7 @@ static void finish_call(struct call *call)
         relay_answer(call, &call->failure);
     } else if (!call->failure) {
         call->route->serve(call, &call->failure);
-        if (call->route->is_recorded)
+        if (call->route->is_recorded && !call->relay)
             trail_session(call->pool, (struct session_event){call->tenant, call->session, call->route->method,
                                                              call->route->pattern, call->path, call->failure});
     }

@@ -61,7 +61,7 @@ def test_the_users_config_is_found_and_its_errors_name_the_place(once):
 def test_the_sample_reply(sandpool):
     done = sandpool.raw("run", ROOT / "examples/reply.md", "--out", "out")
     assert (done.returncode, done.stderr) == (0, b"")
-    assert b"Mar    160    105   125    390\nran as sandbox in /workspace" in done.stdout
+    assert b"Mar    160    105   125    390\nran as user 10001 in /workspace" in done.stdout
     assert (sandpool.folder / "out/revenue.png").stat().st_size > 0
 
 

@@ -53,6 +53,12 @@ def test_doctor_passes_in_a_daemons_pod():
     assert [each for each in report["checks"] if each["result"] != "ok"] == []
 
 
+def test_doctor_fails_a_limit_on_an_age_that_it_cannot_see():
+    doctor = ["sandpool", "doctor", "--json", "--profile", "strict", "--max-image-age", "30d"]
+    report = json.loads(kubectl("exec", "deployment/sandpool", "--", *doctor, check=False))
+    assert [each["check"] for each in report["checks"] if each["result"] == "fail"] == ["image_age"]
+
+
 def test_the_role_allows_no_more_than_it_needs():
     def can(*what):
         return kubectl("auth", "can-i", "--as=system:serviceaccount:sandpool:sandpool", *what, check=False) == "yes\n"
@@ -98,6 +104,23 @@ def test_a_session_is_served_whichever_daemon_is_asked(pair):
     other.end(session)
     assert other.try_run("1", session=session).status == 410
     assert other.try_run("1", session=uuid.uuid4().hex).status == 404
+
+
+def test_a_full_daemon_hands_a_new_session_to_another(pair):
+    full, other = pair
+    sessions = []
+    try:
+        # With no body, and so of the default profile: 16 sandboxes for each daemon, less the reserve of 2.
+        while (answer := full.call("POST", "/v1/sessions")).status == 201:
+            sessions.append(answer.json()["id"])
+        assert (answer.status, len(sessions)) == (429, 28)
+        assert "sessions hold every sandbox" in answer.json()["detail"]
+        other.close()
+        assert {each["id"] for each in other.status()["sessions"]} == set(sessions[14:])
+        assert succeeded(full.run("print(1)", session=sessions[-1])) == "1\n"
+    finally:
+        for session in sessions:
+            full.end(session)
 
 
 def test_a_relayed_run_streams_and_is_cancelled_by_hanging_up(pair):

@@ -88,7 +88,7 @@ def test_bytes_pass_whole_and_stay_out_of_the_nodes_log(serve, build):
 def test_an_unenforced_network_policy_is_refused_unless_ip_sockets_are_denied(command):
     kubectl("delete", "networkpolicy", "sandboxes-deny-all")
     try:
-        refused(command.python("print(1)"), "network wall is missing", "ip_sockets: false")
+        refused(command.python("print(1)"), "network wall is missing", "namespace 'sandpool'", "ip_sockets: false")
         command.configure(**NO_IP)
         result = command.python("import socket\nsocket.socketpair()\nsocket.socket()")
         assert "Address family not supported" in result["output"]

@@ -46,6 +46,8 @@ int cluster_check(struct api api, const struct http_reply *reply, const char *ac
     bool is_quota = reply->status == 403 && strstr(words, "exceeded quota");
     const char *remedy = is_quota               ? "raise the quota, or lower server.max_sandboxes"
                          : reply->status == 401 ? "renew the credentials"
+                         : reply->status == 404 && text_starts_with(words, "namespaces ")
+                             ? "create it, or set engine.kubernetes.namespace"
                          : strstr(words, "cannot ") && reply->status == 403 ? "grant the role in config/kubernetes"
                                                                             : "check the cluster and the profile";
     return fail(error, is_quota ? SANDPOOL_E_BUSY : SANDPOOL_E_ENGINE,

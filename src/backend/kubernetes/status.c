@@ -68,7 +68,7 @@ static bool is_absent(const char *why)
            (strstr(why, "Image") && (strstr(why, "not found") || strstr(why, "manifest unknown")));
 }
 
-static int judge_init(json_object *state, bool is_scout, sandpool_error **error)
+static int judge_init(json_object *state, const char *namespace, bool is_scout, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer why = {0};
     int64_t code = json_member_integer(inside(state, "terminated"), "exitCode", 0);
@@ -81,8 +81,10 @@ static int judge_init(json_object *state, bool is_scout, sandpool_error **error)
     if (code == KNOCK_WENT_WRONG)
         return fail(error, SANDPOOL_E_WALL,
                     "the network wall is missing, so nothing ran: a sandbox's pod reached sandpool's listener; apply "
-                    "the NetworkPolicy in config/kubernetes under a network plugin that enforces it, or give the "
-                    "profile 'ip_sockets: false'");
+                    "the NetworkPolicy in config/kubernetes to the namespace '%s', under a network plugin that "
+                    "enforces it, or give the "
+                    "profile 'ip_sockets: false'",
+                    namespace);
     if (code == 0 && !is_hopeless(inside(state, "waiting")))
         return 0;
     tell(inside(state, code ? "terminated" : "waiting"), &why);
@@ -100,7 +102,7 @@ int status_judge(json_object *pod, bool is_scout, struct buffer *why, sandpool_e
     if (is_scout && json_member_integer(end, "exitCode", -1) == 0)
         return 1;
     if (!is_being_deleted(pod))
-        TRY(judge_init(init, is_scout, error));
+        TRY(judge_init(init, json_member_text(inside(pod, "metadata"), "namespace"), is_scout, error));
     if (end || is_being_deleted(pod) || text_equal(json_member_text(inside(pod, "status"), "phase"), "Failed")) {
         status_explain_end(pod, why);
         return fail(error, SANDPOOL_E_SANDBOX, "the pod ended as it started (%s); check the namespace's events",
