@@ -121,6 +121,8 @@ def test_a_full_daemon_hands_a_new_session_to_another(pair):
     finally:
         for session in sessions:
             full.end(session)
+        # Until the pools shrank, their requests would leave a small node no room for the other tests' pods.
+        kubectl("delete", "pods", "-l", "sandpool.role=sandbox")
 
 
 def test_a_relayed_run_streams_and_is_cancelled_by_hanging_up(pair):
