@@ -80,10 +80,11 @@ $(BUILD)/generated/filter.inc: $(BUILD)/generate-filter
 	@$< >$@
 
 # No build id, which would hash the checkout's path into the name of the warden's volume.
+# libsodium's own sodium_misuse would link in all its ciphers, and take the warden past 1 MiB of memory.
 $(BUILD)/warden: $(call objects,plain,$(WARDEN_SOURCES))
 $(BUILD)/doctor-probe: $(call objects,plain,src/warden/probe/main.c)
 $(BUILD)/warden $(BUILD)/doctor-probe:
-	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none $^ $(shell pkg-config --libs libsodium) -o $@
+	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none,--defsym=sodium_misuse=abort $^ $(shell pkg-config --libs libsodium) -o $@
 
 $(BUILD)/generated/kit.inc: $(KIT)
 	@printf '#define KIT_WARDEN "%s"\n#define KIT_PROBE "%s"\n#define KIT_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@
