@@ -14,6 +14,8 @@
 #include "warden/workspace.h"
 
 #include <sched.h>
+#include <signal.h>
+#include <stdio.h>
 #include <sys/msg.h>
 #include <sys/resource.h>
 #include <sys/sem.h>
@@ -65,6 +67,29 @@ static void describe_processes(const struct settings *settings, struct buffer *s
             describe_process(children_protected(i), state);
 }
 
+/* On a busy host, a server that has been killed may not have died yet. Signals that only stop it do no harm, since
+ * a SIGCONT comes before each use. */
+static void describe_pending_signals(const struct settings *settings, struct buffer *state)
+{
+    (void)settings;
+    static const char *const sets[] = {"\nSigPnd:", "\nShdPnd:"};
+    const uint64_t stops = 1U << (SIGSTOP - 1) | 1U << (SIGTSTP - 1) | 1U << (SIGTTIN - 1) | 1U << (SIGTTOU - 1);
+    uint64_t pending = 0;
+    for (size_t i = 0; i < CHILDREN_MAX_PROTECTED; i++) {
+        if (!children_protected(i))
+            continue;
+        AUTO(buffer_free) struct buffer status = {0};
+        char path[32];
+        snprintf(path, sizeof path, "/proc/%d/status", children_protected(i));
+        state->failed |= buffer_read_file(&status, path, MAX_LISTING) < 0;
+        for (size_t set = 0; set < COUNT(sets); set++) {
+            const char *found = strstr(buffer_text(&status), sets[set]);
+            pending |= found ? strtoull(found + strlen(sets[set]), NULL, 16) & ~stops : 0;
+        }
+    }
+    buffer_append(state, &pending, sizeof pending);
+}
+
 /* Not /proc/net/tcp, which walks the whole host's table. The other counts in these files are the host's. */
 static void describe_sockets(const struct settings *settings, struct buffer *state)
 {
@@ -99,6 +124,7 @@ static struct {
     {describe_oom_kills, .doubt = "a process was killed for memory"},
     {describe_mounts, .doubt = "a writable folder is not as it was"},
     {describe_processes, .doubt = "a limit or a priority has changed"},
+    {describe_pending_signals, .doubt = "a fork server has been signalled"},
     {describe_sockets, .doubt = "a socket is left"},
 };
 
