@@ -29,6 +29,12 @@ json_object *json_member_item(json_object *object, const char *name, size_t inde
     return array ? json_object_array_get_idx(array, index) : NULL;
 }
 
+time_t json_member_time(json_object *object, const char *name)
+{
+    struct tm parts = {0};
+    return strptime(json_member_text(object, name), "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) : 0;
+}
+
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise)
 {
     json_object *member = json_member(object, name, json_type_int);

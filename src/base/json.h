@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <time.h>
 
 DEFINE_RELEASE(json_object, json_object_put)
 
@@ -19,6 +20,9 @@ const char *json_member_text(json_object *object, const char *name);
 
 /* An item of an array member, or NULL past the last. */
 json_object *json_member_item(json_object *object, const char *name, size_t index);
+
+/* A member such as "2026-01-31T03:00:00Z", taken as UTC and to the second, or 0. */
+time_t json_member_time(json_object *object, const char *name);
 
 /* An integer member, or `otherwise`. */
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise);

@@ -55,10 +55,10 @@ static const yaml_node_t *item_at(struct reader *reader, const yaml_node_t *mapp
     return list && list->type == YAML_SEQUENCE_NODE ? node_item(reader, list, index) : NULL;
 }
 
-/* A relative path starts at the file that holds it. */
-static void append_path(const struct reader *reader, const char *path, struct buffer *text)
+/* A relative path starts at the file that holds it. With "" for that file, it stays as it is. */
+static void append_path(const char *file, const char *path, struct buffer *text)
 {
-    buffer_printf(text, "%.*s%s", *path == '/' ? 0 : (int)(path_leaf(reader->file) - reader->file), reader->file, path);
+    buffer_printf(text, "%.*s%s", *path == '/' ? 0 : (int)(path_leaf(file) - file), file, path);
 }
 
 static int read_plugin(struct reader *reader, const yaml_node_t *exec, struct kubeconfig *kubeconfig)
@@ -74,7 +74,7 @@ static int read_plugin(struct reader *reader, const yaml_node_t *exec, struct ku
                   0, text_at(reader, exec, "apiVersion"), 0);
     for (size_t i = 0; (item = item_at(reader, exec, "env", i)); i++)
         buffer_printf(&words, "%s=%s%c", text_at(reader, item, "name"), text_at(reader, item, "value"), 0);
-    append_path(strchr(command, '/') ? reader : &(struct reader){.file = ""}, command, &words);
+    append_path(strchr(command, '/') ? reader->file : "", command, &words);
     buffer_append(&words, "", 1);
     for (size_t i = 0; (item = item_at(reader, exec, "args", i)); i++) {
         const char *word = NULL;
@@ -101,7 +101,7 @@ static int read_entry(struct reader *reader, const yaml_node_t *entry, const str
                                keys[i].name);
         AUTO(buffer_free) struct buffer value = {0};
         TRY(node_text(reader, node, keys[i].name, &text));
-        append_path(keys[i].kind == KEY_PATH ? reader : &(struct reader){.file = ""}, text, &value);
+        append_path(keys[i].kind == KEY_PATH ? reader->file : "", text, &value);
         const char **target = (void *)((char *)search->kubeconfig + keys[i].offset);
         if (value.failed || !(*target = arena_text(&search->kubeconfig->arena, value.data)))
             return fail_memory(reader->error);

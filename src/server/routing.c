@@ -125,6 +125,8 @@ bool routing_hand_over_body(struct call *call)
 
 int routing_pass_on(struct call *call, sandpool_error **error)
 {
+    if (!pool_has_peers(call->pool))
+        return 0;
     if (text_starts_with(call->route->pattern, "/azure/"))
         return locate_by_identifier(call, error);
     if (*call->session)

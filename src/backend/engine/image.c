@@ -72,9 +72,7 @@ static int inspect(const struct engine *engine, const char *name, struct image *
     buffer_append_text(&image->id, json_member_text(reply.json, "Id"));
     json_object *settings = json_member(reply.json, "Config", json_type_object);
     read_image_settings(settings, image);
-    struct tm created = {0};
-    image->created =
-        strptime(json_member_text(reply.json, "Created"), "%Y-%m-%dT%H:%M:%S", &created) ? timegm(&created) : 0;
+    image->created = json_member_time(reply.json, "Created");
     image->has_healthcheck = json_member(settings, "Healthcheck", json_type_object);
     return image->name.failed || image->id.failed || image->path.failed || image->volumes.failed ? fail_memory(error)
                                                                                                  : 1;

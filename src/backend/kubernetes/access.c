@@ -79,10 +79,8 @@ static int ask_plugin(struct access *access, int cancel_fd, sandpool_error **err
                     "the kubeconfig's 'exec' command gave no token, and exited with %d; check that it is on the PATH, "
                     "and log in with kubectl",
                     code);
-    struct tm expires = {0};
     buffer_append_text(&access->token, json_member_text(status, "token"));
-    access->token_expires =
-        strptime(json_member_text(status, "expirationTimestamp"), "%Y-%m-%dT%H:%M:%S", &expires) ? timegm(&expires) : 0;
+    access->token_expires = json_member_time(status, "expirationTimestamp");
     return 0;
 }
 
