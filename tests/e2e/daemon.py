@@ -54,6 +54,13 @@ class Client(http.client.HTTPConnection):
         assert answer.status == 200, answer.body
         return answer.json()
 
+    def reply(self, case, session=None):
+        """The result of one of cases.py."""
+        body = {"markdown": case.reply, "timeout": case.timeout, "stdin": case.stdin or None}
+        answer = self.call("POST", f"/v1/sessions/{session}/run" if session else "/v1/run", body)
+        assert answer.status == 200, answer.body
+        return answer.json()
+
     def open(self, **fields):
         answer = self.call("POST", "/v1/sessions", fields)
         assert answer.status == 201, answer.body
@@ -95,17 +102,18 @@ class Daemon:
         return subprocess.run(argv, input=stdin, env={"HOME": str(self.folder)} | env, **options)
 
     @contextlib.contextmanager
-    def running(self, *flags, address=None, stdout=None):
+    def running(self, *flags, address=None, **options):
         argv = [self.binary, "serve", "--config", self.config, *flags]
         with (
             open(self.folder / "log", "ab") as log,
-            background(argv, env=self.env, stdout=stdout, stderr=log) as self.process,
+            background(argv, env=self.env, stderr=log, **options) as self.process,
         ):
             wait_for(lambda: listens(address or self.socket) or self.process.poll() is not None, "the daemon")
             assert self.process.poll() is None, self.log()
             yield self
         assert "Sanitizer" not in self.log(), self.log()
         assert "runtime error:" not in self.log(), self.log()
+        # Only a test's own kill gets this far: background() fails where it has to send one.
         assert self.process.returncode in (0, -9), self.log()
 
     def wait_until_warm(self, count):

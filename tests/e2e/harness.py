@@ -47,15 +47,19 @@ def free_port():
 
 
 @contextlib.contextmanager
-def background(argv, **options):
+def background(argv, patience=PATIENCE, **options):
+    """A process that must stop when it is told to. One that has to be killed, as after a deadlock, fails the test."""
     with subprocess.Popen(argv, **options) as process:
         try:
             yield process
         finally:
             process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(30)
-            process.kill()
+            try:
+                process.wait(patience)
+            except subprocess.TimeoutExpired:
+                raise AssertionError(f"{argv[0]} did not stop within {patience} s of SIGTERM") from None
+            finally:
+                process.kill()
 
 
 def busybox_tar():

@@ -1,6 +1,7 @@
 """The warm pool: its size, its queue, rotation, and the daemon's life."""
 
 import collections
+import os
 import pwd
 import signal
 import subprocess
@@ -252,6 +253,18 @@ def test_sigterm_lets_runs_finish_up_to_the_drain_limit(serve):
         assert client.try_run("true", "sh").status == 503
         assert (succeeded(short.result()), long.result()["status"]) == ("ran\n", "cancelled")
     assert (daemon.process.wait(60), daemon.socket.exists()) == (0, False)
+
+
+def test_the_harness_fails_a_daemon_that_does_not_stop(docker, tmp_path_factory):
+    daemon = Daemon(docker.socket, tmp_path_factory.mktemp("d"))
+    daemon.configure(image=BUSYBOX, pool={"min": 0})
+
+    def freeze():
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.waitpid(daemon.process.pid, os.WUNTRACED)
+
+    with pytest.raises(AssertionError, match="did not stop"), daemon.running(patience=1):
+        freeze()
 
 
 def test_a_new_daemon_sweeps_its_own_leftovers_and_no_others(engine):
