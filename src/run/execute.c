@@ -162,7 +162,7 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
     bool captured = capture_finish(&run->capture, block, &result->output);
     capture_free(&run->capture);
     TRY(ran);
-    const char *hint = outcome.ending == ENDING_NOT_SAVED ? NULL : hint_for(result, run->plan, block, outcome);
+    const char *hint = outcome.ending == ENDING_NOT_SAVED ? NULL : hint_for(result, run->plan, step, outcome);
     if (run->egress_hint && outcome.ending == ENDING_EXITED && !outcome.killed_for_memory)
         hint = run->egress_hint;
     result->hint = hint ? hint : result->hint;

@@ -5,7 +5,9 @@
 #include "base/units.h"
 #include "egress/rules.h"
 
+#include <ctype.h>
 #include <signal.h>
+#include <sys/param.h>
 
 /* Errors are at the end of a stream. Further up, the same words are more likely to be data. */
 enum { SEARCHED_TAIL = 4 << 10 };
@@ -22,7 +24,8 @@ enum cause {
     FILE_SIZE,
     MEMORY,
     COMMAND,
-    NOTEBOOK
+    NOTEBOOK,
+    NOTEBOOK_IN_SHELL,
 };
 
 /* The earlier wins: a failed pip install speaks of the network first and of the package afterwards. */
@@ -60,18 +63,52 @@ static const struct {
     {"Cannot allocate memory", MEMORY},
     {"Memory allocation", MEMORY},
     {"failed to map segment", MEMORY},
+    {": !pip: ", NOTEBOOK_IN_SHELL},
+    {"fg: no job control", NOTEBOOK_IN_SHELL}, /* a line that starts with % */
     {"command not found", COMMAND},
-    {"\n    !pip ", NOTEBOOK},
-    {"\n    %matplotlib", NOTEBOOK},
     {"name 'display' is not defined", NOTEBOOK},
+    {"name 'get_ipython' is not defined", NOTEBOOK},
 };
+
+static const char *tail_of(const struct buffer *text)
+{
+    return buffer_text(text) + text->size - MIN(text->size, SEARCHED_TAIL);
+}
+
+static bool starts_a_magic(const char *text)
+{
+    return (*text == '%' || *text == '!') && (isalpha((unsigned char)text[1]) || (text[1] && strchr("./", text[1])));
+}
+
+/* Whether Python stopped at IPython's syntax: %magic, !command, either of them after "= ", or name?. */
+static bool stopped_at_notebook_syntax(const char *code, const struct buffer *errors)
+{
+    const char *tail = tail_of(errors);
+    const char *place = strstr(tail, "\nSyntaxError: ") ? strstr(tail, "\n    ") : NULL;
+    if (!place)
+        return false;
+    /* The error may be reported anywhere in the body of a %%magic. */
+    if (text_starts_with(code + strspn(code, " \n"), "%%"))
+        return true;
+    const char *line = place + strspn(place, "\n ");
+    size_t length = strcspn(line, "\n");
+    const char *assigned = memmem(line, length, "= ", 2);
+    return starts_a_magic(line) || (assigned && starts_a_magic(assigned + 2)) || line[length - 1] == '?';
+}
+
+/* A worker that starts a new interpreter looks for the function in a file, and a cell has none. */
+static bool worker_lacks_function(const struct buffer *errors)
+{
+    const char *tail = tail_of(errors);
+    return strstr(tail, "multiprocessing") && strstr(tail, "AttributeError: ") && strstr(tail, "module '__main__'");
+}
 
 /* Sets `after` to what follows the words. */
 static enum cause find_cause(const struct buffer *text, const char **after)
 {
-    size_t size = text->size < SEARCHED_TAIL ? text->size : SEARCHED_TAIL;
+    size_t size = MIN(text->size, SEARCHED_TAIL);
     for (size_t i = 0; i < COUNT(signs); i++) {
-        const char *found = memmem(buffer_text(text) + text->size - size, size, signs[i].words, strlen(signs[i].words));
+        const char *found = memmem(tail_of(text), size, signs[i].words, strlen(signs[i].words));
         if (found) {
             *after = found + strlen(signs[i].words);
             return signs[i].cause;
@@ -130,6 +167,8 @@ static const char *describe(sandpool_result *result, const struct profile *profi
         return "A command is not installed, and there is no network to fetch it; use what is installed.";
     case NOTEBOOK:
         return "This is plain Python, with no '!' or '%' lines and no display(); use print, and what is installed.";
+    case NOTEBOOK_IN_SHELL:
+        return "This is a shell and not a notebook; write the command with no '!' or '%' before it.";
     case NO_CAUSE:
         break;
     }
@@ -141,10 +180,13 @@ static bool ended_by(const sandpool_block *block, int signal)
     return block->exit_code == 128 + signal;
 }
 
-const char *hint_for(sandpool_result *result, const struct plan *plan, const sandpool_block *block,
-                     struct outcome outcome)
+const char *hint_for(sandpool_result *result, const struct plan *plan, const struct step *step, struct outcome outcome)
 {
+    const sandpool_block *block = &BUFFER_ITEMS(&result->blocks, sandpool_block)[step->block];
     const struct limits *limits = &plan->profile->limits;
+    if (plan->stateful && block->status != SANDPOOL_OK && worker_lacks_function(&block->err.text))
+        return "A 'spawn' or 'forkserver' worker cannot find what a cell defined; use the default start method, or "
+               "import the function from a file.";
     if (block->status == SANDPOOL_TIMEOUT && plan->deadline && clock_now() >= plan->deadline)
         return "The session has used up its running time; open a new one.";
     if (block->status == SANDPOOL_TIMEOUT)
@@ -162,6 +204,8 @@ const char *hint_for(sandpool_result *result, const struct plan *plan, const san
                            show_duration(limits->cpu_time).text);
     const char *after = "";
     enum cause cause = ended_by(block, SIGXFSZ) ? FILE_SIZE : find_cause(&block->err.text, &after);
+    if (cause == NO_CAUSE && stopped_at_notebook_syntax(step->code, &block->err.text))
+        cause = NOTEBOOK;
     if (cause == NO_CAUSE)
         cause = find_cause(&block->out.text, &after);
     if (cause == NO_CAUSE && outcome.ending == ENDING_SIGNALLED)

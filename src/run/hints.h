@@ -5,5 +5,4 @@
 #include "run/plan.h"
 
 /* NULL when there is nothing to add. The text lives in the result. */
-const char *hint_for(sandpool_result *result, const struct plan *plan, const sandpool_block *block,
-                     struct outcome outcome);
+const char *hint_for(sandpool_result *result, const struct plan *plan, const struct step *step, struct outcome outcome);

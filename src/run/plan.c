@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "blocks/filename.h"
+#include "blocks/javascript.h"
 #include "blocks/markdown.h"
 
 struct planning {
@@ -29,19 +30,6 @@ static int add_entry(sandpool_result *result, const char *language, sandpool_sta
     return block.language && !result->blocks.failed ? 0 : fail_memory(error);
 }
 
-/* Older Node takes import, export and top-level await only in a file that is named as a module. */
-static const char *extension_for(const struct language *language, const char *code)
-{
-    for (const char *line = code; language->module_extension && *line; line += *line == '\n') {
-        size_t length = strcspn(line, "\n");
-        bool awaits = !strchr(" \t/*", *line) && memmem(line, length, "await ", 6) && !memmem(line, length, "async", 5);
-        if (awaits || text_starts_with(line, "import ") || text_starts_with(line, "export "))
-            return strstr(code, "require(") && awaits ? language->extension : language->module_extension;
-        line += length;
-    }
-    return language->extension;
-}
-
 static int add_step(struct planning *planning, const struct language *language, const char *code,
                     sandpool_error **error)
 {
@@ -61,10 +49,11 @@ static int add_step(struct planning *planning, const struct language *language, 
         }
     }
     step.sha256 = digest_of(code, strlen(code));
-    step.extension = extension_for(language, code);
+    int is_module = language->module_extension ? javascript_is_module(code) : 0;
+    step.extension = is_module ? language->module_extension : language->extension;
     step.code = arena_text(&plan->arena, code);
     buffer_append(&plan->steps, &step, sizeof step);
-    if (!step.code || name.failed || source.failed || plan->steps.failed)
+    if (!step.code || is_module < 0 || name.failed || source.failed || plan->steps.failed)
         return fail_memory(error);
     return add_entry(planning->result, language->name, SANDPOOL_NOT_RUN, error);
 }

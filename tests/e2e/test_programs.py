@@ -1,53 +1,7 @@
-"""Ordinary programs behave inside the walls as they do outside, and the result says how they ended."""
+"""What cases.py cannot say of a program inside the walls: its limits, its background processes and its timeouts."""
 
 import pytest
 from harness import BUSYBOX, fenced, paths, refused, statuses, stderr_of, stdout_of, succeeded
-
-PROGRAMS = {
-    "main module": (
-        "python",
-        "import os, pickle, sys\nclass Point: pass\n"
-        "print(__name__, os.path.dirname(__file__), os.path.exists(__file__), sys.path[0], sys.argv == [__file__],"
-        " pickle.loads(pickle.dumps(Point)) is Point, any('sandpool' in entry for entry in sys.path))",
-        "__main__ /workspace True /workspace True True False\n",
-    ),
-    "numpy and pandas": (
-        "python",
-        "import numpy, pandas\nprint((numpy.eye(300) @ numpy.full((300, 300), 2)).sum(), pandas.Series([4, 5]).sum())",
-        "180000.0 9\n",
-    ),
-    "multiprocessing": (
-        "python",
-        "import multiprocessing, os\nif __name__ == '__main__':\n    for way in 'fork', 'spawn':\n"
-        "        with multiprocessing.get_context(way).Pool() as pool:\n"
-        "            print(pool.map(len, ['a', 'bc']), os.cpu_count())",
-        "[1, 2] 1\n[1, 2] 1\n",
-    ),
-    "requests over loopback": (
-        "python",
-        "import http.server as h, requests, threading\nclass Quiet(h.SimpleHTTPRequestHandler):\n"
-        "    def log_message(*_): pass\ns = h.HTTPServer(('127.0.0.1', 0), Quiet)\n"
-        "threading.Thread(target=s.handle_request).start()\n"
-        "print(requests.get(f'http://localhost:{s.server_port}').status_code)",
-        "200\n",
-    ),
-    "webassembly": ("js", "console.log(new WebAssembly.Memory({initial: 2}).buffer.byteLength)", "131072\n"),
-    "js module": ("js", "import os from 'os'\nconsole.log(os.EOL.length)", "1\n"),
-    "js await": ("js", "const n = await 3\nconsole.log(n)", "3\n"),
-    "js require": ("js", "async function f() {\nawait 1\nconsole.log(require('path').sep)\n}\nf()", "/\n"),
-    "bashisms": ("shell", 'declare -A age=([cat]=3); [[ -v age[cat] ]] && cat <(echo "${age[cat]}")', "3\n"),
-    "own script": ("bash", "echo -e '#!/bin/sh\\necho made' > tool; chmod +x tool; ./tool", "made\n"),
-    "moves and devices": ("bash", "mkdir a b; touch a/f; ln a/f b/g; mv a b; ls b/a >/dev/stdout 2>/dev/null", "f\n"),
-    "orphans": ("bash", "for _ in {1..150}; do (sleep 0.001 &); sleep 0.01; done; echo reaped", "reaped\n"),
-    "signals": ("sh", "exec grep -E 'SigIgn|SigBlk' /proc/self/status", f"SigBlk:\t{0:016}\nSigIgn:\t{0:016}\n"),
-    "broken pipe": ("bash", "yes | head -1", "y\n"),
-}
-
-
-@pytest.mark.parametrize(("language", "code", "stdout"), PROGRAMS.values(), ids=PROGRAMS)
-def test_program(sandpool, language, code, stdout):
-    result = sandpool.run(code, "--lang", language)
-    assert (succeeded(result), stderr_of(result), result["hint"]) == (stdout, "", None)
 
 
 def test_matplotlib_finds_its_font_cache(sandpool):
@@ -60,23 +14,10 @@ def test_matplotlib_finds_its_font_cache(sandpool):
     assert (sandpool.folder / "out/line.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_python_finishes_its_duties_at_exit(sandpool):
-    code = (
-        "import atexit, threading\nnotes = open('notes', 'w')\nnotes.write('flushed')\n"
-        "atexit.register(print, 'last')\nthreading.Timer(0.1, print, ['late']).start()"
-    )
-    assert succeeded(sandpool.run(fenced(("python", code), ("sh", "cat notes")))) == "late\nlast\nflushed"
-
-
 def test_a_traceback_shows_only_the_code(sandpool):
     result = sandpool.python("def first(items):\n    return items[0]\nfirst([])\n")
     assert (result["status"], result["exit_code"], stderr_of(result).count('File "')) == ("failed", 1, 2)
     assert "line 2, in first\n    return items[0]" in stderr_of(result)
-
-
-def test_blocks_do_not_share_random_state(sandpool):
-    block = ("python", "import numpy, random\nprint(random.random(), numpy.random.random())")
-    assert len(set(succeeded(sandpool.run(fenced(block, block))).split())) == 4
 
 
 def test_thread_counts_follow_the_cpu_cap_and_not_the_host(once):
@@ -151,14 +92,6 @@ def test_stdin_goes_to_the_first_block_that_runs(sandpool):
 
 
 HINTS = {
-    "module": ("python", "import absent_module", "default", "'absent_module' is not installed"),
-    "node module": ("js", "require('left-pad')", "default", "'left-pad' is not installed"),
-    "command": ("bash", "absent-command", "default", "not installed"),
-    "notebook": ("python", "%matplotlib inline", "default", "plain Python"),
-    "stdin": ("python", "input('Name? ')", "default", "stdin"),
-    "disk": ("bash", "head -c 150M /dev/zero >big || { rm big; exit 1; }", "default", "/workspace holds 128 MiB"),
-    "processes": ("python", "import subprocess as s\nwhile True: s.Popen(['sleep', '60'])", "default", "64 processes"),
-    "read-only": ("python", "open('/etc/notes', 'w')", "default", "read-only"),
     "open files": ("python", "held = [open('/dev/null') for _ in range(40)]", "strict", "32 files"),
     "file size": ("python", "open('f', 'wb').write(bytes(11 << 20))", "strict", "10 MiB"),
     "address space": ("python", "bytearray(220 << 20)", "strict", "200 MiB"),

@@ -3,41 +3,6 @@
 import pytest
 from harness import BUSYBOX, fenced, paths, refused, statuses, stderr_of, stdout_of, succeeded
 
-REPLIES = {
-    "crlf and a byte-order mark": (
-        '\ufeff```bash\r\nmkdir logs\r\ncd logs\r\necho "${PWD##*/}."\r\n```\r\n',
-        "logs.\n",
-        ["ok"],
-    ),
-    "numbered list": (
-        "9. First:\n   ```python\n   if True:\n       print('a')\n   ```\n10. Then:\n    ```sh\n    echo b\n    ```\n",
-        "a\nb\n",
-        ["ok", "ok"],
-    ),
-    "backticks in a string": ("```python\nprint('```'.count('`'))\n```\n", "3\n", ["ok"]),
-    "fence in a longer fence": ("````python\nprint('''\n```sh\nid\n```\n'''.split()[1])\n````\n", "id\n", ["ok"]),
-    "sample output": ("```sh\necho 12\n```\nIt prints:\n```\n12\n```\n", "12\n", ["ok", "skipped"]),
-    "tag spellings": (
-        fenced(*[(tag, "print(end='.')") for tag in ("py", " python ", "PYTHON3", 'python title="x"', "python3.12")])
-        + "~~~Python\nprint(end='.')\n~~~\n",
-        "......",
-        ["ok"] * 6,
-    ),
-    "data": (fenced(("yaml", "a: 1"), ("sh", "echo ran"), ("text", "x")), "ran\n", ["skipped", "ok", "skipped"]),
-    "think tags": (
-        f"<think>\n{fenced(('sh', 'echo maybe'))}</think>\n{fenced(('sh', 'echo surely'))}",
-        "surely\n",
-        ["skipped", "ok"],
-    ),
-    "xml tags": (f"<answer>\n{fenced(('python', 'print(1 < 2)'))}</answer>\n", "True\n", ["ok"]),
-}
-
-
-@pytest.mark.parametrize(("reply", "stdout", "blocks"), REPLIES.values(), ids=REPLIES)
-def test_reply(sandpool, reply, stdout, blocks):
-    result = sandpool.run(reply)
-    assert (succeeded(result), statuses(result)) == (stdout, blocks)
-
 
 @pytest.mark.parametrize(
     ("reply", "hint"),
