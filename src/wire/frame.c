@@ -61,20 +61,18 @@ char **frame_list(struct frame *frame, size_t spare)
     frame->malformed |= count > frame->size;
     if (frame->malformed)
         return NULL;
+    /* Only the texts are copied: many more lists may follow in the same frame. */
+    const char *original = frame->bytes;
+    for (size_t i = 0; i < count; i++)
+        frame_text(frame);
     size_t slots = count + 1 + spare;
-    char **list = calloc(1, slots * sizeof(char *) + frame->size + 1);
+    size_t size = (size_t)(frame->bytes - original);
+    char **list = frame->malformed ? NULL : calloc(1, slots * sizeof(char *) + size);
     if (!list)
         return NULL;
-    char *copy = memcpy(list + slots, frame->bytes, frame->size);
-    const char *original = frame->bytes;
-    for (size_t i = 0; i < count; i++) {
-        list[i] = copy + (frame->bytes - original);
-        frame_text(frame);
-    }
-    if (frame->malformed) {
-        free(list);
-        return NULL;
-    }
+    char *copy = memcpy(list + slots, original, size);
+    for (size_t i = 0; i < count; i++, copy += strlen(copy) + 1)
+        list[i] = copy;
     return list;
 }
 
