@@ -29,7 +29,7 @@ enum function_part { FUNCTION_NONE, FUNCTION_HEAD, FUNCTION_EXPRESSION };
 /* What holds inside one pair of brackets. */
 struct level {
     unsigned char function_part;
-    bool in_function;     /* the brackets themselves lie in a function */
+    bool in_function;  /* the brackets themselves lie in a function */
     bool in_template;  /* they are a template's ${} */
     bool is_condition; /* a statement follows them */
 };

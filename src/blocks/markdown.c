@@ -1,29 +1,21 @@
-/* cmark decides what is a fence, but it is given an outline of the reply: a copy of the same length in which all
- * but the marks that shape blocks is masked. So it sees no HTML, which would swallow fences inside XML-style tags,
- * and no links or emphasis, some of which take it quadratic time. Tags and code are read from the reply itself. */
+/* cmark decides what is a fence, from an outline of the reply. Tags and code are read from the reply itself. */
 #include "blocks/markdown.h"
 
 #include "base/text.h"
+#include "blocks/outline.h"
+#include "blocks/pieces.h"
 
-#include <cmark.h>
-#include <ctype.h>
 #include <sandpool/request.h>
 #include <strings.h>
-#include <sys/param.h>
 
-#define MASK 'x'
-#define BLOCK_MARKS " \t>-+*#=_`~0123456789.)"
 #define TAG_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-"
 
 enum {
-    MAX_MARKS = 200, /* at the start of one line, which bounds the nesting */
-    FEED_SIZE = 16 << 10,
-    MAX_ALLOCATIONS = 1 << 20, /* about one for each paragraph, list item and quote */
+    PIECE_SIZE = 8 << 10,
+    MAX_NODES = 1 << 20, /* one for each paragraph, list, list item and quote */
 };
 
-DEFINE_RELEASE(cmark_node, cmark_node_free)
 DEFINE_RELEASE(cmark_iter, cmark_iter_free)
-DEFINE_RELEASE(cmark_parser, cmark_parser_free)
 
 struct search {
     const char *text;
@@ -34,74 +26,16 @@ struct search {
     size_t line;          /* the reply's own count at that place */
     size_t closing_line;  /* in the outline: the one after the last fence's code */
     struct buffer fences; /* of struct fence, each owning its code */
+    struct {
+        size_t line_start, start; /* where its first line and its marks begin */
+        struct buffer code;       /* whose bytes the fence points to */
+        const cmark_node *open;   /* its node, if the piece ends inside its code */
+    } last;
+    size_t nodes;
     struct fence stray;
     bool thinking;
     bool any_think_tag;
 };
-
-static _Thread_local size_t allocations;
-
-static void *counted_calloc(size_t count, size_t size)
-{
-    allocations++;
-    return cmark_get_default_mem_allocator()->calloc(count, size);
-}
-
-static void *plain_realloc(void *memory, size_t size)
-{
-    return cmark_get_default_mem_allocator()->realloc(memory, size);
-}
-
-static cmark_mem counted_memory = {counted_calloc, plain_realloc, free};
-
-/* Whether the line is one opening tag with indented contents. As a list item, it lets a fence in there be a fence. */
-static bool opens_indented_element(const char *line, size_t length)
-{
-    size_t indent = strspn(line, " ");
-    if (length < indent + 3 || line[indent] != '<' || !isalpha((unsigned char)line[indent + 1]) ||
-        line[length - 1] != '>')
-        return false;
-    const char *next = line + length + strspn(line + length, "\n");
-    return strspn(next, " ") >= MAX(indent + 2, 4) || (indent == 0 && *next == '\t');
-}
-
-static void make_outline(const char *text, size_t size, char *outline)
-{
-    memset(outline, MASK, size);
-    for (size_t start = 0, length = 0; start < size; start += length + 1) {
-        length = strcspn(text + start, "\n");
-        size_t marks = strspn(text + start, BLOCK_MARKS);
-        marks = marks < MAX_MARKS ? marks : MAX_MARKS;
-        memcpy(outline + start, text + start, marks);
-        /* A later backtick tells inline code from a fence. */
-        const char *backtick = marks ? memchr(text + start + marks, '`', length - marks) : NULL;
-        if (backtick)
-            outline[backtick - text] = '`';
-        if (opens_indented_element(text + start, length))
-            memcpy(outline + start + strspn(text + start, " "), (const char[]){'-', ' '}, 2);
-        /* Two lines with no marks mean the same to the parser as one, and cost it half. */
-        const char *next = text + start + length + (start + length < size);
-        bool joins = outline[start] == MASK && length > 0 && *next && !strchr(BLOCK_MARKS "\n<", *next);
-        if (start + length < size && !joins)
-            outline[start + length] = '\n';
-    }
-}
-
-static int parse_outline(const char *outline, size_t size, cmark_node **document, sandpool_error **error)
-{
-    allocations = 0;
-    AUTO(cmark_parser_free_p) cmark_parser *parser = cmark_parser_new_with_mem(CMARK_OPT_DEFAULT, &counted_memory);
-    for (size_t at = 0; at < size && allocations <= MAX_ALLOCATIONS; at += FEED_SIZE)
-        cmark_parser_feed(parser, outline + at, size - at < FEED_SIZE ? size - at : FEED_SIZE);
-    bool too_many = allocations > MAX_ALLOCATIONS;
-    /* Finishing is the only way to have cmark free what it has built. */
-    AUTO(cmark_node_free_p) cmark_node *parsed = cmark_parser_finish(parser);
-    if (too_many)
-        return fail(error, SANDPOOL_E_LIMIT,
-                    "the reply has more than a million paragraphs, list items and quotes, which is the limit");
-    *document = TAKE(parsed);
-    return 0;
-}
 
 static size_t outline_line_length(const struct search *search)
 {
@@ -169,11 +103,11 @@ static void pass_prose(struct search *search, size_t until_line)
 
 /* Each line of cmark's literal is the end of a line of the outline, after any spaces that stand for part of a tab.
  * Those would misalign Python, so a line with the very tabs of its opening fence just loses them. */
-static void pass_code(struct search *search, const char *literal, size_t indent_size, struct buffer *code)
+static void pass_code(struct search *search, const char *literal, struct buffer *code)
 {
-    const char *indent = search->text + search->at;
+    const char *indent = search->text + search->last.line_start;
+    size_t indent_size = search->last.start - search->last.line_start;
     bool tabbed = indent_size > 0 && strspn(indent, "\t") == indent_size;
-    pass_line(search);
     for (const char *end = NULL; (end = strchr(literal, '\n')); literal = end + 1) {
         const char *line = search->text + search->at;
         size_t length = outline_line_length(search);
@@ -221,10 +155,23 @@ static bool is_fenced(cmark_node *node, const char *opening)
     return *cmark_node_get_fence_info(node) || strncmp(literal, opening, length) != 0 || literal[length] != '\n';
 }
 
-static int add_fence(struct search *search, cmark_node *node, sandpool_error **error)
+/* Adds to the last fence what this piece has of it. */
+static int add_code(struct search *search, const struct pieces *pieces, cmark_node *node, sandpool_error **error)
+{
+    struct fence *fence = &BUFFER_ITEMS(&search->fences, struct fence)[BUFFER_COUNT(&search->fences, struct fence) - 1];
+    pass_code(search, cmark_node_get_literal(node), &search->last.code);
+    bool has_room = buffer_reserve(&search->last.code, 0);
+    fence->code = search->last.code.data;
+    fence->closed = at_closing_fence(search, search->outline + search->last.start);
+    search->closing_line = search->outline_line;
+    search->last.open = search->at == pieces->end ? node : NULL;
+    return has_room ? 0 : fail_memory(error);
+}
+
+static int add_fence(struct search *search, const struct pieces *pieces, cmark_node *node, sandpool_error **error)
 {
     size_t count = BUFFER_COUNT(&search->fences, struct fence);
-    size_t start_line = (size_t)cmark_node_get_start_line(node);
+    size_t start_line = pieces_start_line(pieces, node);
     pass_prose(search, start_line);
     size_t opening = search->at + (size_t)cmark_node_get_start_column(node) - 1;
     if (opening >= search->size || !is_fenced(node, search->outline + opening))
@@ -237,17 +184,36 @@ static int add_fence(struct search *search, cmark_node *node, sandpool_error **e
                     SANDPOOL_MAX_BLOCKS);
 
     struct fence fence = {.line = search->line, .draft = search->thinking};
-    struct buffer code = {0};
     read_tag(search->text + opening, &fence);
-    pass_code(search, cmark_node_get_literal(node), opening - search->at, &code);
-    if (!buffer_reserve(&code, 0) || !buffer_reserve(&search->fences, sizeof fence)) {
-        buffer_free(&code);
-        return fail_memory(error);
-    }
-    fence.code = code.data;
-    fence.closed = at_closing_fence(search, search->outline + opening);
-    search->closing_line = search->outline_line;
     buffer_append(&search->fences, &fence, sizeof fence);
+    if (search->fences.failed)
+        return fail_memory(error);
+    search->last.line_start = search->at;
+    search->last.start = opening;
+    search->last.code = (struct buffer){0};
+    pass_line(search);
+    return add_code(search, pieces, node, error);
+}
+
+static int search_piece(struct search *search, const struct pieces *pieces, sandpool_error **error)
+{
+    size_t continued_line = search->last.open ? pieces->preamble_lines : 0;
+    search->last.open = NULL;
+    AUTO(cmark_iter_free_p) cmark_iter *nodes = cmark_iter_new(pieces->tree);
+    for (cmark_event_type event; (event = cmark_iter_next(nodes)) != CMARK_EVENT_DONE;) {
+        cmark_node *node = cmark_iter_get_node(nodes);
+        cmark_node_type type = cmark_node_get_type(node);
+        if (event != CMARK_EVENT_ENTER || type > CMARK_NODE_LAST_BLOCK)
+            continue;
+        bool is_new = pieces_start_line(pieces, node) > 0;
+        if (is_new && ++search->nodes > MAX_NODES)
+            return fail(error, SANDPOOL_E_LIMIT,
+                        "the reply has more than a million paragraphs, list items and quotes, which is the limit");
+        if (type == CMARK_NODE_CODE_BLOCK && is_new)
+            TRY(add_fence(search, pieces, node, error));
+        else if (type == CMARK_NODE_CODE_BLOCK && (size_t)cmark_node_get_start_line(node) == continued_line)
+            TRY(add_code(search, pieces, node, error));
+    }
     return 0;
 }
 
@@ -260,19 +226,21 @@ static void search_free(struct search *search)
 
 int markdown_find_fences(const char *text, size_t size, fence_fn *found, void *context, sandpool_error **error)
 {
-    AUTO(free_p) char *outline = calloc(1, size + 1);
+    return markdown_find_fences_by(PIECE_SIZE, text, size, found, context, error);
+}
+
+int markdown_find_fences_by(size_t piece_size, const char *text, size_t size, fence_fn *found, void *context,
+                            sandpool_error **error)
+{
+    AUTO(free_p) char *outline = outline_make(text, size);
     if (!outline)
         return fail_memory(error);
-    make_outline(text, size, outline);
-    AUTO(cmark_node_free_p) cmark_node *document = NULL;
-    TRY(parse_outline(outline, size, &document, error));
-
     AUTO(search_free)
     struct search search = {.text = text, .outline = outline, .size = size, .outline_line = 1, .line = 1};
-    AUTO(cmark_iter_free_p) cmark_iter *nodes = cmark_iter_new(document);
-    while (cmark_iter_next(nodes) != CMARK_EVENT_DONE)
-        if (cmark_node_get_type(cmark_iter_get_node(nodes)) == CMARK_NODE_CODE_BLOCK)
-            TRY(add_fence(&search, cmark_iter_get_node(nodes), error));
+    AUTO(pieces_free) struct pieces pieces = {outline, .size = size};
+    while (pieces.end < size)
+        TRY(pieces_next(&pieces, piece_size, search.last.open) ? search_piece(&search, &pieces, error)
+                                                               : fail_memory(error));
     pass_prose(&search, SIZE_MAX);
     for (size_t i = 0; i < BUFFER_COUNT(&search.fences, struct fence); i++)
         TRY(found(&BUFFER_ITEMS(&search.fences, struct fence)[i], context, error));

@@ -19,3 +19,7 @@ typedef int fence_fn(const struct fence *fence, void *context, sandpool_error **
 
 /* Calls `found` for each fence in order, and then for the first stray. `text` comes from source_clean. */
 int markdown_find_fences(const char *text, size_t size, fence_fn *found, void *context, sandpool_error **error);
+
+/* The same, parsing that many bytes at a time, which changes only the memory that it takes. */
+int markdown_find_fences_by(size_t piece_size, const char *text, size_t size, fence_fn *found, void *context,
+                            sandpool_error **error);

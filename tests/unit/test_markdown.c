@@ -86,6 +86,30 @@ START_TEST(the_outline_changes_nothing_where_there_is_no_html)
     }
 }
 
+START_TEST(the_size_of_the_pieces_changes_nothing)
+{
+    static const char *const starts[] = {"",    "",    "",   " ",   "  ", "   ", "    ", "\t",      ">",
+                                         "> ",  "> ",  "- ", "- ",  "-",  "-  ", "-\t",  "-      ", "1. ",
+                                         "2) ", "10.", "* ", "   ", "  ", "  ",  "  "};
+    static const char *const ends[] = {"",    "",      "",    "a", "a",   "```", "```", "```py",   "```py",    "````",
+                                       "~~~", "```a`", "<b>", "#", "===", "---", "* *", "<think>", "</think>", "1"};
+    for (uint64_t round = 0, seed = 9; round < 20000; round++) {
+        AUTO(buffer_free) struct buffer reply = {0};
+        AUTO(buffer_free) struct buffer whole = {0};
+        AUTO(buffer_free) struct buffer pieced = {0};
+        for (int line = 0; line < 10; line++) {
+            for (size_t i = random_below(&seed, 4); i > 0; i--)
+                buffer_append_text(&reply, starts[random_below(&seed, COUNT(starts))]);
+            buffer_printf(&reply, "%s\n", ends[random_below(&seed, COUNT(ends))]);
+        }
+        buffer_truncate(&reply, reply.size - round % 2);
+        markdown_find_fences_by(SIZE_MAX, reply.data, reply.size, describe, &whole, NULL);
+        markdown_find_fences_by(1 + round % 3 * 7, reply.data, reply.size, describe, &pieced, NULL);
+        if (strcmp(buffer_text(&whole), buffer_text(&pieced)) != 0)
+            ck_abort_msg("in '%s' the whole has %s, and the pieces %s", reply.data, whole.data, pieced.data);
+    }
+}
+
 static const struct {
     const char *unit;
     int result;
@@ -124,6 +148,7 @@ void add_markdown_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, fences_are_found, 0, COUNT(replies));
     tcase_add_test(tests, the_outline_changes_nothing_where_there_is_no_html);
+    tcase_add_test(tests, the_size_of_the_pieces_changes_nothing);
     tcase_add_loop_test(tests, a_hostile_reply_is_parsed_or_refused, 0, COUNT(floods));
     tcase_add_loop_test(tests, a_filename_is_read_from_the_first_line, 0, COUNT(first_lines));
 }

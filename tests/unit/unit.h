@@ -22,6 +22,7 @@ void add_units_tests(TCase *tests);
 void add_cron_tests(TCase *tests);
 void add_frame_tests(TCase *tests);
 void add_markdown_tests(TCase *tests);
+void add_javascript_tests(TCase *tests);
 void add_config_tests(TCase *tests);
 void add_capture_tests(TCase *tests);
 void add_walls_tests(TCase *tests);
