@@ -50,6 +50,12 @@ def test_variables_last_and_the_last_expression_comes_back(cell, daemon):
     assert used[0] >= 300 > used[1]
 
 
+def test_a_worker_that_cannot_find_its_function_gets_a_hint(cell):
+    code = "import concurrent.futures as c, multiprocessing as m\nm.set_start_method('spawn')\ndef f(): pass\n"
+    result = cell(code + "c.ProcessPoolExecutor(1).submit(f).result()")
+    assert (result["status"], "default start method" in result["hint"]) == ("failed", True)
+
+
 def test_a_failure_keeps_the_variables(cell):
     cell("x = 1")
     result = cell("def f():\n    return 1 / 0\nf()")

@@ -51,22 +51,45 @@ def _show_figure(figure: Any, *_: object, **__: object) -> None:
     sys.modules["matplotlib.pyplot"].close(figure)
 
 
-class _PyplotFinder:
-    """Takes show() over as pyplot loads. A back end of our own would be lost to matplotlib.use()."""
+def _take_over_show(pyplot: Any) -> None:
+    """A back end of our own would be lost to matplotlib.use()."""
+    pyplot.show = _show_figures
+    pyplot.Figure.show = _show_figure
+
+
+def _start_workers_by_fork(multiprocessing: Any) -> None:
+    """As before Python 3.14. Any other worker looks for its function in __main__'s file, and cells have none."""
+    if multiprocessing.get_all_start_methods()[0] == "fork":
+        return
+    choose = multiprocessing.set_start_method
+    choose("fork")
+
+    # Python allows one choice, and that one belongs to the cells.
+    def set_start_method(method: "str | None", force: bool = False) -> None:
+        choose(method, force=True)
+        multiprocessing.set_start_method = choose
+
+    multiprocessing.set_start_method = set_start_method
+
+
+_ADAPTATIONS = {"matplotlib.pyplot": _take_over_show, "multiprocessing": _start_workers_by_fork}
+
+
+class _AdaptingFinder:
+    """Adapts a module to cells as it loads."""
 
     @staticmethod
     def find_spec(name: str, path: Any, target: Any = None) -> "ModuleSpec | None":
-        spec = PathFinder.find_spec(name, path) if name == "matplotlib.pyplot" else None
+        spec = PathFinder.find_spec(name, path) if name in _ADAPTATIONS else None
         loader: Any = spec and spec.loader
         if loader:
             load = loader.exec_module
 
-            def load_and_take_over(module: Any) -> None:
+            def load_and_adapt(module: Any) -> None:
                 load(module)
-                module.show = _show_figures
-                module.Figure.show = _show_figure
+                _ADAPTATIONS[name](module)
 
-            loader.exec_module = load_and_take_over
+            loader.exec_module = load_and_adapt
         return spec
 
 
@@ -158,7 +181,9 @@ def main() -> None:
     cells = sys.modules["__main__"] = types.ModuleType("__main__")
     sys.path[0], sys.argv = os.getcwd(), [""]
     sys.path.append(os.path.join(os.path.dirname(__file__), "stand_ins"))
-    sys.meta_path.insert(0, _PyplotFinder)
+    sys.meta_path.insert(0, _AdaptingFinder)
+    for name in _ADAPTATIONS.keys() & sys.modules.keys():
+        _ADAPTATIONS[name](sys.modules[name])
     count = 0
     while True:
         path, extras, _, _ = control.recvmsg(8192, _socket.CMSG_SPACE(16), _socket.MSG_CMSG_CLOEXEC)
