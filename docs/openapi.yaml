@@ -283,6 +283,7 @@ components:
               max: {type: integer}
               generation: {type: integer}
               error: {type: [string, "null"], description: Why the last start failed.}
+              warning: {type: [string, "null"], description: "Why its Python blocks get a plain interpreter, if a fork server failed its trial."}
         sandboxes:
           type: array
           items:

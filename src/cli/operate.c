@@ -8,7 +8,7 @@ static void print_status(json_object *status)
 {
     json_object *queue = json_member(status, "queue", json_type_object);
     remote_print_table(json_member(status, "profiles", json_type_array),
-                       (const char *[]){"name", "image", "min", "max", "generation", "error", NULL});
+                       (const char *[]){"name", "image", "min", "max", "generation", "error", "warning", NULL});
     putchar('\n');
     remote_print_table(json_member(status, "sandboxes", json_type_array),
                        (const char *[]){"name", "profile", "tenant", "state", "fork_server", "draining",

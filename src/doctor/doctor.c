@@ -4,6 +4,7 @@
 #include "base/id.h"
 #include "base/text.h"
 #include "config/places.h"
+#include "pool/python.h"
 
 #include <sys/stat.h>
 #include <time.h>
@@ -51,6 +52,30 @@ static void check_image_age(const struct doctor *doctor, const struct profile *p
                                     grade == GRADE_OK ? NULL : remedy});
 }
 
+/* A sandbox that does not start has been reported by the probes. */
+static void check_fork_server(const struct doctor *doctor, struct backend *backend, const struct profile *profile,
+                              const struct image *image)
+{
+    AUTO(sandbox_destroy_p) struct sandbox *sandbox = NULL;
+    AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
+    AUTO(buffer_free) struct buffer detail = {0};
+    if (!profile->python.fork_server || sandbox_start(backend, profile, image, -1, &sandbox, NULL) < 0)
+        return;
+    if (python_start_servers(sandbox, doctor->config, -1, &error) < 0) {
+        doctor_report_error(doctor, profile->name, "fork_server", error);
+    } else if (sandbox->fork_fault) {
+        buffer_printf(&detail, FORK_FAULT_MESSAGE, sandbox->fork_fault);
+        report(doctor, (struct finding){profile->name, "fork_server", GRADE_WARN, buffer_text(&detail),
+                                        "check what the image runs as Python starts, or use another Python; "
+                                        "'python: {fork_server: false}' accepts the slower way"});
+    } else {
+        report(doctor, (struct finding){profile->name, "fork_server", GRADE_OK,
+                                        python_has_started(sandbox) ? "forks end as a plain interpreter does"
+                                                                    : "none starts here, and none is used",
+                                        NULL});
+    }
+}
+
 static int examine_profile(const struct doctor *doctor, struct backend *backend, const struct profile *profile)
 {
     AUTO(image_free) struct image image = {0};
@@ -61,6 +86,8 @@ static int examine_profile(const struct doctor *doctor, struct backend *backend,
         return -1;
     }
     int cgroup_version = doctor_probe(doctor, backend, profile, &image);
+    if (cgroup_version >= 0)
+        check_fork_server(doctor, backend, profile, &image);
     if (backend->ops->build_image || doctor->max_image_age_ms)
         check_image_age(doctor, profile, &image);
     return cgroup_version;

@@ -1,6 +1,7 @@
 #include "pool/python.h"
 
 #include "base/text.h"
+#include "pool/endings.h"
 
 enum { INSPECTION_MS = 30000, MOST_REPORT_BYTES = 32 << 20 };
 
@@ -36,9 +37,12 @@ int python_start_servers(struct sandbox *sandbox, const sandpool_config *config,
     AUTO(buffer_free) struct buffer names = {0};
     for (size_t i = 0; i < settings->preload.count; i++)
         buffer_printf(&names, "%s ", settings->preload.items[i]);
-    if (sandbox->best_server == WIRE_NO_SERVER || names.size == 0)
+    if (sandbox->best_server == WIRE_NO_SERVER)
         return 0;
-    return start_server(sandbox, python, WIRE_PRELOADED_SERVER, names.data, cancel_fd, error);
+    if (names.size > 0)
+        TRY(start_server(sandbox, python, WIRE_PRELOADED_SERVER, names.data, cancel_fd, error));
+    TRY(endings_compare(sandbox, cancel_fd, &sandbox->fork_fault, error));
+    return sandbox->fork_fault ? start_server(sandbox, python, WIRE_NO_SERVER, "", cancel_fd, error) : 0;
 }
 
 static bool is_preloaded(const struct texts *preload, const char *word, size_t length)

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "images/scan.h"
+#include "pool/python.h"
 #include "pool/state.h"
 
 #include <strings.h>
@@ -64,7 +65,7 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
     pthread_mutex_lock(&pool->lock);
     const struct group *group = group_named(pool, profile->name);
     bool in_use = profile->pool.min > 0 || (group && group->image.id.size > 0);
-    bool needs_python = group && group->has_fork_server && group->profile == profile;
+    bool needs_python = group && group->python_starts && group->profile == profile;
     pthread_mutex_unlock(&pool->lock);
     enum pull_rule rule = pull ? PULL_ALWAYS : candidate->config->engine.pull;
     /* A pull is the only way in which an unused profile's own image is ever brought up to date. */
@@ -74,8 +75,7 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
         return fail_memory(error);
 
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    if (try_image(pool, candidate, rule, &cause) == 0 && needs_python &&
-        candidate->sandbox->best_server == WIRE_NO_SERVER)
+    if (try_image(pool, candidate, rule, &cause) == 0 && needs_python && !python_has_started(candidate->sandbox))
         error_set(&cause, SANDPOOL_E_SANDBOX, "Python does not start in the new %s, as it did in the old",
                   buffer_text(&candidate->image.name));
     if (cause)
@@ -90,6 +90,7 @@ static void start_generation(sandpool_pool *pool, struct group *group)
     group->generation_born = clock_now();
     group->failures = 0;
     group->retry_at = 0;
+    group->fork_fault = NULL;
     sandpool_error_free(TAKE(group->last_failure));
     for (struct slot *slot = pool->slots; slot; slot = slot->next)
         if (slot->group == group && slot->state == SLOT_IDLE)
@@ -108,7 +109,7 @@ static void adopt(sandpool_pool *pool, struct candidate *candidate)
     image_copy(&candidate->image, &group->image);
     if (!candidate->sandbox)
         return;
-    group->has_fork_server = candidate->sandbox->best_server != WIRE_NO_SERVER;
+    group_note_python(group, candidate->sandbox);
     *candidate->slot = (struct slot){pool->slots,         group,
                                      SLOT_IDLE,           TAKE(candidate->sandbox),
                                      candidate->config,   group->generation,

@@ -13,7 +13,8 @@ struct sandbox {
     struct buffer image_name, image_id;
     const struct language *python; /* what its fork servers were started for */
     enum wire_server best_server;
-    uint64_t kernel; /* the lasting interpreter that the caller last knew of; 0 for none */
+    const char *fork_fault; /* static text: the ending that its forks got wrong, so that it has no server; or NULL */
+    uint64_t kernel;        /* the lasting interpreter that the caller last knew of; 0 for none */
     bool files_are_coming;
     bool scrubbing;
     char doubt[96]; /* why a scrub failed, in the warden's words */

@@ -68,6 +68,12 @@ struct group *group_add(sandpool_pool *pool, const struct profile *profile)
     return *end;
 }
 
+void group_note_python(struct group *group, const struct sandbox *sandbox)
+{
+    group->python_starts = python_has_started(sandbox);
+    group->fork_fault = sandbox->fork_fault;
+}
+
 bool slot_is_stale(const struct slot *slot)
 {
     return slot->generation != slot->group->generation;
@@ -112,6 +118,13 @@ static void remove_slot(sandpool_pool *pool, struct slot *slot)
     free(slot);
 }
 
+static bool is_known_fault(sandpool_pool *pool, const struct profile *profile, const char *fork_fault)
+{
+    HOLD(&pool->lock);
+    const struct group *group = group_named(pool, profile->name);
+    return group && group->fork_fault == fork_fault;
+}
+
 int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
                        enum pull_rule rule, struct image *image, struct sandbox **sandbox, sandpool_error **error)
 {
@@ -120,6 +133,8 @@ int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const
         TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, image, error));
     TRY(sandbox_start(pool->backend, profile, image, pool->watch.cancel_fd, &made, error));
     TRY(python_start_servers(made, config, pool->watch.cancel_fd, error));
+    if (made->fork_fault && !is_known_fault(pool, profile, made->fork_fault))
+        watch_report(&pool->watch, "in profile '%s', " FORK_FAULT_MESSAGE, profile->name, made->fork_fault);
     *sandbox = TAKE(made);
     return 0;
 }
@@ -178,7 +193,7 @@ static void start_in_background(sandpool_pool *pool, void *argument)
     }
     if (!slot_is_stale(slot)) {
         image_copy(&image, &group->image);
-        group->has_fork_server = sandbox->best_server != WIRE_NO_SERVER;
+        group_note_python(group, sandbox);
     }
     group->failures = 0;
     group->retry_at = 0;

@@ -40,7 +40,8 @@ struct group {
     uint64_t generation;
     int64_t generation_born;
     struct image image; /* with no id until a sandbox has started from it */
-    bool has_fork_server;
+    bool python_starts;
+    const char *fork_fault; /* of its latest sandbox */
     bool rotation_due;
     int64_t rotate_after;
 
@@ -132,6 +133,7 @@ struct census slots_count(const sandpool_pool *pool, const struct group *group);
 struct census slots_count_of(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant);
 struct group *group_named(const sandpool_pool *pool, const char *name);
 struct group *group_add(sandpool_pool *pool, const struct profile *profile);
+void group_note_python(struct group *group, const struct sandbox *sandbox);
 bool slot_is_stale(const struct slot *slot);
 bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument);
 void worker_join(struct ended_worker worker);

@@ -1,5 +1,6 @@
 /* What a warm pool says about itself. */
 #include "base/clock.h"
+#include "pool/python.h"
 #include "pool/state.h"
 
 #include <inttypes.h>
@@ -29,12 +30,15 @@ static void put_group(struct json_writer *json, const struct group *group)
     json_put_integer(json, "max", group->profile->pool.max);
     json_put_integer(json, "generation", (int64_t)group->generation);
     json_put_text(json, "error", group->last_failure ? sandpool_error_message(group->last_failure) : NULL);
+    if (group->fork_fault)
+        json_put_format(json, "warning", FORK_FAULT_MESSAGE, group->fork_fault);
+    else
+        json_put_text(json, "warning", NULL);
     json_close(json, '}');
 }
 
 static void put_slot(struct json_writer *json, const struct slot *slot)
 {
-
     static const char *const servers[WIRE_SERVERS] = {"none", "plain", "preloaded"};
     /* A worker owns the sandbox in the other two states. */
     const struct sandbox *sandbox = slot->state == SLOT_STARTING || slot->state == SLOT_RETIRING ? NULL : slot->sandbox;

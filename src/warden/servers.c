@@ -84,6 +84,12 @@ static pid_t start_process(const struct settings *settings, char **command, int 
 
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload)
 {
+    if (kind == WIRE_NO_SERVER) {
+        for (size_t i = 0; i < WIRE_SERVERS; i++)
+            if (servers[i].pid)
+                drop(&servers[i]);
+        return 0;
+    }
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 /* Only while no session's process is alive: until the server turns non-dumpable, one could write its memory.
- * `preload` names modules, with spaces between. Gives 0 or -errno. */
+ * `preload` names modules, with spaces between. WIRE_NO_SERVER ends those that have started. Gives 0 or -errno. */
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload);
 
 /* As launch, from that server or a plainer one. Gives 0 if none can.

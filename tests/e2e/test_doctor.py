@@ -21,7 +21,8 @@ def examine(command, *flags):
 
 def test_a_sound_host_passes(sandpool):
     checks, failed = examine(sandpool)
-    expected = [(profile, check) for profile in ("default", "strict", "azure") for check in (*WALLS, "image_age")]
+    of_each = (*WALLS, "fork_server", "image_age")
+    expected = [(profile, check) for profile in ("default", "strict", "azure") for check in of_each]
     assert [(each["profile"], each["check"]) for each in checks] == expected + [
         (None, each) for each in ("engine", "cgroup", "audit")
     ]

@@ -8,8 +8,8 @@ from daemon import serving
 from harness import succeeded
 
 PROGRAMS = {
-    "main": "print(__name__, __file__, __package__, __spec__, __cached__, type(__loader__), sorted(globals()))",
-    "argv and path": "import sys; print(sys.argv, sys.orig_argv, sys.path, sys.flags, sys.executable)",
+    "main": "print(__name__, __file__, __package__, __spec__, type(__loader__), sorted(globals()))",
+    "argv and path": "import sys; print(sys.argv, getattr(sys, 'orig_argv', 0), sys.path, sys.flags, sys.executable)",
     "modules": "import sys; print(sorted(sys.modules))",
     "environment": "import os; print(sorted(os.environ.items()), os.getcwd(), os.umask(0))",
     "descriptors": "import os; print(sorted(os.listdir('/proc/self/fd')), [os.get_inheritable(n) for n in range(3)])",
@@ -30,6 +30,21 @@ PROGRAMS = {
     "exit code": "raise SystemExit(3)",
     "exit text": "import sys; sys.exit('stopped')",
     "exit builtin": "exit(300)",
+    "exit zero": "import sys; print('a'); sys.exit(); print('b')",
+    "exit in a with": "import sys\nwith open('a', 'w') as f:\n    f.write('kept'); sys.exit(6)",
+    "exit past a finally": "import sys\ntry: sys.exit(7)\nfinally: print('left')",
+    "exit that is caught": "import sys\ntry: sys.exit(7)\nexcept SystemExit: print('stayed')",
+    "exit in a handler": "import signal, sys; signal.signal(10, lambda *_: sys.exit(8)); signal.raise_signal(10)",
+    "exit in excepthook": "import sys; sys.excepthook = lambda *_: sys.exit(9); 1 / 0",
+    "exit in a thread": "import sys, threading; threading.Thread(target=sys.exit, args=[9]).start()",
+    "exit in atexit": "import atexit, sys; atexit.register(sys.exit, 9)",
+    "exit in a child": "import os, sys\nif os.fork() == 0: sys.exit(5)\nprint(os.wait()[1] >> 8)",
+    "exit with no names": "import sys; del __file__; globals().pop('__cached__', 0); sys.exit(2)",
+    "exit after the file ran again": "if __name__ == '__main__':\n"
+    "    exec(compile(open(__file__).read(), __file__, 'exec'), {'__name__': 'again'}); raise SystemExit(2)",
+    "stdout cannot be flushed": "import os, sys; sys.stdout.reconfigure(write_through=False); print(end='a'); os.close(1)",  # noqa: E501
+    "no tracer": "import sys; print(sys.gettrace(), sys.getprofile(), sys._getframe().f_trace)",
+    "own tracer": "import sys; sys.settrace(lambda f, *_: f.f_code.co_name == 'f' and print('in') or None)\ndef f(): pass\nf()",  # noqa: E501
     "hard exit": "import os; print('a'); os._exit(5)",
     "abort": "import os; os.abort()",
     "interrupt": "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(9)",
@@ -98,6 +113,12 @@ def outcome(client, code, profile, files):
     return result["exit_code"], block["stdout"], re.sub("0x[0-9a-f]+", "", block["stderr"]), result["files"]
 
 
+def holds_that_teardown_is_skipped(client):
+    """Py_AtExit's functions run at the very end of the teardown, and this one would end the process by a signal."""
+    code = "import ctypes; ctypes.pythonapi.Py_AtExit(ctypes.CDLL(None).abort)"
+    assert [client.run(code, profile=profile)["exit_code"] for profile in ("default", "plain")] == [0, 134]
+
+
 @pytest.mark.parametrize("code", EVERY.values(), ids=EVERY)
 def test_a_fork_and_a_plain_interpreter_agree(client, code):
     assert outcome(client, code, "default", MODULES) == outcome(client, code, "plain", MODULES)
@@ -136,6 +157,38 @@ def test_the_fast_path_is_taken_and_only_importers_get_the_libraries(client):
         for code, profile in [(probe, "plain"), (probe, "default"), (f"import pandas\n{probe}", "default")]
     ]
     assert frozen[0] < frozen[1] < frozen[2] / 5
+
+
+def test_a_fork_that_runs_to_its_end_skips_the_teardown(client):
+    holds_that_teardown_is_skipped(client)
+
+
+@pytest.mark.parametrize(
+    ("lie", "ending"),
+    [
+        ("atexit.register(os._exit, 0)", "an exit code"),
+        ("sys.excepthook = lambda *_: None", "an exception"),
+        ("atexit.register(print, end=''); atexit.register = lambda *_: None", "atexit and a thread"),
+    ],
+)
+def test_a_python_whose_forks_end_differently_runs_plain(docker, tmp_path, lie, ending):
+    """The image's own sitecustomize stands in for a change in CPython."""
+    tmp_path.chmod(0o755)
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import atexit, os, sys\nif 'SANDPOOL_FORK_SERVER' in os.environ: {lie}"
+    )
+    odd = {"mounts": [{"source": str(tmp_path), "path": "/odd"}], "env": {"PYTHONPATH": "/odd"}}
+    with serving(docker.socket, pool={"min": 1, "max": 1}, python={"preload": ["json"]}, **odd) as daemon:
+        client = daemon.client()
+        assert [client.run(code)["exit_code"] for code in ("exit(3)", "import json; exit(4)", "print(1)")] == [3, 4, 0]
+        assert [(each["fork_server"], each["sessions_served"]) for each in client.status()["sandboxes"]] == [
+            ("none", 3)
+        ]
+        assert daemon.command("rotate").returncode == 0
+        doctor = daemon.command("doctor", "--profile", "default", "--config", daemon.config, **daemon.env)
+        for said in (daemon.command("status").stdout.decode(), doctor.stdout.decode(), daemon.log()):
+            assert said.count(f"a fork differs from one on {ending}") == 1, said
+        assert doctor.returncode == 0
 
 
 def test_forks_have_fresh_random_state(client):

@@ -22,10 +22,13 @@ import atexit  # noqa: E402
 import ctypes  # noqa: E402
 import gc  # noqa: E402
 import io  # noqa: E402
+from types import FrameType  # noqa: E402
 
 import sandpool_inspect  # noqa: E402
 
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+# Instructions take two bytes, and the last one of an empty module returns.
+_RETURN = compile("", "", "exec").co_code[-2]
 _process = ctypes.PyDLL(None)
 _fork = _process.fork
 _syscall = _process.syscall
@@ -37,7 +40,7 @@ _fflush = ctypes.CDLL(None).fflush
 _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
 _preloaded: "set[str]" = set()
-_main_id = 0  # not a reference, which would keep the block's objects alive at exit
+_block_frames: "list[FrameType]" = []  # the one of the block's top level, once that has begun
 
 # A cycle that the collector never visits, so what is put here is never torn down.
 _kept: "list[object]" = []
@@ -59,12 +62,21 @@ def _preload(names: "list[str]") -> None:
     _preloaded.update(set(sys.modules) - _LOADED_AT_START)
 
 
+def _catch_block_frame(frame: FrameType, *_: object) -> None:
+    """A trace function that is gone before the block's first instruction, and so costs the block nothing."""
+    if frame.f_back is None and frame.f_code.co_name == "<module>" and frame.f_code.co_filename == sys.argv[0]:
+        _block_frames.append(frame)
+        sys.settrace(None)
+
+
 def _ran_to_its_end() -> bool:
-    """Whether the exit code will be 0. Python takes these two names out of __main__ unless SystemExit ended it."""
-    main = sys.modules["__main__"].__dict__
-    if id(main) != _main_id:
-        return False
-    return "__loader__" in main and not ("__file__" in main or "__cached__" in main or hasattr(sys, "last_value"))
+    """Whether the block's top level returned, for which the exit code is 0.
+
+    An exception, SystemExit among them, leaves a frame at another instruction. In any doubt Python exits by itself.
+    """
+    # Kept any longer, the frame would keep the block's objects alive.
+    frame = _block_frames.pop()
+    return frame.f_lasti >= 0 and frame.f_code.co_code[frame.f_lasti] == _RETURN
 
 
 def _teardown_would_show() -> bool:
@@ -86,7 +98,7 @@ def _teardown_would_show() -> bool:
 def _shorten_exit() -> None:
     """The last duty at exit. Taking an interpreter apart writes to all its pages, and costs more than most blocks."""
     try:
-        if _ran_to_its_end() and not _teardown_would_show():
+        if _block_frames and _ran_to_its_end() and not _teardown_would_show():
             sys.stdout.flush()
             sys.stderr.flush()
             _fflush(None)
@@ -186,13 +198,11 @@ def _preloading_would_show(roots: "set[str]") -> bool:
 
 
 def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
-    global _main_id
     os.setsid()
     # The server's __main__ is frozen, so a cycle through it would never be collected.
     main = type(sys)("__main__")
     main.__dict__.update(sys.modules["__main__"].__dict__)
     sys.modules["__main__"] = main
-    _main_id = id(main.__dict__)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     job.send(os.getpid().to_bytes(4, sys.byteorder))
@@ -215,6 +225,9 @@ def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
     if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots)):
         with open("/proc/self/cmdline", "rb") as command:
             os.execv(sys.executable, command.read().split(b"\0")[:-1])
+    # A tracer of the image's own must stay, and then every exit is Python's.
+    if sys.gettrace() is None:
+        sys.settrace(_catch_block_frame)
 
 
 def serve() -> None:
