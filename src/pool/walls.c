@@ -130,19 +130,30 @@ static int check_tmpfs(const struct tmpfs *wanted, const struct observation *see
     const struct seen_mount *mount = observation_mount(seen, wanted->path);
     /* gVisor has no setuid and no devices of the host's, and passes the engine's own tmpfs through for /dev/shm. */
     bool is_gvisor = seen->traits.is_gvisor;
-    uint64_t flags = (is_gvisor || seen->traits.has_plain_tmpfs ? 0 : MOUNT_NOSUID | MOUNT_NODEV) |
-                     (wanted->exec ? 0 : MOUNT_NOEXEC);
+    uint64_t flags = is_gvisor || seen->traits.has_plain_tmpfs ? 0 : MOUNT_NOSUID | MOUNT_NODEV;
     bool is_tmpfs = mount && (text_equal(mount->type, "tmpfs") || (is_gvisor && text_equal(wanted->path, SANDBOX_SHM)));
     if (!is_tmpfs || (mount->flags & flags) != flags || mount->size == 0 ||
         mount->size >= (uint64_t)wanted->size + LARGEST_PAGE)
         return fail_wall(error, "tmpfs",
-                         "%s is not a%s%s tmpfs of %s; make sure that the image has no link there, and " ENGINE_REMEDY,
-                         wanted->path, flags & MOUNT_NOSUID ? " nosuid, nodev" : "",
-                         wanted->exec           ? ""
-                         : flags & MOUNT_NOSUID ? ", noexec"
-                                                : " noexec",
-                         show_size(wanted->size).text);
+                         "%s is not a%s tmpfs of %s; make sure that the image has no link there, and " ENGINE_REMEDY,
+                         wanted->path, flags & MOUNT_NOSUID ? " nosuid, nodev" : "", show_size(wanted->size).text);
     return 0;
+}
+
+/* After check_tmpfs. */
+static int check_noexec(const struct profile *profile, const struct tmpfs *wanted, const struct observation *seen,
+                        sandpool_error **error)
+{
+    /* No key asks for a noexec /dev/shm, and it bars nothing where the workspace and /tmp allow programs. */
+    bool is_moot = profile->exec && text_equal(wanted->path, SANDBOX_SHM);
+    if (wanted->exec || is_moot || (observation_mount(seen, wanted->path)->flags & MOUNT_NOEXEC))
+        return 0;
+    if (number(seen, "landlock") == 1)
+        return fail_wall(error, "noexec", "files in %s can be executed; " ENGINE_REMEDY, wanted->path);
+    return fail_wall(error, "noexec",
+                     "%s is not mounted noexec, and the sandbox has no Landlock version 2 to stand in; use Linux 5.19 "
+                     "or newer with Landlock turned on, or set 'exec: true' for that folder in profile '%s'",
+                     wanted->path, profile->name);
 }
 
 /* Whether the code could store something on a mount that the profile did not ask for. */
@@ -163,8 +174,10 @@ static bool offers_storage(const struct seen_mount *mount)
 static int check_writable(const struct profile *profile, const struct observation *seen, sandpool_error **error)
 {
     struct tmpfs tmpfs;
-    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++)
+    for (size_t i = 0; profile_writable(profile, i, &tmpfs); i++) {
         TRY(check_tmpfs(&tmpfs, seen, error));
+        TRY(check_noexec(profile, &tmpfs, seen, error));
+    }
     return 0;
 }
 

@@ -99,6 +99,11 @@ int confine_deny_ip(void)
                                                                                                              : 0;
 }
 
+bool confine_has_landlock(void)
+{
+    return ruleset >= 0;
+}
+
 int confine_prepare(const struct settings *settings)
 {
     /* Version 1 forbids every rename between folders, which ordinary programs need. */

@@ -15,6 +15,9 @@ int confine_warden(void);
 /* Adds a filter that denies IP sockets. */
 int confine_deny_ip(void);
 
+/* Whether the kernel has a Landlock that the warden can use. */
+bool confine_has_landlock(void);
+
 /* Prepares Landlock for confine_child, where the kernel has it. */
 int confine_prepare(const struct settings *settings);
 

@@ -154,6 +154,7 @@ static int report_as_block(const struct settings *settings)
     add_interfaces();
     add_number("ip_sockets", socket(AF_INET, SOCK_DGRAM, 0) >= 0 || socket(AF_INET6, SOCK_DGRAM, 0) >= 0);
     add_number("gvisor", is_gvisor);
+    add_number("landlock", confine_has_landlock());
     add_number("no_new_privs", (unsigned)prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
     add_number("dumpable", (unsigned)prctl(PR_GET_DUMPABLE));
     /* This changes nothing and needs no privilege, so only our filter refuses it. */

@@ -1,11 +1,15 @@
 /* Harmless attempts at what a wall should stop. `probe NAME` prints "done" or the name of the errno.
  * Where a call could have an effect, its arguments are wrong, so that the kernel's answer differs from the filter's. */
 #include <errno.h>
+#include <linux/filter.h>
 #include <linux/landlock.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -52,8 +56,25 @@ static long attempt(const char *name)
     exit(2);
 }
 
+/* Runs a command, as root, for which the kernel seems to have no Landlock. */
+static int without_landlock(char **command)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_landlock_create_ruleset, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof filter / sizeof *filter, filter}) == 0)
+        execvp(*command, command);
+    perror(*command);
+    return 2;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc > 2 && strcmp(argv[1], "without-landlock") == 0)
+        return without_landlock(argv + 2);
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "euid") == 0)
             printf("%u\n", geteuid());

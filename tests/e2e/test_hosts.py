@@ -10,7 +10,20 @@ from pathlib import Path
 
 import pytest
 from daemon import Daemon, serving
-from harness import BUSYBOX, ROOT, Engine, Sandpool, background, fenced, listens, paths, refused, succeeded, wait_for
+from harness import (
+    BUILD,
+    BUSYBOX,
+    ROOT,
+    Engine,
+    Sandpool,
+    background,
+    fenced,
+    listens,
+    paths,
+    refused,
+    succeeded,
+    wait_for,
+)
 from proxy import editing_sandboxes
 from test_doctor import examine
 from test_walls import PROBES, host
@@ -169,6 +182,16 @@ def test_local_is_never_a_fallback_and_weakens_nothing_unasked(local):
         assert succeeded(result) == "536870912\n"
     else:
         refused(result, "systemd and cgroup v2", "limits: rlimits")
+
+
+def test_local_with_no_landlock_refuses_only_a_profile_that_needs_it(local):
+    plain = local.argv
+    local.argv = lambda *args: [BUILD / "probe", "without-landlock", *plain(*args)]
+    assert succeeded(local.bash("cp /bin/true /dev/shm && /dev/shm/true && echo ran")) == "ran\n"
+    local.configure(engine=LOCAL, exec=False)
+    refused(local.bash("echo ran"), "the noexec wall is missing", "/workspace", "Linux 5.19", "exec: true")
+    local.configure(engine=LOCAL, tmpfs=[{"path": "/scratch", "size": "1m", "exec": False}])
+    refused(local.bash("echo ran"), "the noexec wall is missing", "/scratch")
 
 
 def test_a_command_of_the_operators_is_told_the_profile_and_held_to_its_walls(local):
