@@ -136,7 +136,7 @@ int doctor_probe(const struct doctor *doctor, struct backend *backend, const str
         {"pids", WALL_PIDS, WAIVE_PIDS, limits->pids, 1024, CGROUP_REMEDY},
         {"cpu", WALL_CPU, WAIVE_CPUS, limits->millicpus, 8000, CGROUP_REMEDY},
         {"disk", WALL_DISK, NO_WAIVER, limits->workspace, 0, ENGINE_REMEDY},
-        {"timeout", WALLS, NO_WAIVER, SHORT_TIMEOUT_MS, 0, KERNEL_REMEDY},
+        {"timeout", WALL_SIGNALS, NO_WAIVER, SHORT_TIMEOUT_MS, 0, KERNEL_REMEDY},
         {"warden", WALL_WARDEN, NO_WAIVER, .remedy = KERNEL_REMEDY},
         {"scrub", WALLS, NO_WAIVER, .remedy = KERNEL_REMEDY ", or set rotation.max_sessions to 1"},
         {"memory", WALL_MEMORY, WAIVE_MEMORY, limits->memory, INT64_C(2) << 30, CGROUP_REMEDY},

@@ -45,6 +45,17 @@ bool observation_waives(const struct observation *seen, const struct profile *pr
     return set_holds(profile->waived | seen->traits.waived, limit);
 }
 
+const char *observation_label(const struct observation *seen)
+{
+    const char *label = observation_fact(seen, "/proc/self/attr/current");
+    return label ? label : "";
+}
+
+bool observation_has_stacked_label(const struct observation *seen)
+{
+    return strstr(observation_label(seen), "//&");
+}
+
 int observation_cgroup_version(const struct observation *seen)
 {
     const struct seen_mount *mount = observation_mount(seen, "/sys/fs/cgroup");

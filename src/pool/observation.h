@@ -33,6 +33,11 @@ bool observation_waives(const struct observation *seen, const struct profile *pr
 /* 1 or 2, or 0 where the sandbox sees none. */
 int observation_cgroup_version(const struct observation *seen);
 
+/* What AppArmor or SELinux calls the code's processes, up to a newline, or "". */
+const char *observation_label(const struct observation *seen);
+/* Whether that is several of AppArmor's profiles at once. */
+bool observation_has_stacked_label(const struct observation *seen);
+
 /* These give NULL for what was not reported. Of several mounts in one place, it is the topmost. */
 const char *observation_fact(const struct observation *seen, const char *name);
 const struct seen_mount *observation_mount(const struct observation *seen, const char *path);

@@ -5,6 +5,7 @@
 #include "pool/setup.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #define STATUS "/proc/self/status"
@@ -18,6 +19,9 @@
 
 /* The kernel rounds a tmpfs up to whole pages. */
 enum { LARGEST_PAGE = 64 << 10 };
+/* Under systemd's cgroup driver, runtimes round a quota up to a whole percent of a CPU. */
+enum { QUOTA_STEP_MILLICPUS = 10 };
+enum { LONGEST_LABEL = 120 };
 
 /* The `index`th number in `text`. Anything else, such as "max", "-1" or NULL, is UNLIMITED. */
 static uint64_t number_in(const char *text, int index, int base)
@@ -83,6 +87,25 @@ static int check_warden(const struct observation *seen, sandpool_error **error)
         return fail_wall(error, "seccomp",
                          "the code could reach the warden; use a kernel and a runtime that support seccomp filters");
     return 0;
+}
+
+static int check_signals(const struct observation *seen, sandpool_error **error)
+{
+    if (number(seen, "signals") == 1)
+        return 0;
+    if (!observation_fact(seen, "signals"))
+        return fail_wall(error, "timeout",
+                         "the warden did not show that it can end a block; on Kubernetes, have 'warden_image' name the "
+                         "image of this very version of sandpool");
+    const char *label = *observation_label(seen) ? observation_label(seen) : "none";
+    return fail_wall(
+        error, "timeout",
+        "the warden may not signal its own children, so it could not end a block (the sandbox's security "
+        "label is '%.*s'); %s",
+        (int)MIN(strcspn(label, "\n"), LONGEST_LABEL), label,
+        observation_has_stacked_label(seen)
+            ? "AppArmor has stacked two profiles, as crun has it do under no-new-privileges, so use runc as the runtime"
+            : "let its AppArmor, SELinux or seccomp profile allow those signals");
 }
 
 /* Only for a sandbox on this very host, since elsewhere a number could be the same by chance. */
@@ -226,7 +249,8 @@ static bool cpu_is_capped(const struct profile *profile, const struct observatio
     uint64_t quota = either(seen, "cpu.max", "cpu.cfs_quota_us");
     uint64_t period = observation_fact(seen, "cpu.max") ? number_in(observation_fact(seen, "cpu.max"), 1, 10)
                                                         : number(seen, "cpu.cfs_period_us");
-    return quota <= UINT32_MAX && period <= UINT32_MAX && quota * 1000 <= period * (uint64_t)profile->limits.millicpus;
+    uint64_t millicpus = roundup((uint64_t)profile->limits.millicpus, QUOTA_STEP_MILLICPUS);
+    return quota <= UINT32_MAX && period <= UINT32_MAX && quota * 1000 <= period * millicpus;
 }
 
 static int check_cgroup(enum waiver limit, const struct profile *profile, const struct observation *seen,
@@ -265,6 +289,8 @@ int wall_check(enum wall wall, const struct profile *profile, const struct obser
         return check_capabilities(seen, error);
     case WALL_WARDEN:
         return check_warden(seen, error);
+    case WALL_SIGNALS:
+        return check_signals(seen, error);
     case WALL_NETWORK:
         return check_network(profile, seen, error);
     case WALL_ROOT:

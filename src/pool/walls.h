@@ -10,6 +10,7 @@ enum wall {
     WALL_IDENTITY,
     WALL_CAPABILITIES,
     WALL_WARDEN,
+    WALL_SIGNALS, /* without which no block can be ended */
     WALL_NETWORK,
     WALL_ROOT,
     WALL_DISK,

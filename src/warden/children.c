@@ -1,6 +1,7 @@
 #include "warden/children.h"
 
 #include "base/cleanup.h"
+#include "warden/channel.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -157,7 +158,10 @@ static bool signal_unprotected(int signal, pid_t besides)
     for (const struct dirent *each = NULL; (each = readdir(listing));) {
         pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
         if (pid > 1 && pid != besides && !children_is_protected(pid)) {
-            kill(pid, signal);
+            /* When PID 1 exits, the kernel ends every process of its namespace, with no check of permissions. */
+            if (kill(pid, signal) < 0 && errno != ESRCH && signal == SIGKILL)
+                channel_abort("it was not allowed to kill a process, so it ended the whole sandbox; look in the host's "
+                              "log for a denial by AppArmor or SELinux, or for an 'exec' as another user");
             found = true;
         }
     }

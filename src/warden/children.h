@@ -36,5 +36,5 @@ bool children_is_protected(pid_t pid);
 pid_t children_protected(size_t index); /* 0 for an empty place */
 
 bool children_only_protected(pid_t besides);
-/* Returns when only protected processes are left. */
+/* Returns when only protected processes are left. If one may not be killed, it ends the sandbox. */
 void children_kill_unprotected(void);

@@ -6,9 +6,11 @@
 #include "warden/channel.h"
 #include "warden/confine.h"
 
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <mntent.h>
 #include <net/if.h>
+#include <signal.h>
 #include <sys/klog.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -48,7 +50,7 @@ static void add_number(const char *name, unsigned long long number)
 /* A file that cannot be read gives no fact, which the host takes for a missing wall. */
 static void add_files(void)
 {
-    static const char *const proc[] = {"/proc/self/status", "/proc/meminfo"};
+    static const char *const proc[] = {"/proc/self/status", "/proc/meminfo", "/proc/self/attr/current"};
     static const char *const cgroup[] = {
         "pids.max",
         "memory.max",
@@ -170,8 +172,34 @@ static int report_as_block(const struct settings *settings)
     return 0;
 }
 
+/* Gives 1 if a child took each signal that the warden depends on, and died of the last. */
+static int can_end_a_child(void)
+{
+    int lifeline[2];
+    if (pipe2(lifeline, O_CLOEXEC) < 0)
+        return -errno;
+    pid_t pid = confine_fork();
+    if (pid == 0) {
+        close(lifeline[1]);
+        _exit(read(lifeline[0], &(char){0}, 1) < 0);
+    }
+    /* It is stopped only once it is known that it can be continued, so that it always ends with its pipe. */
+    bool pauses = pid > 0 && kill(pid, SIGCONT) == 0 && kill(pid, SIGSTOP) == 0 && kill(pid, SIGCONT) == 0;
+    bool was_sent = pauses && kill(pid, SIGKILL) == 0;
+    close(lifeline[0]);
+    close(lifeline[1]);
+    TRY(pid);
+    int status = 0;
+    if (waitpid(pid, &status, 0) < 0)
+        return -errno;
+    return was_sent && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+}
+
 int facts_report(const struct settings *settings)
 {
+    int can_end = can_end_a_child();
+    TRY(can_end);
+    add_number("signals", (unsigned)can_end);
     channel_flush();
     pid_t pid = confine_fork();
     if (pid == 0)

@@ -1,10 +1,12 @@
 """Each wall stops a probe that gets through without it, and no code runs where an engine drops one."""
 
+import json
 import socket
 import subprocess
 
 import pytest
-from harness import BUILD, BUSYBOX, fenced, refused, stdout_of, succeeded, wait_for
+from daemon import serving
+from harness import BUILD, BUSYBOX, PATIENCE, fenced, refused, stdout_of, succeeded, wait_for
 from proxy import editing_sandboxes
 
 CGROUP = "/sys/fs/cgroup"
@@ -194,6 +196,35 @@ def test_a_dropped_wall_is_a_refusal(sandpool, interpose, edit, wall):
 def test_the_warden_itself_bars_new_privileges(sandpool, interpose):
     interpose(sandpool, on_request=editing_sandboxes(host(SecurityOpt=[])))
     assert succeeded(sandpool.sh("setuid-probe euid")) == "65534\n"
+
+
+def test_a_warden_that_may_not_signal_runs_nothing(sandpool, interpose):
+    rules = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["kill"], "action": "SCMP_ACT_ERRNO"}]}
+    file = sandpool.folder / "seccomp.json"
+    file.write_text(json.dumps(rules))
+    option = f"seccomp={file.read_text() if sandpool.engine.name == 'docker' else file}"
+    interpose(sandpool, on_request=editing_sandboxes(host(SecurityOpt=["no-new-privileges", option])))
+    refused(sandpool.sh("echo ran"), "the timeout wall is missing, so nothing ran", "allow those signals")
+
+
+def test_a_process_that_the_warden_may_not_kill_ends_the_sandbox(engine):
+    with serving(engine.socket, image=BUSYBOX, pool={"min": 1, "max": 1}) as daemon:
+        client = daemon.client()
+        session = client.open()
+        sandbox = client.status()["sessions"][0]["sandbox"]
+        engine.cli("exec", "--detach", "--user=4242", sandbox, "sleep", "600")
+        client.run("until ps -o user | grep -q 4242; do sleep 0.1; done", "sh", session, timeout=PATIENCE)
+        result = client.run("sleep 600", "sh", session, timeout=0.2)
+        refused(result, "was lost", "not allowed to kill a process")
+
+
+def test_a_quota_may_be_rounded_up_to_a_whole_percent(once, interpose):
+    """As under systemd's cgroup driver, with which tests/engines has the real thing."""
+    once.configure(limits={"cpus": 0.125})
+    interpose(once, on_request=editing_sandboxes(host(CpuQuota=13000)))
+    assert succeeded(once.sh("echo ran")) == "ran\n"
+    interpose(once, on_request=editing_sandboxes(host(CpuQuota=13100)))
+    refused(once.sh("echo ran"), "the cpus wall is missing")
 
 
 def test_a_warden_that_is_not_pid_1_runs_nothing(once, interpose):

@@ -17,6 +17,7 @@ static const struct fact sound[] = {
     {"dumpable", "0"},
     {"no_new_privs", "1"},
     {"filtered", "1"},
+    {"signals", "1"},
 };
 
 /* Checks the sound facts without the one named `dropped`, and with `added` if it has a name. */
@@ -59,6 +60,7 @@ static const struct {
     {{"/proc/self/status", STATUS("7\t7\t0\t7")}, "the non-root user wall"},
     {{"gvisor", "1"}, "the runtime wall"},
     {{"no_new_privs", "0"}, "the no-new-privileges wall"},
+    {{"signals", "0"}, "the timeout wall"},
 };
 
 START_TEST(a_weak_wall_is_named)
