@@ -6,6 +6,7 @@
 #include "base/watch.h"
 #include "config/config.h"
 
+#include <stdatomic.h>
 #include <sys/types.h>
 
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -45,6 +46,12 @@ struct build_order {
     bool pull, no_cache;
 };
 
+/* Other ways to ask an engine for the same walls. */
+enum workaround {
+    WORKAROUND_WARDEN_BARS_PRIVILEGES = 1 << 0, /* only the warden sets no-new-privileges, and not the engine too */
+    WORKAROUND_READ_ONLY_CGROUP = 1 << 1,
+};
+
 /* How a sandbox differs from a plain container. The sets have a bit for each enum waiver. */
 struct traits {
     unsigned proved;      /* limits that do not show inside, and that the back end has checked from outside */
@@ -55,6 +62,7 @@ struct traits {
     bool has_interface;   /* to a network, so it needs a fence, or a profile without IP sockets */
     bool is_fenced;       /* it has knocked, and not got through: see knock.h */
     bool has_plain_tmpfs; /* without nosuid and nodev, for which no-new-privileges and no capabilities stand in */
+    unsigned untried_workarounds; /* those that its back end has, and did not use for it */
 };
 
 /* One warden's stdin and stdout. Back ends embed this as their first member. */
@@ -97,7 +105,8 @@ struct peer {
 
 struct backend {
     const struct backend_ops *ops;
-    const char *own_name; /* among its peers; NULL where it has none */
+    const char *own_name;    /* among its peers; NULL where it has none */
+    atomic_uint workarounds; /* for every later start; the pool adds to them as starts fail */
 };
 
 struct backend_ops {

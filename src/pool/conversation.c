@@ -1,6 +1,7 @@
 #include "pool/conversation.h"
 
 #include "base/clock.h"
+#include "pool/workarounds.h"
 
 #include <poll.h>
 #include <string.h>
@@ -35,9 +36,11 @@ static int fail_lost(struct conversation *conversation, sandpool_error **error)
     if (!error)
         return SANDPOOL_E_SANDBOX;
     const char *words = conversation->link->ops->last_words(conversation->link);
+    const char *remedy = conversation->is_set_up ? NULL : workarounds_remedy(words);
     if (*words)
-        return fail(error, SANDPOOL_E_SANDBOX, "the sandbox %s %s: %.*s", conversation->link->name,
-                    conversation->is_set_up ? "was lost" : "did not start", (int)strcspn(words, "\n"), words);
+        return fail(error, SANDPOOL_E_SANDBOX, "the sandbox %s %s: %.*s%s%s", conversation->link->name,
+                    conversation->is_set_up ? "was lost" : "did not start", (int)strcspn(words, "\n"), words,
+                    remedy ? "; " : "", remedy ? remedy : "");
     if (!conversation->is_set_up)
         return fail(error, SANDPOOL_E_SANDBOX,
                     "the sandbox %s did not start: it ended without a word; check the engine's log and the profile's "

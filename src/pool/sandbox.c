@@ -2,6 +2,7 @@
 #include "pool/sandbox.h"
 
 #include "pool/setup.h"
+#include "pool/workarounds.h"
 
 #include <string.h>
 
@@ -39,9 +40,8 @@ static int receive_report(struct conversation *conversation, struct observation 
     return conversation_fail_protocol(conversation, error);
 }
 
-/* With `unjudged`, the walls go there and are not checked. */
-static int set_up(struct sandbox *sandbox, const struct image *image, int cancel_fd, struct observation *unjudged,
-                  sandpool_error **error)
+static int set_up(struct sandbox *sandbox, const struct image *image, int cancel_fd, struct observation *seen,
+                  bool judges_walls, sandpool_error **error)
 {
     struct conversation *conversation = &sandbox->conversation;
     struct frame frame;
@@ -52,8 +52,6 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
         memcmp(frame.bytes, WIRE_MAGIC, frame.size) != 0)
         return conversation_fail_protocol(conversation, error);
 
-    AUTO(observation_free) struct observation own = {0};
-    struct observation *seen = unjudged ? unjudged : &own;
     seen->traits = conversation->link->traits;
     TRY(receive_report(conversation, seen, &frame, error));
     uint64_t failure = frame_number(&frame);
@@ -63,7 +61,7 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
     if (seen->mounts.size > 0)
         TRY(wall_check(WALL_RUNTIME, sandbox->profile, seen, error));
     /* A missing wall is the likelier cause of a failed step, and has the better remedy. */
-    if (failure == 0 ? !unjudged : seen->mounts.size > 0)
+    if (failure == 0 ? judges_walls : seen->mounts.size > 0)
         TRY(walls_check(sandbox->profile, seen, error));
     if (failure != 0)
         return fail(error, SANDPOOL_E_SANDBOX,
@@ -73,19 +71,41 @@ static int set_up(struct sandbox *sandbox, const struct image *image, int cancel
     return 0;
 }
 
+/* Gives whether the back end has a workaround that this start called for and lacked. It uses that from now on. */
+static bool adopt_workarounds(struct backend *backend, struct link *link, const struct observation *seen, int result)
+{
+    bool has_ended = result == SANDPOOL_E_SANDBOX && link->traits.untried_workarounds;
+    unsigned adopted =
+        link->traits.untried_workarounds & workarounds_called_for(seen, has_ended ? link->ops->last_words(link) : "");
+    backend->workarounds |= adopted;
+    return adopted;
+}
+
+/* With `unjudged`, the walls go there and are not checked. It starts again at most once for each workaround. */
 static int start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
                  struct observation *unjudged, struct sandbox **sandbox, sandpool_error **error)
 {
-    AUTO(sandbox_destroy_p) struct sandbox *made = calloc(1, sizeof *made);
-    if (!made)
-        return fail_memory(error);
-    made->profile = profile;
-    buffer_append_text(&made->image_name, buffer_text(&image->name));
-    buffer_append_text(&made->image_id, buffer_text(&image->id));
-    TRY(backend->ops->start(backend, profile, image, cancel_fd, &made->conversation.link, error));
-    TRY(set_up(made, image, cancel_fd, unjudged, error));
-    *sandbox = TAKE(made);
-    return 0;
+    for (;;) {
+        AUTO(sandbox_destroy_p) struct sandbox *made = calloc(1, sizeof *made);
+        AUTO(observation_free) struct observation own = {0};
+        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+        struct observation *seen = unjudged ? unjudged : &own;
+        if (!made)
+            return fail_memory(error);
+        made->profile = profile;
+        buffer_append_text(&made->image_name, buffer_text(&image->name));
+        buffer_append_text(&made->image_id, buffer_text(&image->id));
+        TRY(backend->ops->start(backend, profile, image, cancel_fd, &made->conversation.link, error));
+        int result = set_up(made, image, cancel_fd, seen, !unjudged, &cause);
+        if (adopt_workarounds(backend, made->conversation.link, seen, result)) {
+            observation_free(seen);
+            continue;
+        }
+        if (result < 0)
+            return fail_with(error, &cause);
+        *sandbox = TAKE(made);
+        return 0;
+    }
 }
 
 int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,

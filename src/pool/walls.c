@@ -182,8 +182,9 @@ static int check_noexec(const struct profile *profile, const struct tmpfs *wante
 /* Whether the code could store something on a mount that the profile did not ask for. */
 static bool offers_storage(const struct seen_mount *mount)
 {
-    /* gVisor's own cgroups are not read-only, but they are root's. */
-    if (text_equal(mount->type, "cgroup") && !(mount->flags & MOUNT_PERMITS_WRITE))
+    /* Neither gVisor nor Docker with userns-remap mounts cgroups read-only. That is harmless while they are root's. */
+    if ((text_equal(mount->type, "cgroup") || text_equal(mount->type, "cgroup2")) &&
+        !(mount->flags & MOUNT_PERMITS_WRITE))
         return false;
     if ((mount->flags & (MOUNT_READ_ONLY | MOUNT_DEVICE)) || text_equal(mount->type, "proc") ||
         text_equal(mount->type, "devpts") || text_equal(mount->type, "mqueue"))

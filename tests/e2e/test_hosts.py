@@ -194,6 +194,15 @@ def test_local_with_no_landlock_refuses_only_a_profile_that_needs_it(local):
     refused(local.bash("echo ran"), "the noexec wall is missing", "/scratch")
 
 
+def test_local_with_no_user_namespaces_names_the_cure(local):
+    """Each user namespace has its own copy of that sysctl, so the host's stays as it is."""
+    plain = local.argv
+    unshare = ["unshare", "--map-user=65534", "--map-group=65534", "--keep-caps"]
+    turn_off = 'echo 0 >/proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
+    local.argv = lambda *args: [*unshare, "sh", "-ec", turn_off, "sh", *plain(*args)]
+    refused(local.bash("echo ran"), "bwrap: ", "raise the sysctl user.max_user_namespaces")
+
+
 def test_a_command_of_the_operators_is_told_the_profile_and_held_to_its_walls(local):
     def use(script, **profile):
         engine = {"backend": "command", "command": ["sh", "-c", script], "limits": "rlimits", "user": "nobody"}

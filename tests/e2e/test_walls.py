@@ -198,6 +198,23 @@ def test_the_warden_itself_bars_new_privileges(sandpool, interpose):
     assert succeeded(sandpool.sh("setuid-probe euid")) == "65534\n"
 
 
+def test_an_engine_that_cannot_execute_under_no_new_privileges(once, interpose):
+    """As Snap's Docker. That takes AppArmor, with which tests/engines has the real thing."""
+    denied = ["sh", "-c", "echo 'exec /warden: operation not permitted' >&2; exit 1"]
+    asked = []
+
+    def confined(spec):
+        asked.append(spec["HostConfig"].get("SecurityOpt"))
+        if asked[-1]:
+            spec["Entrypoint"] = denied
+
+    interpose(once, on_request=editing_sandboxes(confined))
+    assert succeeded(once.sh("setuid-probe euid")) == "65534\n"
+    assert asked == [["no-new-privileges"], None]
+    interpose(once, on_request=editing_sandboxes(lambda spec: spec.update(Entrypoint=denied)))
+    refused(once.sh("echo ran"), "operation not permitted", "Snap's Docker", "daemon.json")
+
+
 def test_a_warden_that_may_not_signal_runs_nothing(sandpool, interpose):
     rules = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["kill"], "action": "SCMP_ACT_ERRNO"}]}
     file = sandpool.folder / "seccomp.json"

@@ -1,5 +1,6 @@
 /* The end-to-end tests drop walls on real engines. These cover what one host cannot show, such as cgroup v2. */
 #include "pool/walls.h"
+#include "pool/workarounds.h"
 #include "unit.h"
 #include "wire/protocol.h"
 
@@ -78,9 +79,50 @@ START_TEST(a_host_with_no_swap_needs_no_limit_on_it)
                      SANDPOOL_E_WALL);
 }
 
+static const struct {
+    uint64_t flags;
+    int result;
+    unsigned workarounds;
+} cgroups[] = {
+    {MOUNT_READ_ONLY, 0, 0},
+    {MOUNT_READ_ONLY | MOUNT_PERMITS_WRITE, 0, 0},
+    {0, 0, 0},
+    {MOUNT_PERMITS_WRITE, SANDPOOL_E_WALL, WORKAROUND_READ_ONLY_CGROUP},
+};
+
+START_TEST(a_cgroup_is_refused_only_if_the_code_could_write_it)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
+    AUTO(observation_free) struct observation seen = {0};
+    ck_assert_int_eq(config_parse("", "", 0, &config, NULL), 0);
+    observation_add_mount(&seen, (struct seen_mount){"/", "overlay", MOUNT_READ_ONLY | MOUNT_FOLDER, 1});
+    observation_add_mount(&seen, (struct seen_mount){"/sys/fs/cgroup", "cgroup2", MOUNT_FOLDER | cgroups[_i].flags, 0});
+    ck_assert_int_eq(wall_check(WALL_ROOT, config->profiles, &seen, NULL), cgroups[_i].result);
+    ck_assert_uint_eq(workarounds_called_for(&seen, ""), cgroups[_i].workarounds);
+}
+
+static const struct {
+    const char *signals, *label;
+    unsigned workarounds;
+} labels[] = {
+    {"0", "containers-default-0.62.2//&crun (mixed)\n", WORKAROUND_WARDEN_BARS_PRIVILEGES},
+    {"1", "containers-default-0.62.2//&crun (mixed)\n", 0},
+    {"0", "docker-default (enforce)\n", 0},
+};
+
+START_TEST(only_stacked_profiles_that_deny_signals_call_for_a_workaround)
+{
+    AUTO(observation_free) struct observation seen = {0};
+    observation_add_fact(&seen, (struct fact){"signals", labels[_i].signals});
+    observation_add_fact(&seen, (struct fact){"/proc/self/attr/current", labels[_i].label});
+    ck_assert_uint_eq(workarounds_called_for(&seen, ""), labels[_i].workarounds);
+}
+
 void add_walls_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_fact_that_is_not_reported_is_a_missing_wall, 0, COUNT(sound));
     tcase_add_loop_test(tests, a_weak_wall_is_named, 0, COUNT(weak));
     tcase_add_test(tests, a_host_with_no_swap_needs_no_limit_on_it);
+    tcase_add_loop_test(tests, a_cgroup_is_refused_only_if_the_code_could_write_it, 0, COUNT(cgroups));
+    tcase_add_loop_test(tests, only_stacked_profiles_that_deny_signals_call_for_a_workaround, 0, COUNT(labels));
 }

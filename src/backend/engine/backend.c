@@ -103,6 +103,7 @@ static int start_once(struct engine_backend *backend, const struct spec *spec, s
     made->fd = own->attachment.upgrade.fd;
     if (sandbox_is_gvisor(spec->profile))
         made->traits = (struct traits){.proved = (unsigned)kept, .by_rlimit = 1U << WAIVE_PIDS, .is_gvisor = true};
+    made->traits.untried_workarounds = ~spec->workarounds;
     snprintf(made->name, sizeof made->name, "%s", own->container.name);
     *link = TAKE(made);
     return 0;
@@ -113,7 +114,7 @@ static int start(struct backend *backend, const struct profile *profile, const s
 {
     struct engine_backend *own = (struct engine_backend *)backend;
     const struct engine engine = cancellable(own, cancel_fd);
-    const struct spec spec = {&engine, profile, image, own->instance, own->volume};
+    const struct spec spec = {&engine, profile, image, own->instance, own->volume, backend->workarounds};
     int exists = volume_exists(&spec, error);
     TRY(exists);
     orphans_retry(&own->orphans);

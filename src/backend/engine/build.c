@@ -3,6 +3,7 @@
 #include "backend/engine/credentials.h"
 #include "backend/engine/progress.h"
 #include "base/environment.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -24,6 +25,23 @@ static json_object *pair(const char *name, const char *value)
     return object;
 }
 
+/* Gives 1 for Docker with userns-remap, which lets no container share the host's network. */
+static int remaps_users(const struct engine *engine, sandpool_error **error)
+{
+    if (engine->is_podman)
+        return 0;
+    AUTO(http_reply_free) struct http_reply reply = {0};
+    TRY(api_call(engine, (struct http_request){.method = "GET"}, &reply, error, "/info"));
+    TRY(api_check(engine, &reply, "describe itself", error));
+    json_object *options = json_member(reply.json, "SecurityOptions", json_type_array);
+    for (size_t i = 0; options && i < json_object_array_length(options); i++) {
+        const char *option = json_object_get_string(json_object_array_get_idx(options, i));
+        if (option && text_equal(option, "name=userns"))
+            return 1;
+    }
+    return 0;
+}
+
 int build_image(const struct engine *engine, const struct build_order *order, const struct watch *watch,
                 struct buffer *id, sandpool_error **error)
 {
@@ -33,9 +51,11 @@ int build_image(const struct engine *engine, const struct build_order *order, co
     AUTO(buffer_free) struct buffer header = {0};
     AUTO(buffer_free) struct buffer path = {0};
     TRY(credentials_header(order->base, CREDENTIALS_FOR_BUILD, engine->cancel_fd, &header, error));
+    int is_remapped = remaps_users(engine, error);
+    TRY(is_remapped);
     /* The host's network reaches whatever mirrors and proxies the host does. */
-    buffer_printf(&path, "/build?networkmode=host&rm=1&forcerm=1%s%s", order->pull ? "&pull=1" : "",
-                  order->no_cache ? "&nocache=1" : "");
+    buffer_printf(&path, "/build?networkmode=%s&rm=1&forcerm=1%s%s", is_remapped ? "default" : "host",
+                  order->pull ? "&pull=1" : "", order->no_cache ? "&nocache=1" : "");
     json_object *arguments = pair("BASE", order->base);
     for (size_t i = 0; arguments && i < COUNT(mirrors); i++)
         if (environment_value(mirrors[i]))

@@ -145,7 +145,13 @@ static void put_sandbox(struct json_writer *json, const void *context)
     json_put_bool(json, "Init", false);
     json_put_bool(json, "ReadonlyRootfs", true);
     json_put_literal(json, "CapDrop", "[\"ALL\"]");
-    json_put_literal(json, "SecurityOpt", "[\"no-new-privileges\"]");
+    if (!(spec->workarounds & WORKAROUND_WARDEN_BARS_PRIVILEGES))
+        json_put_literal(json, "SecurityOpt", "[\"no-new-privileges\"]");
+    /* This list replaces Docker's own, so it repeats Docker's five paths. */
+    if (spec->workarounds & WORKAROUND_READ_ONLY_CGROUP)
+        json_put_literal(json, "ReadonlyPaths",
+                         "[\"/proc/bus\",\"/proc/fs\",\"/proc/irq\",\"/proc/sys\",\"/proc/sysrq-trigger\","
+                         "\"/sys/fs/cgroup\"]");
     json_put_text(json, "NetworkMode", "none");
     json_put_text(json, "IpcMode", "private");
     json_put_text(json, "CgroupnsMode", "private");

@@ -10,6 +10,7 @@ struct spec {
     const struct image *image;
     const char *instance;
     const char *volume; /* the one that holds the kit */
+    unsigned workarounds;
 };
 
 /* A sandbox, with every wall. */
