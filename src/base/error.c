@@ -12,16 +12,17 @@ struct sandpool_error {
     sandpool_code code;
     char *message;
     char run[33];
+    bool is_shortage;
 };
 
-static sandpool_error out_of_memory = {SANDPOOL_E_SYSTEM, (char *)"out of memory", ""};
+static sandpool_error out_of_memory = {SANDPOOL_E_SYSTEM, (char *)"out of memory", "", true};
 
 static void replace(sandpool_error **error, int code, const char *message)
 {
     sandpool_error *made = malloc(sizeof *made);
     char *line = text_line(message);
     if (made && line) {
-        *made = (sandpool_error){code, line, ""};
+        *made = (sandpool_error){code, line, "", false};
     } else {
         free(made);
         free(line);
@@ -43,16 +44,55 @@ void error_set(sandpool_error **error, int code, const char *format, ...)
     replace(error, code, message);
 }
 
+void error_mark_shortage(sandpool_error **error)
+{
+    if (error && *error != &out_of_memory)
+        (*error)->is_shortage = true;
+}
+
+static const char *remedy_for_shortage(int number)
+{
+    switch (number) {
+    case EMFILE:
+        return "; sandpool is out of descriptors, so try again, or raise its limit on open files (ulimit -n)";
+    case ENFILE:
+        return "; the host is out of descriptors, so try again, or raise fs.file-max";
+    case EAGAIN:
+        return "; sandpool is out of threads, so try again, or raise its limit on processes (ulimit -u, TasksMax)";
+    case ENOMEM:
+    case ENOBUFS:
+        return "; sandpool is out of memory, so try again, or give it more";
+    default:
+        return "";
+    }
+}
+
 void error_set_errno(sandpool_error **error, const char *format, ...)
 {
+    const char *remedy = remedy_for_shortage(errno);
     char reason_space[128];
     const char *reason = strerror_r(errno, reason_space, sizeof reason_space);
-    char action[MESSAGE_MAX - sizeof reason_space];
+    char action[MESSAGE_MAX - 2 * sizeof reason_space];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(action, sizeof action, format, arguments);
     va_end(arguments);
-    error_set(error, SANDPOOL_E_SYSTEM, "%s: %s", action, reason);
+    error_set(error, SANDPOOL_E_SYSTEM, "%s: %s%s", action, reason, remedy);
+    if (*remedy)
+        error_mark_shortage(error);
+}
+
+int fail_like(sandpool_error **error, const sandpool_error *model)
+{
+    error_set(error, model->code, "%s", model->message);
+    if (model->is_shortage)
+        error_mark_shortage(error);
+    return model->code;
+}
+
+bool error_is_shortage(const sandpool_error *error)
+{
+    return error->is_shortage;
 }
 
 int fail_with(sandpool_error **error, sandpool_error **caught)

@@ -42,11 +42,16 @@ const char *http_reply_header(const struct http_reply *reply, const char *name)
     return "";
 }
 
+/* libcurl reports a socket that could not be made as a connection that was refused. */
+static _Thread_local int socket_failure;
+
 /* A child of the program that inherited a warden's stream would keep that warden alive. */
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
 {
     (void)context, (void)purpose;
-    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    int made = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    socket_failure = made < 0 && errno != EAFNOSUPPORT ? errno : 0;
+    return made;
 }
 
 static int on_progress(void *cancel_fd, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
@@ -84,12 +89,15 @@ static int perform(const struct exchange *exchange, sandpool_error **error)
 {
     char detail[CURL_ERROR_SIZE] = "";
     curl_easy_setopt(exchange->curl, CURLOPT_ERRORBUFFER, detail);
+    socket_failure = 0;
     CURLcode code = curl_easy_perform(exchange->curl);
     curl_easy_setopt(exchange->curl, CURLOPT_ERRORBUFFER, NULL);
     if (code == CURLE_OK || exchange->had_enough)
         return 0;
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return fail_cancelled(error);
+    if ((errno = socket_failure))
+        return fail_errno(error, "cannot make a socket");
     return fail(error, SANDPOOL_E_ENGINE, "%s",
                 code == CURLE_WRITE_ERROR       ? "its reply is too large"
                 : code == CURLE_COULDNT_CONNECT ? "nothing listens there"

@@ -52,7 +52,7 @@ static int add_log(struct logs *logs, const struct tenant *tenant, sandpool_erro
 static int find_logs(struct logs *logs, const char *name, sandpool_error **error)
 {
     TRY(sandpool_config_load(logs->config_path, &logs->config, error));
-    const struct tenant *tenant = name ? config_tenant(logs->config, &(struct tenant){.name = name}) : NULL;
+    const struct tenant *tenant = name ? config_tenant(logs->config, name) : NULL;
     if (logs->paths.size > 0) {
         end_log(logs);
         return logs->paths.failed ? fail_memory(error) : 0;

@@ -7,6 +7,7 @@
 #include "server/listener.h"
 #include "server/server.h"
 
+#include <inttypes.h>
 #include <libgen.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -22,6 +23,7 @@ struct serving {
     sandpool_config *config;
     struct buffer address;
     struct server_secrets secrets;
+    struct capacity capacity;
     int state_lock, listener;
     bool listening;
     sandpool_pool *pool;
@@ -36,6 +38,7 @@ static void serving_free(struct serving *serving)
     if (serving->pool)
         pool_stop_starting(serving->pool);
     server_stop(serving->server);
+    close_p(&serving->listener);
     if (serving->has_reloader)
         pthread_join(serving->reloader, NULL);
     char *socket = serving->listening ? (char *)address_socket_path(serving->address.data) : NULL;
@@ -49,7 +52,6 @@ static void serving_free(struct serving *serving)
     buffer_free(&serving->secrets.token);
     buffer_free(&serving->secrets.certificate);
     buffer_free(&serving->secrets.key);
-    close_p(&serving->listener);
     close_p(&serving->state_lock);
 }
 
@@ -59,6 +61,12 @@ static int load_config(const struct serving *serving, sandpool_config **config, 
     TRY(sandpool_config_load(serving->config_path, &loaded, error));
     if (serving->overlay)
         TRY(config_overlay(loaded, "--set", serving->overlay, error));
+    const struct capacity *capacity = &serving->capacity;
+    if (loaded->server.max_sandboxes > capacity->sandboxes) {
+        loaded->server.max_sandboxes = capacity->sandboxes;
+        console_say("server.max_sandboxes is lowered to %" PRId64 ", which is all that %s allows", capacity->sandboxes,
+                    capacity->sandboxes_bound);
+    }
     *config = TAKE(loaded);
     return 0;
 }
@@ -110,7 +118,7 @@ static int read_secrets(struct serving *serving, sandpool_error **error)
 static int start(struct serving *serving, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer folder = {0};
-
+    TRY(capacity_measure(&serving->capacity, error));
     TRY(load_config(serving, &serving->config, error));
     TRY(config_state_folder(serving->config, &folder, error));
     if (serving->listen)
@@ -126,7 +134,11 @@ static int start(struct serving *serving, sandpool_error **error)
     pool_audit(serving->pool)->owns_stdout = !serving->is_private;
     TRY(audit_announce(pool_audit(serving->pool), serving->config, "serving", error));
     TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, console_progress, NULL}, error));
-    TRY(server_start(serving->pool, TAKE_FD(serving->listener), &serving->secrets, &serving->server, error));
+    const struct server_options options = {serving->listener, &serving->secrets, serving->capacity, console_progress};
+    TRY(server_start(serving->pool, options, &serving->server, error));
+    if (serving->capacity.connections_bound && !serving->is_private)
+        console_say("taking %" PRId64 " requests at a time, which is all that %s allows", serving->capacity.working,
+                    serving->capacity.connections_bound);
     console_say("listening on %s%s", serving->address.data, serving->secrets.key.size ? " with TLS" : "");
     return 0;
 }
@@ -137,7 +149,7 @@ static void report_failed_reload(sandpool_pool *pool, const sandpool_error *caus
     struct json_writer *json = record_begin(&record, "reload_failed");
     if (json)
         json_put_text(json, "error", sandpool_error_message(cause));
-    audit_write(pool_audit(pool), pool_config(pool), NULL, &record, NULL);
+    pool_record(pool, NULL, &record, NULL);
     console_say("keeping the old config: %s", sandpool_error_message(cause));
 }
 
@@ -146,7 +158,7 @@ static void *reload(void *context)
 {
     struct serving *serving = context;
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
-    sandpool_config *config = NULL;
+    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
     if (load_config(serving, &config, &error) < 0 || pool_reload(serving->pool, config, &error) < 0)
         report_failed_reload(serving->pool, error);
     else
@@ -183,7 +195,8 @@ static void serve_until_told(struct serving *serving, const sigset_t *signals)
         }
     }
     console_say("draining; another signal stops at once");
-    int64_t deadline = clock_after_ms(pool_config(serving->pool)->server.drain);
+    AUTO(config_release_p) const sandpool_config *config = pool_hold_config(serving->pool);
+    int64_t deadline = clock_after_ms(config->server.drain);
     for (int signal = 0;
          server_drain(serving->server) && clock_now() < deadline && signal != SIGTERM && signal != SIGINT;)
         signal = next_signal(signals, DRAIN_POLL_MS);
@@ -196,7 +209,7 @@ static void suit_a_daemon(sigset_t *signals)
     sigaddset(signals, SIGINT);
     sigaddset(signals, SIGHUP);
     pthread_sigmask(SIG_BLOCK, signals, NULL);
-    /* A connection can take seven descriptors. */
+    /* The soft limit is low only for the sake of select(), which nothing here uses. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

@@ -118,9 +118,28 @@ int sandpool_config_set_image(sandpool_config *config, const char *image, sandpo
     return 0;
 }
 
+/* The count is the one part of a config that changes, so a hold needs no more than a const pointer. */
+const sandpool_config *config_hold(const sandpool_config *config)
+{
+    atomic_fetch_add(&((sandpool_config *)config)->holds, 1);
+    return config;
+}
+
+void config_release(const sandpool_config *config)
+{
+    sandpool_config_free((sandpool_config *)config);
+}
+
+void config_move_hold(const sandpool_config **held, const sandpool_config *config)
+{
+    const sandpool_config *old = *held;
+    *held = config_hold(config);
+    config_release(old);
+}
+
 void sandpool_config_free(sandpool_config *config)
 {
-    if (!config)
+    if (!config || atomic_fetch_sub(&config->holds, 1) > 0)
         return;
     arena_free(&config->arena);
     free(config);

@@ -7,6 +7,8 @@
 #include "base/cron.h"
 #include "base/error.h"
 
+#include <stdatomic.h>
+
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 #include <sandpool/config.h>
@@ -223,6 +225,8 @@ struct audit_settings {
 enum { TOKEN_HASH_BYTES = 32, MOST_REPEATS = 32 };
 
 /* Where one of these is NULL, the caller is the owner: whoever embeds the pool or runs the daemon. */
+enum { MAX_NAME_LENGTH = 63 };
+
 struct tenant {
     const char *name;
     struct texts tokens;   /* each "sha256:" and hex */
@@ -233,8 +237,14 @@ struct tenant {
     const char *audit_path;              /* NULL for the common log */
 };
 
+/* Who a tenant is, for what must outlast its config. A zeroed one stands for the owner. */
+struct tenant_name {
+    char text[MAX_NAME_LENGTH + 1];
+};
+
 struct sandpool_config {
     struct arena arena;
+    atomic_size_t holds; /* beyond its maker's */
     struct engine_settings engine;
     struct server_settings server;
     struct audit_settings audit;
@@ -247,6 +257,14 @@ struct sandpool_config {
 };
 
 DEFINE_RELEASE(sandpool_config, sandpool_config_free)
+
+/* A config lasts until its maker has freed it and every hold has been released. Any thread may do either. */
+const sandpool_config *config_hold(const sandpool_config *config);
+void config_release(const sandpool_config *config); /* accepts NULL */
+DEFINE_RELEASE(const sandpool_config, config_release)
+
+/* Moves the hold that `*held` stands for, which may be NULL, to `config`. */
+void config_move_hold(const sandpool_config **held, const sandpool_config *config);
 
 /* The defaults with `text` on top, and nothing from the environment. `name` is for messages. */
 int config_parse(const char *name, const char *text, size_t size, sandpool_config **config, sandpool_error **error);
@@ -277,8 +295,10 @@ const char *rule_name(enum rule rule);
 
 /* By name, since a reload makes new ones. */
 bool tenant_equal(const struct tenant *left, const struct tenant *right);
-/* This config's tenant of the same name, or NULL. */
-const struct tenant *config_tenant(const sandpool_config *config, const struct tenant *tenant);
+struct tenant_name tenant_name_of(const struct tenant *tenant);
+bool tenant_has_name(const struct tenant *tenant, const struct tenant_name *name);
+/* This config's tenant of that name, or NULL. */
+const struct tenant *config_tenant(const sandpool_config *config, const char *name);
 /* The tenant that has this token, or NULL. */
 const struct tenant *config_tenant_of_token(const sandpool_config *config, const char *token);
 bool tenant_may_use(const struct tenant *tenant, const struct profile *profile);

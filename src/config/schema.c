@@ -10,7 +10,7 @@ EMBED(default_config, "config/sandpool.yaml");
 bool is_name(const char *text)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-");
-    return length > 0 && length < 64 && !text[length];
+    return length > 0 && length <= MAX_NAME_LENGTH && !text[length];
 }
 
 const struct text_rule name_rule = {is_name, "a name of up to 63 letters, digits and _+#.-"};

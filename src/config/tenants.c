@@ -34,10 +34,23 @@ bool tenant_equal(const struct tenant *left, const struct tenant *right)
     return left == right || (left && right && strcasecmp(left->name, right->name) == 0);
 }
 
-const struct tenant *config_tenant(const sandpool_config *config, const struct tenant *tenant)
+struct tenant_name tenant_name_of(const struct tenant *tenant)
+{
+    struct tenant_name name = {""};
+    if (tenant)
+        snprintf(name.text, sizeof name.text, "%s", tenant->name);
+    return name;
+}
+
+bool tenant_has_name(const struct tenant *tenant, const struct tenant_name *name)
+{
+    return strcasecmp(tenant ? tenant->name : "", name->text) == 0;
+}
+
+const struct tenant *config_tenant(const sandpool_config *config, const char *name)
 {
     for (size_t i = 0; i < config->tenant_count; i++)
-        if (tenant_equal(&config->tenants[i], tenant))
+        if (strcasecmp(config->tenants[i].name, name) == 0)
             return &config->tenants[i];
     return NULL;
 }
@@ -99,7 +112,7 @@ static int read_tenant(struct reader *reader, const yaml_node_t *key, const char
     sandpool_config *config = context;
     struct tenant tenant = {0};
     TRY(read_text(reader, key, &(struct field){.name = "tenants", .detail = &name_rule}, &tenant.name));
-    if (config_tenant(config, &tenant))
+    if (config_tenant(config, tenant.name))
         return reader_fail(reader, key, "'%s' differs from another tenant only in letter case; rename one", name);
     TRY(read_mapping(reader, value, &(struct field){.name = name, .detail = tenant_fields}, &tenant));
     config->tenants[config->tenant_count++] = tenant;

@@ -284,7 +284,7 @@ void mcp_call_tool(struct mcp *mcp, const struct mcp_call *call, const char *nam
 
 static void describe_sandbox(struct mcp *mcp, const sandpool_request *request, struct buffer *text)
 {
-    const sandpool_config *config = pool_config(mcp->pool);
+    AUTO(config_release_p) const sandpool_config *config = pool_hold_config(mcp->pool);
     const struct profile *profile = NULL;
     if (pool_need_profile(config, request->tenant, mcp->profile, &profile, NULL) < 0)
         return;

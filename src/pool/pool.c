@@ -18,8 +18,9 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .connecting = PTHREAD_MUTEX_INITIALIZER,
         .rotating = PTHREAD_MUTEX_INITIALIZER,
-        .config = config,
-        .newest = config,
+        .vetting = PTHREAD_MUTEX_INITIALIZER,
+        .config = config_hold(config),
+        .newest = config_hold(config),
         .watch.cancel_fd = -1,
         .audit = AUDIT_INITIALIZER,
         .cores = sysconf(_SC_NPROCESSORS_ONLN),
@@ -44,13 +45,14 @@ void pool_wait(sandpool_pool *pool, int64_t milliseconds)
 static int pool_connect(sandpool_pool *pool, int cancel_fd, sandpool_error **error)
 {
     HOLD(&pool->connecting);
-    return pool->backend ? 0 : backend_open(pool_config(pool), pool->instance, cancel_fd, &pool->backend, error);
+    /* This is before any reload, so it is the config that the caller keeps for as long as the pool. */
+    return pool->backend ? 0 : backend_open(pool->config, pool->instance, cancel_fd, &pool->backend, error);
 }
 
-const sandpool_config *pool_config(sandpool_pool *pool)
+const sandpool_config *pool_hold_config(sandpool_pool *pool)
 {
     HOLD(&pool->lock);
-    return pool->config;
+    return config_hold(pool->config);
 }
 
 struct audit *pool_audit(sandpool_pool *pool)
@@ -58,11 +60,16 @@ struct audit *pool_audit(sandpool_pool *pool)
     return &pool->audit;
 }
 
-const struct tenant *pool_tenant_of_token(sandpool_pool *pool, const char *token)
+int pool_record(sandpool_pool *pool, const struct tenant *tenant, struct audit_record *record, sandpool_error **error)
+{
+    AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);
+    return audit_write(&pool->audit, config, tenant, record, error);
+}
+
+const struct tenant *pool_tenant_of_token(sandpool_pool *pool, const sandpool_config *config, const char *token)
 {
     pthread_mutex_lock(&pool->lock);
-    const sandpool_config *config = pool->config;
-    const sandpool_config *newest = pool->newest;
+    AUTO(config_release_p) const sandpool_config *newest = config_hold(pool->newest);
     pthread_mutex_unlock(&pool->lock);
     const struct tenant *tenant = config_tenant_of_token(config, token);
     return newest == config || tenant_equal(tenant, config_tenant_of_token(newest, token)) ? tenant : NULL;
@@ -98,6 +105,18 @@ static void retire_unwanted(sandpool_pool *pool)
     }
 }
 
+/* Each holds the last config that had its profile. */
+static void forget_removed_groups(sandpool_pool *pool)
+{
+    for (struct group **link = &pool->groups; *link && !pool->rotation_running;) {
+        struct census census = slots_count(pool, *link);
+        if ((*link)->removed && census_serving(census) + census.retiring == 0)
+            group_remove(link);
+        else
+            link = &(*link)->next;
+    }
+}
+
 static void tend(sandpool_pool *pool, void *unused)
 {
     (void)unused;
@@ -105,6 +124,7 @@ static void tend(sandpool_pool *pool, void *unused)
     for (time_t checked = time(NULL), now = checked; !pool->closing; checked = now, now = time(NULL)) {
         sessions_expire(pool);
         retire_unwanted(pool);
+        forget_removed_groups(pool);
         rotation_tend(pool, checked, now);
         queue_balance(pool);
         for (int64_t next = clock_after_ms(TEND_EVERY_MS); !pool->closing && clock_now() < next;)
@@ -116,8 +136,10 @@ static void tend(sandpool_pool *pool, void *unused)
 static void sync_audit(sandpool_pool *pool, void *unused)
 {
     (void)unused;
-    while (poll(&(struct pollfd){.fd = pool->watch.cancel_fd, .events = POLLIN}, 1, TEND_EVERY_MS) <= 0)
-        audit_sync(&pool->audit, pool_config(pool));
+    while (poll(&(struct pollfd){.fd = pool->watch.cancel_fd, .events = POLLIN}, 1, TEND_EVERY_MS) <= 0) {
+        AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);
+        audit_sync(&pool->audit, config);
+    }
 }
 
 int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error)
@@ -180,15 +202,10 @@ void sandpool_pool_close(sandpool_pool *pool)
     buffer_free(&pool->paces);
     if (pool->backend)
         pool->backend->ops->close(pool->backend);
-    while (pool->groups) {
-        AUTO(free_p) struct group *group = pool->groups;
-        pool->groups = group->next;
-        image_free(&group->image);
-        sandpool_error_free(group->last_failure);
-    }
-    for (size_t i = 0; i < BUFFER_COUNT(&pool->owned_configs, void *); i++)
-        sandpool_config_free(BUFFER_ITEMS(&pool->owned_configs, void *)[i]);
-    buffer_free(&pool->owned_configs);
+    while (pool->groups)
+        group_remove(&pool->groups);
+    config_release(pool->config);
+    config_release(pool->newest);
     close_p(&pool->watch.cancel_fd);
     pthread_cond_destroy(&pool->changed);
     free(pool->endings);

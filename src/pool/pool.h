@@ -13,7 +13,7 @@
 struct lease {
     sandpool_pool *pool;
     struct sandbox *sandbox;
-    const sandpool_config *config; /* the one that the sandbox's profile belongs to */
+    const sandpool_config *config; /* the one that the sandbox's profile belongs to; it lasts as long as the lease */
     struct slot *slot;             /* NULL in a cold pool */
     struct session *session;       /* NULL for a one-shot run */
     int64_t run_began;             /* 0 unless it counts against the session's budget */
@@ -21,13 +21,16 @@ struct lease {
     bool stateful;
 };
 
-/* It stays valid until the pool is closed, even after a reload. */
-const sandpool_config *pool_config(sandpool_pool *pool);
+/* The config in force. It stays valid, even after a reload, until config_release. */
+const sandpool_config *pool_hold_config(sandpool_pool *pool);
 
 struct audit *pool_audit(sandpool_pool *pool);
 
-/* A token that a reload drops stops working at once, even if the rest of that reload fails. */
-const struct tenant *pool_tenant_of_token(sandpool_pool *pool, const char *token);
+/* audit_write, by the config in force. */
+int pool_record(sandpool_pool *pool, const struct tenant *tenant, struct audit_record *record, sandpool_error **error);
+
+/* The tenant in `config`. A token that a reload drops stops working at once, even if the rest of that reload fails. */
+const struct tenant *pool_tenant_of_token(sandpool_pool *pool, const sandpool_config *config, const char *token);
 
 /* A profile that the tenant may use. A NULL name is "default", or for a tenant without that the first of its own. */
 int pool_need_profile(const sandpool_config *config, const struct tenant *tenant, const char *name,
@@ -95,8 +98,8 @@ int pool_find_holder(sandpool_pool *pool, const char *id, struct peer *holder, s
 int pool_rotate(sandpool_pool *pool, const struct tenant *caller, const char *profile, bool pull,
                 sandpool_error **error);
 
-/* Takes the config over, and rotates every profile to it, or on any failure none. The engine stays the same. */
-int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **error);
+/* Rotates every profile to the config, or on any failure none. The engine stays the same. */
+int pool_reload(sandpool_pool *pool, const sandpool_config *config, sandpool_error **error);
 
 /* Ends the starts, pulls and rotations that are under way, ahead of closing. */
 void pool_stop_starting(sandpool_pool *pool);

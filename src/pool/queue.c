@@ -121,7 +121,7 @@ static void serve_waiters(sandpool_pool *pool)
         }
         slot->state = waiter->for_session ? SLOT_HELD : SLOT_BUSY;
         slot->claimed = true;
-        slot->tenant = waiter->tenant;
+        slot->tenant = tenant_name_of(waiter->tenant);
         leave_queue(pool, waiter);
         if (waiter->wake_fd >= 0)
             eventfd_write(waiter->wake_fd, 1);
@@ -158,7 +158,7 @@ void queue_refuse(sandpool_pool *pool, const struct group *group, const sandpool
         next = waiter->next;
         if (waiter->group != group)
             continue;
-        error_set(&waiter->refusal, sandpool_error_code(cause), "%s", sandpool_error_message(cause));
+        fail_like(&waiter->refusal, cause);
         leave_queue(pool, waiter);
         eventfd_write(waiter->wake_fd, 1);
     }

@@ -1,7 +1,6 @@
 /* Replacing a profile's sandboxes. A new one is started and checked before any old one is retired. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "images/scan.h"
 #include "pool/python.h"
 #include "pool/state.h"
 
@@ -29,14 +28,6 @@ static void candidate_free(struct candidate *candidate)
     free(TAKE(candidate->slot));
 }
 
-int pool_scan(sandpool_pool *pool, const struct profile *profile, const struct image *image, sandpool_error **error)
-{
-    int scanned = scan_image(profile, buffer_text(&image->id), &pool->watch, error);
-    if (scanned < 0 && scanned != SANDPOOL_E_CANCELLED)
-        metrics_count(&pool->audit.metrics, METRIC_SCAN_FAILURES, 1, LABELS(profile->name));
-    return scanned;
-}
-
 static bool is_serving(sandpool_pool *pool, const struct candidate *candidate)
 {
     HOLD(&pool->lock);
@@ -50,13 +41,13 @@ static int try_image(sandpool_pool *pool, struct candidate *candidate, enum pull
     const struct profile *profile = candidate->profile;
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, &candidate->image, error));
-    if (pool_scan(pool, profile, &candidate->image, &cause) < 0 && !is_serving(pool, candidate))
+    if (vetting_scan(pool, profile, &candidate->image, &cause) < 0 && !is_serving(pool, candidate))
         return fail_with(error, &cause);
     /* To refuse would keep the same image, with older sandboxes and perhaps an older config. */
     if (cause)
         watch_report(&pool->watch, "profile '%s' goes on with the image in use, though %s", profile->name,
                      sandpool_error_message(cause));
-    return warm_sandbox_start(pool, candidate->config, profile, rule, &candidate->image, &candidate->sandbox, error);
+    return warm_sandbox_start(pool, candidate->config, profile, &candidate->image, &candidate->sandbox, error);
 }
 
 static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, sandpool_error **error)
@@ -103,17 +94,21 @@ static void adopt(sandpool_pool *pool, struct candidate *candidate)
     if (!group && !(group = group_add(pool, candidate->profile)))
         return;
     start_generation(pool, group);
-    group->config = candidate->config;
+    config_move_hold(&group->config, candidate->config);
     group->profile = candidate->profile;
     group->removed = false;
     image_copy(&candidate->image, &group->image);
     if (!candidate->sandbox)
         return;
     group_note_python(group, candidate->sandbox);
-    *candidate->slot = (struct slot){pool->slots,         group,
-                                     SLOT_IDLE,           TAKE(candidate->sandbox),
-                                     candidate->config,   group->generation,
-                                     .born = clock_now(), .idle_since = clock_now()};
+    *candidate->slot = (struct slot){pool->slots,
+                                     group,
+                                     SLOT_IDLE,
+                                     TAKE(candidate->sandbox),
+                                     config_hold(candidate->config),
+                                     group->generation,
+                                     .born = clock_now(),
+                                     .idle_since = clock_now()};
     pool->slots = TAKE(candidate->slot);
     /* It has proved the image, and may stay only where the old ones have left it a place. */
     if (census_serving(slots_count(pool, NULL)) > pool->config->server.max_sandboxes ||
@@ -139,7 +134,7 @@ static void record_rotation(sandpool_pool *pool, const struct candidate *candida
     json_put_text(json, "image_digest", candidate->image.id.data);
     json_put_text(json, "status", failure ? "error" : "ok");
     json_put_text(json, "error", failure ? sandpool_error_message(failure) : NULL);
-    audit_write(&pool->audit, pool_config(pool), NULL, &record, NULL);
+    pool_record(pool, NULL, &record, NULL);
 }
 
 static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pull, sandpool_error **error)
@@ -163,7 +158,7 @@ static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pul
 static int rotate(sandpool_pool *pool, const char *profile, bool pull, struct candidate wanted, sandpool_error **error)
 {
     HOLD(&pool->rotating);
-    const sandpool_config *config = wanted.config = pool_config(pool);
+    const sandpool_config *config = wanted.config = pool->config;
     const struct profile *only = NULL;
     if (profile)
         TRY(config_need_profile(config, profile, &only, error));
@@ -185,10 +180,10 @@ int pool_rotate(sandpool_pool *pool, const struct tenant *caller, const char *pr
                   error);
 }
 
-static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct candidate *candidates)
+static void adopt_config(sandpool_pool *pool, const sandpool_config *config, struct candidate *candidates)
 {
     HOLD(&pool->lock);
-    pool->config = config;
+    config_move_hold(&pool->config, config);
     for (size_t i = 0; i < config->profile_count; i++)
         adopt(pool, &candidates[i]);
     for (struct group *group = pool->groups; group; group = group->next) {
@@ -203,21 +198,11 @@ static void adopt_config(sandpool_pool *pool, sandpool_config *config, struct ca
     queue_balance(pool);
 }
 
-static int take_config(sandpool_pool *pool, sandpool_config *config, sandpool_error **error)
+int pool_reload(sandpool_pool *pool, const sandpool_config *config, sandpool_error **error)
 {
-    HOLD(&pool->lock);
-    buffer_append(&pool->owned_configs, &(void *){config}, sizeof(void *));
-    if (pool->owned_configs.failed) {
-        sandpool_config_free(config);
-        return fail_memory(error);
-    }
-    pool->newest = config;
-    return 0;
-}
-
-int pool_reload(sandpool_pool *pool, sandpool_config *config, sandpool_error **error)
-{
-    TRY(take_config(pool, config, error));
+    pthread_mutex_lock(&pool->lock);
+    config_move_hold(&pool->newest, config);
+    pthread_mutex_unlock(&pool->lock);
     AUTO(free_p) struct candidate *candidates = calloc(config->profile_count, sizeof *candidates);
     HOLD(&pool->rotating);
     if (!candidates)
@@ -243,6 +228,7 @@ static void rotate_in_background(sandpool_pool *pool, void *argument)
     struct group *group = argument;
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     pthread_mutex_lock(&pool->lock);
+    AUTO(config_release_p) const sandpool_config *config = config_hold(group->config);
     const char *name = group->profile->name;
     pthread_mutex_unlock(&pool->lock);
     if (rotate(pool, name, false, (struct candidate){.reason = "schedule"}, &cause) < 0 &&

@@ -19,14 +19,15 @@ static int find(sandpool_pool *pool, const struct tenant *tenant, bool of_anyone
     /* An id is its holder's only key, so it is compared in constant time. */
     for (struct session *session = pool->sessions; session && strlen(id) == sizeof session->id.text - 1;
          session = session->next) {
-        if (!session->ending && (of_anyone || tenant_equal(session->slot->tenant, tenant)) &&
+        if (!session->ending && (of_anyone || tenant_has_name(tenant, &session->slot->tenant)) &&
             sodium_memcmp(session->id.text, id, sizeof session->id.text) == 0) {
             *found = session;
             return 0;
         }
     }
     for (size_t i = 0; pool->endings && i < REMEMBERED_ENDINGS && pool->endings[i].reason; i++)
-        if ((of_anyone || tenant_equal(pool->endings[i].tenant, tenant)) && text_equal(pool->endings[i].id.text, id))
+        if ((of_anyone || tenant_has_name(tenant, &pool->endings[i].tenant)) &&
+            text_equal(pool->endings[i].id.text, id))
             return fail(error, SANDPOOL_E_GONE, "the session has ended: %s; open a new one", pool->endings[i].reason);
     return fail(error, SANDPOOL_E_NOT_FOUND,
                 "there is no session '%.64s'; sessions do not outlive the daemon, so open a new one", id);
@@ -72,7 +73,7 @@ void sessions_expire(sandpool_pool *pool)
             slot->stale_since = clock_now();
         if (pool->closing)
             end(pool, session, "the pool closed");
-        else if (slot->tenant && !config_tenant(pool->newest, slot->tenant))
+        else if (*slot->tenant.text && !config_tenant(pool->newest, slot->tenant.text))
             end(pool, session, "its tenant was removed");
         else if (slot->stale_since && clock_now() - slot->stale_since >= profile->rotation.drain * 1000)
             end(pool, session, "its sandbox was rotated, and rotation.drain ran out");
@@ -87,7 +88,7 @@ static bool find_named(const sandpool_pool *pool, const struct tenant *tenant, c
 {
     struct digest wanted = digest_of(name, strlen(name));
     for (const struct session *session = pool->sessions; session; session = session->next) {
-        if (!session->ending && tenant_equal(session->slot->tenant, tenant) &&
+        if (!session->ending && tenant_has_name(tenant, &session->slot->tenant) &&
             text_equal(session->name.text, wanted.text)) {
             *id = session->id;
             return true;
@@ -113,7 +114,8 @@ int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, struct s
     if (options.name && pool_find_session(pool, tenant, options.name, id, NULL) == 0)
         return 0;
     TRY(pool_count_request(pool, tenant, error));
-    TRY(pool_need_profile(pool_config(pool), tenant, options.profile, &found, error));
+    AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);
+    TRY(pool_need_profile(config, tenant, options.profile, &found, error));
     AUTO(free_p) struct session *session = calloc(1, sizeof *session);
     if (!session)
         return fail_memory(error);

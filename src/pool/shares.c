@@ -9,7 +9,7 @@
 enum { MINUTE_US = 60000000 };
 
 struct pace {
-    const struct tenant *tenant;
+    struct tenant_name tenant;
     int64_t busy_until; /* when its requests so far would be done, at an even rate */
 };
 
@@ -19,7 +19,7 @@ struct demand {
 
 bool slot_may_serve(const struct slot *slot, const struct waiter *waiter)
 {
-    return slot->group == waiter->group && (!slot->claimed || tenant_equal(slot->tenant, waiter->tenant));
+    return slot->group == waiter->group && (!slot->claimed || tenant_has_name(waiter->tenant, &slot->tenant));
 }
 
 /* Of `whole`, among the tenants that may use the group, or with NULL any profile. */
@@ -117,10 +117,10 @@ int pool_count_request(sandpool_pool *pool, const struct tenant *tenant, sandpoo
     HOLD(&pool->lock);
     size_t index = 0;
     while (index < BUFFER_COUNT(&pool->paces, struct pace) &&
-           !tenant_equal(BUFFER_ITEMS(&pool->paces, struct pace)[index].tenant, tenant))
+           !tenant_has_name(tenant, &BUFFER_ITEMS(&pool->paces, struct pace)[index].tenant))
         index++;
     if (index == BUFFER_COUNT(&pool->paces, struct pace))
-        buffer_append(&pool->paces, &(struct pace){tenant, 0}, sizeof(struct pace));
+        buffer_append(&pool->paces, &(struct pace){tenant_name_of(tenant), 0}, sizeof(struct pace));
     if (pool->paces.failed)
         return fail_memory(error);
     struct pace *pace = &BUFFER_ITEMS(&pool->paces, struct pace)[index];

@@ -63,9 +63,19 @@ struct group *group_add(sandpool_pool *pool, const struct profile *profile)
     while (*end)
         end = &(*end)->next;
     if ((*end = malloc(sizeof **end)))
-        **end =
-            (struct group){.config = pool->config, .profile = profile, .generation = 1, .generation_born = clock_now()};
+        **end = (struct group){
+            .config = config_hold(pool->config), .profile = profile, .generation = 1, .generation_born = clock_now()};
     return *end;
+}
+
+void group_remove(struct group **link)
+{
+    AUTO(free_p) struct group *group = *link;
+    *link = group->next;
+    image_free(&group->image);
+    sandpool_error_free(group->last_failure);
+    sandpool_error_free(group->verdict.refusal);
+    config_release(group->config);
 }
 
 void group_note_python(struct group *group, const struct sandbox *sandbox)
@@ -104,7 +114,7 @@ struct census slots_count_of(const sandpool_pool *pool, const struct group *grou
 {
     struct census census = {0};
     for (const struct slot *slot = pool->slots; slot; slot = slot->next)
-        if ((!group || slot->group == group) && slot->claimed && tenant_equal(slot->tenant, tenant))
+        if ((!group || slot->group == group) && slot->claimed && tenant_has_name(tenant, &slot->tenant))
             add_to_census(&census, slot);
     return census;
 }
@@ -115,6 +125,7 @@ static void remove_slot(sandpool_pool *pool, struct slot *slot)
     while (*link != slot)
         link = &(*link)->next;
     *link = slot->next;
+    config_release(slot->config);
     free(slot);
 }
 
@@ -126,11 +137,9 @@ static bool is_known_fault(sandpool_pool *pool, const struct profile *profile, c
 }
 
 int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
-                       enum pull_rule rule, struct image *image, struct sandbox **sandbox, sandpool_error **error)
+                       const struct image *image, struct sandbox **sandbox, sandpool_error **error)
 {
     AUTO(sandbox_destroy_p) struct sandbox *made = NULL;
-    if (image->id.size == 0)
-        TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, image, error));
     TRY(sandbox_start(pool->backend, profile, image, pool->watch.cancel_fd, &made, error));
     TRY(python_start_servers(made, config, pool->watch.cancel_fd, error));
     if (made->fork_fault && !is_known_fault(pool, profile, made->fork_fault))
@@ -139,14 +148,12 @@ int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const
     return 0;
 }
 
-/* The image has been removed, so whatever has its name now must do, if it passes the scan. */
-static int start_from_successor(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
-                                struct image *image, struct sandbox **sandbox, sandpool_error **error)
+static int start_from_named_image(sandpool_pool *pool, const struct slot *slot, const struct profile *profile,
+                                  struct image *image, struct sandbox **sandbox, sandpool_error **error)
 {
     image_free(image);
-    TRY(pool->backend->ops->find_image(pool->backend, profile, config->engine.pull, &pool->watch, image, error));
-    TRY(pool_scan(pool, profile, image, error));
-    return warm_sandbox_start(pool, config, profile, config->engine.pull, image, sandbox, error);
+    TRY(vetting_find_image(pool, profile, slot->config->engine.pull, &slot->group->verdict, image, error));
+    return warm_sandbox_start(pool, slot->config, profile, image, sandbox, error);
 }
 
 static void note_failure(sandpool_pool *pool, struct group *group, sandpool_error *cause)
@@ -167,7 +174,7 @@ static void start_in_background(sandpool_pool *pool, void *argument)
     AUTO(image_free) struct image image = {0};
     pthread_mutex_lock(&pool->lock);
     const struct profile *profile = group->profile;
-    slot->config = group->config;
+    slot->config = config_hold(group->config);
     slot->generation = group->generation;
     bool failed_before = group->failures > 0;
     image_copy(&group->image, &image);
@@ -175,11 +182,12 @@ static void start_in_background(sandpool_pool *pool, void *argument)
 
     sandpool_error *cause = NULL;
     struct sandbox *sandbox = NULL;
-    int started = warm_sandbox_start(pool, slot->config, profile, slot->config->engine.pull, &image, &sandbox, &cause);
-
+    int started = image.id.size > 0 ? warm_sandbox_start(pool, slot->config, profile, &image, &sandbox, &cause)
+                                    : SANDPOOL_E_NOT_FOUND;
+    /* There is no image in use yet, or it has been removed. */
     if (started == SANDPOOL_E_NOT_FOUND) {
         sandpool_error_free(TAKE(cause));
-        started = start_from_successor(pool, slot->config, profile, &image, &sandbox, &cause);
+        started = start_from_named_image(pool, slot, profile, &image, &sandbox, &cause);
     }
     if (started < 0 && !failed_before && !is_cancelled(pool->watch.cancel_fd))
         watch_report(&pool->watch, "profile '%s' cannot start a sandbox: %s", profile->name,

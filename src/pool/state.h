@@ -21,25 +21,33 @@ struct slot {
     struct group *group;
     enum slot_state state;
     struct sandbox *sandbox;
-    const sandpool_config *config;
+    const sandpool_config *config; /* held */
     uint64_t generation;
     int64_t sessions;
     int64_t born, idle_since, stale_since;
     bool claimed; /* it has been handed out, and from then on serves only that tenant */
-    const struct tenant *tenant;
+    struct tenant_name tenant;
 };
 
-/* The sandboxes of one profile's name. Groups last as long as the pool. */
+/* What a scan last said of an image. */
+struct verdict {
+    struct digest scan; /* of the image's id and the command */
+    int64_t until;
+    sandpool_error *refusal; /* NULL if it passed */
+};
+
+/* The sandboxes of one profile's name. A group lasts while it has a slot, a waiter or a rotation. */
 struct group {
     struct group *next;
-    const sandpool_config *config;
+    const sandpool_config *config; /* held */
     const struct profile *profile;
     bool removed; /* by a reload */
 
     /* A rotation starts a new generation, and sandboxes of older ones serve no new session. */
     uint64_t generation;
     int64_t generation_born;
-    struct image image; /* with no id until a sandbox has started from it */
+    struct image image;     /* with no id until a sandbox has started from it */
+    struct verdict verdict; /* under `vetting` */
     bool python_starts;
     const char *fork_fault; /* of its latest sandbox */
     bool rotation_due;
@@ -79,7 +87,7 @@ struct session {
 
 struct ending_record {
     struct id id;
-    const struct tenant *tenant;
+    struct tenant_name tenant;
     const char *reason;
 };
 
@@ -92,12 +100,12 @@ struct ended_worker {
 
 struct sandpool_pool {
     pthread_mutex_t lock;
-    pthread_mutex_t connecting; /* guards `backend` until it is set; taken without the lock */
-    pthread_mutex_t rotating;   /* one rotation or reload at a time; taken before the lock */
-    pthread_cond_t changed;     /* a worker ended, a session's turn passed on, or the pool is closing */
-    const sandpool_config *config;
+    pthread_mutex_t connecting;    /* guards `backend` until it is set; taken without the lock */
+    pthread_mutex_t rotating;      /* one rotation or reload at a time; taken before the lock */
+    pthread_mutex_t vetting;       /* so that sandboxes which start together share one scan; taken before the lock */
+    pthread_cond_t changed;        /* a worker ended, a session's turn passed on, or the pool is closing */
+    const sandpool_config *config; /* held, as is the next; changes only under both `rotating` and the lock */
     const sandpool_config *newest; /* that was offered, whether or not its sandboxes started */
-    struct buffer owned_configs;   /* of sandpool_config *: kept, since sandboxes and plans point into them */
     char instance[64];
     struct backend *backend;
 
@@ -133,6 +141,7 @@ struct census slots_count(const sandpool_pool *pool, const struct group *group);
 struct census slots_count_of(const sandpool_pool *pool, const struct group *group, const struct tenant *tenant);
 struct group *group_named(const sandpool_pool *pool, const char *name);
 struct group *group_add(sandpool_pool *pool, const struct profile *profile);
+void group_remove(struct group **link);
 void group_note_python(struct group *group, const struct sandbox *sandbox);
 bool slot_is_stale(const struct slot *slot);
 bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument);
@@ -141,9 +150,9 @@ void slot_start(sandpool_pool *pool, struct group *group);
 void slot_retire(sandpool_pool *pool, struct slot *slot);
 void slot_return(sandpool_pool *pool, struct slot *slot); /* at the end of a session: scrubs or retires it */
 
-/* Without the lock. Finds the image unless `image` has an id. */
+/* Without the lock. */
 int warm_sandbox_start(sandpool_pool *pool, const sandpool_config *config, const struct profile *profile,
-                       enum pull_rule rule, struct image *image, struct sandbox **sandbox, sandpool_error **error);
+                       const struct image *image, struct sandbox **sandbox, sandpool_error **error);
 
 /* queue.c */
 void queue_balance(sandpool_pool *pool); /* after any change: serves waiters, and starts what is missing */
@@ -168,5 +177,9 @@ struct id pool_new_session_id(const sandpool_pool *pool);
 /* rotation.c */
 void rotation_tend(sandpool_pool *pool, time_t from, time_t to); /* starts those that fell due between the two times */
 
-/* Without the lock. */
-int pool_scan(sandpool_pool *pool, const struct profile *profile, const struct image *image, sandpool_error **error);
+/* vetting.c, all without the lock. */
+int vetting_scan(sandpool_pool *pool, const struct profile *profile, const struct image *image, sandpool_error **error);
+
+/* For a profile with no image in use: the one that has its name if that passes the scan, or else the last that did. */
+int vetting_find_image(sandpool_pool *pool, const struct profile *profile, enum pull_rule rule, struct verdict *last,
+                       struct image *image, sandpool_error **error);

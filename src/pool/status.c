@@ -20,6 +20,11 @@ static void put_seconds_since(struct json_writer *json, const char *key, int64_t
     json_put_integer(json, key, (clock_now() - moment) / 1000000);
 }
 
+static void put_tenant(struct json_writer *json, const struct slot *slot)
+{
+    json_put_text(json, "tenant", *slot->tenant.text ? slot->tenant.text : NULL);
+}
+
 static void put_group(struct json_writer *json, const struct group *group)
 {
     json_open(json, NULL, '{');
@@ -45,7 +50,7 @@ static void put_slot(struct json_writer *json, const struct slot *slot)
     json_open(json, NULL, '{');
     json_put_text(json, "name", sandbox ? sandbox->conversation.link->name : NULL);
     json_put_text(json, "profile", slot->group->profile->name);
-    json_put_text(json, "tenant", slot->tenant ? slot->tenant->name : NULL);
+    put_tenant(json, slot);
     json_put_text(json, "state", states[slot->state]);
     json_put_text(json, "fork_server", sandbox ? servers[sandbox->best_server] : NULL);
     json_put_bool(json, "draining", slot_is_stale(slot));
@@ -59,7 +64,7 @@ static void put_session(struct json_writer *json, const struct session *session)
     json_open(json, NULL, '{');
     json_put_text(json, "id", session->id.text);
     json_put_text(json, "profile", session->slot->group->profile->name);
-    json_put_text(json, "tenant", session->slot->tenant ? session->slot->tenant->name : NULL);
+    put_tenant(json, session->slot);
     json_put_text(json, "sandbox", session->slot->sandbox->conversation.link->name);
     json_put_bool(json, "busy", session->turns != NULL);
     json_put_integer(json, "runs", session->runs);
@@ -71,7 +76,7 @@ static void put_sessions(const sandpool_pool *pool, const struct tenant *tenant,
 {
     json_open(json, "sessions", '[');
     for (const struct session *session = pool->sessions; session; session = session->next)
-        if (!session->ending && (!tenant || tenant_equal(session->slot->tenant, tenant)))
+        if (!session->ending && (!tenant || tenant_has_name(tenant, &session->slot->tenant)))
             put_session(json, session);
     json_close(json, ']');
 }

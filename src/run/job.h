@@ -7,7 +7,7 @@
 
 struct job {
     sandpool_pool *pool;
-    const sandpool_config *config;
+    const sandpool_config *config; /* held */
     const sandpool_request *request;
     struct plan plan;
     struct lease lease;

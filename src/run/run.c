@@ -23,6 +23,7 @@ static void job_free(struct job *job)
     plan_free(&job->plan);
     buffer_free(&job->sent);
     sandpool_result_free(job->result);
+    config_release(job->config);
 }
 
 int job_in_sandbox(struct job *job, sandbox_task *task, void *context, sandpool_error **error)
@@ -145,7 +146,7 @@ static int run_job(struct job *job, sandpool_error **error)
 
 int sandpool_run(sandpool_pool *pool, const sandpool_request *request, sandpool_result **result, sandpool_error **error)
 {
-    AUTO(job_free) struct job job = {pool, pool_config(pool), .request = request};
+    AUTO(job_free) struct job job = {pool, pool_hold_config(pool), .request = request};
     AUTO(sandpool_error_free_p) sandpool_error *failure = NULL;
     AUTO(sandpool_error_free_p) sandpool_error *unrecorded = NULL;
     TRY(result_new(&job.result, error));

@@ -214,7 +214,7 @@ int trail_end(struct job *job, const sandpool_error *failure, sandpool_error **e
 
 void trail_write_metrics(sandpool_pool *pool, struct buffer *text)
 {
-    const sandpool_config *config = pool_config(pool);
+    AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);
     struct metrics *metrics = &pool_audit(pool)->metrics;
     for (size_t i = 0; i < config->profile_count; i++) {
         const char *profile = config->profiles[i].name;
@@ -245,7 +245,7 @@ int trail_upload(sandpool_pool *pool, const struct tenant *tenant, const char *s
     json_put_text(json, "session", session);
     json_put_text(json, "path", path);
     json_put_integer(json, "size", (int64_t)size);
-    return audit_write(pool_audit(pool), pool_config(pool), tenant, &record, error);
+    return pool_record(pool, tenant, &record, error);
 }
 
 void trail_session(sandpool_pool *pool, struct session_event event)
@@ -260,5 +260,5 @@ void trail_session(sandpool_pool *pool, struct session_event event)
     json_put_text(json, "route", event.route);
     json_put_text(json, "path", event.path);
     json_put_text(json, "error", event.failure ? sandpool_error_message(event.failure) : NULL);
-    audit_write(pool_audit(pool), pool_config(pool), event.tenant, &record, NULL);
+    pool_record(pool, event.tenant, &record, NULL);
 }

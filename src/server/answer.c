@@ -9,8 +9,8 @@ int answer(struct call *call, unsigned status, const char *type, struct MHD_Resp
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
     /* A body may hold what the code wrote, which no browser should take for a page. */
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    /* So that a client which keeps its connection goes to another daemon. */
-    if (call->draining)
+    /* So that a client which keeps its connection goes to another daemon, or leaves its place to one that waits. */
+    if (call->draining || clients_are_crowded(call->clients))
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     call->answered = MHD_queue_response(call->connection, status, response) == MHD_YES;
     MHD_destroy_response(response);
@@ -92,6 +92,7 @@ void answer_error(struct call *call, const sandpool_error *cause)
     };
     sandpool_code code = sandpool_error_code(cause);
     unsigned status = code == SANDPOOL_E_SANDBOX && *call->session ? MHD_HTTP_GONE : statuses[-code];
+    status = code == SANDPOOL_E_SYSTEM && error_is_shortage(cause) ? MHD_HTTP_SERVICE_UNAVAILABLE : status;
     status = call->refusal ? call->refusal : status;
     const char *header[2] = {MHD_HTTP_HEADER_RETRY_AFTER, status == 429 || status == 503 ? "1" : NULL};
     if (call->refusal) {

@@ -66,9 +66,8 @@ static void put_file(void *context, const char *path, uint64_t size)
 static const char *in_workspace(const struct call *call, const char *path)
 {
     const struct profile *profile = NULL;
-    return config_need_profile(pool_config(call->pool), PROFILE, &profile, NULL) < 0
-               ? path
-               : path_inside(path, profile->workspace);
+    return config_need_profile(call->config, PROFILE, &profile, NULL) < 0 ? path
+                                                                          : path_inside(path, profile->workspace);
 }
 
 /* The `path` parameter, from the workspace. */

@@ -3,6 +3,7 @@
 
 #include "pool/pool.h"
 #include "server/body.h"
+#include "server/clients.h"
 
 #include <microhttpd.h>
 
@@ -15,8 +16,10 @@ struct call {
     int socket;
     int stop_fd; /* readable once the daemon will wait no longer */
     bool draining;
+    struct clients *clients;
     struct mcp *mcp;
-    const struct tenant *tenant; /* NULL for the owner */
+    const sandpool_config *config; /* held; the one that its tenant belongs to */
+    const struct tenant *tenant;   /* NULL for the owner */
     const struct route *route;
     const char *target;      /* the path and the query, as they were sent */
     const char *certificate; /* a file with this daemon's own, or "" */

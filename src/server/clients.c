@@ -3,69 +3,100 @@
 #include "base/clock.h"
 #include "base/lock.h"
 
-#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <sys/param.h>
 
-enum { CROWDED = MAX_CONNECTIONS - 64 };
+/* For a request's headers to arrive before their connection counts as one that only sits there. */
+enum { GRACE_MS = 1000 };
 
 struct client *client_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-/* So that connections which only sit there cannot shut others out, the oldest of them gives way to a new one. */
-static void make_room(struct clients *clients)
+static bool only_sits(const struct client *client)
 {
+    return !client->place.is_taken && clock_now() - client->idle_since > GRACE_MS * 1000 &&
+           poll(&(struct pollfd){.fd = client->socket, .events = POLLIN}, 1, 0) == 0;
+}
+
+bool clients_make_room(struct clients *clients)
+{
+    if (clients->count < clients->capacity.connections)
+        return true;
+    HOLD(&clients->lock);
     struct client *oldest = NULL;
-    int count = 0;
-    for (struct client *client = clients->first; client; client = client->next) {
-        count += !client->is_dismissed;
-        if (!client->is_dismissed && client->deadline && !client->tenant)
+    for (struct client *client = clients->first; client; client = client->next)
+        if (!client->is_dismissed && (!oldest || client->idle_since < oldest->idle_since) && only_sits(client))
             oldest = client;
-    }
-    if (count >= CROWDED && oldest) {
+    if (oldest) {
         oldest->is_dismissed = true;
         shutdown(oldest->socket, SHUT_RDWR);
     }
+    return false;
+}
+
+bool clients_expect(struct clients *clients, int socket, int copy)
+{
+    struct client *client = malloc(sizeof *client);
+    if (!client)
+        return false;
+    HOLD(&clients->lock);
+    *client = (struct client){clients->first, copy, clock_after_ms(REQUEST_MS), .handed_socket = socket,
+                              .idle_since = clock_now()};
+    clients->first = client;
+    clients->count++;
+    return true;
+}
+
+static void remove_client(struct clients *clients, struct client **link)
+{
+    AUTO(free_p) struct client *client = *link;
+    *link = client->next;
+    close_p(&client->socket);
+    buffer_free(&client->target);
+    clients->count--;
 }
 
 void clients_on_connection(void *context, struct MHD_Connection *connection, void **own,
                            enum MHD_ConnectionNotificationCode event)
 {
     struct clients *clients = context;
-    struct client *client = event == MHD_CONNECTION_NOTIFY_STARTED ? calloc(1, sizeof *client) : *own;
-    if (!client)
-        return;
-    pthread_mutex_lock(&clients->lock);
-    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        /* A copy, since libmicrohttpd may close its own before it tells us, and the number be used again. */
-        client->socket = fcntl(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-                               F_DUPFD_CLOEXEC, 0);
-        client->deadline = clock_after_ms(REQUEST_MS);
-        make_room(clients);
-        client->next = clients->first;
-        *own = clients->first = client;
-    } else {
-        struct client **link = &clients->first;
-        while (*link != client)
-            link = &(*link)->next;
-        *link = client->next;
-        close_p(&client->socket);
-        buffer_free(&client->target);
-        free(client);
+    bool is_new = event == MHD_CONNECTION_NOTIFY_STARTED;
+    int socket = is_new ? MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd : -1;
+    HOLD(&clients->lock);
+    struct client **link = &clients->first;
+    while (*link && (is_new ? (*link)->handed_socket != socket : *link != *own))
+        link = &(*link)->next;
+    if (*link && is_new) {
+        (*link)->handed_socket = -1;
+        *own = *link;
+    } else if (*link) {
+        remove_client(clients, link);
     }
-    pthread_mutex_unlock(&clients->lock);
 }
 
 void clients_tend(struct clients *clients)
 {
-    pthread_mutex_lock(&clients->lock);
-    for (struct client *client = clients->first; client; client = client->next) {
-        int64_t deadline = client->deadline;
-        if (deadline && clock_now() > deadline)
-            shutdown(client->socket, SHUT_RDWR);
+    HOLD(&clients->lock);
+    for (struct client **link = &clients->first; *link;) {
+        int64_t deadline = (*link)->deadline;
+        bool is_late = deadline && clock_now() > deadline;
+        if (is_late)
+            shutdown((*link)->socket, SHUT_RDWR);
+        /* With no memory for a connection, libmicrohttpd drops it and does not tell us. */
+        if (is_late && (*link)->handed_socket >= 0)
+            remove_client(clients, link);
+        else
+            link = &(*link)->next;
     }
-    pthread_mutex_unlock(&clients->lock);
+}
+
+void clients_free(struct clients *clients)
+{
+    while (clients->first)
+        remove_client(clients, &clients->first);
 }
 
 void *clients_on_request_line(void *context, const char *url, struct MHD_Connection *connection)
@@ -80,18 +111,57 @@ void *clients_on_request_line(void *context, const char *url, struct MHD_Connect
     return NULL;
 }
 
-int clients_take_place(struct clients *clients, struct client *own, const struct tenant *tenant, size_t tenant_count,
+bool clients_are_crowded(const struct clients *clients)
+{
+    return clients->count > clients->capacity.working;
+}
+
+int clients_take_place(struct clients *clients, struct client *own, struct place place, size_t tenant_count,
                        sandpool_error **error)
 {
-    size_t share = MAX(CROWDED / MAX(tenant_count, 1), 1);
+    const struct capacity *capacity = &clients->capacity;
+    int64_t share = MAX(capacity->working / (int64_t)MAX(tenant_count, 1), 1);
+    int64_t working = 0;
+    int64_t tenants_own = 0;
     HOLD(&clients->lock);
-    size_t taken = 0;
-    for (const struct client *client = clients->first; tenant && client; client = client->next)
-        taken += tenant_equal(client->tenant, tenant);
-    if (tenant && taken >= share)
+    for (const struct client *client = clients->first; client; client = client->next) {
+        working += client->place.is_working;
+        tenants_own += place.tenant && tenant_equal(client->place.tenant, place.tenant);
+    }
+    if (place.is_working && working >= capacity->working)
+        return fail_shortage(error, SANDPOOL_E_BUSY,
+                             "%" PRId64 " requests are under way, which is all that %s allows; try again shortly%s",
+                             working, capacity->connections_bound ? capacity->connections_bound : "one daemon",
+                             capacity->connections_bound ? ", or raise that" : "");
+    if (tenants_own >= share)
         return fail(error, SANDPOOL_E_BUSY,
-                    "tenant '%s' has %zu requests under way, which is its share; try again shortly", tenant->name,
-                    taken);
-    own->tenant = tenant;
+                    "tenant '%s' has %" PRId64 " requests under way, which is its share; try again shortly",
+                    place.tenant->name, tenants_own);
+    own->place = place;
+    own->place.is_taken = true;
     return 0;
+}
+
+int clients_hold_body(struct clients *clients, struct client *own, size_t more_bytes, sandpool_error **error)
+{
+    HOLD(&clients->lock);
+    int64_t others = 0;
+    for (const struct client *client = clients->first; client; client = client->next)
+        others += client == own ? 0 : client->place.body_bytes;
+    own->place.body_bytes += (int64_t)more_bytes;
+    /* One that is alone always fits, or it could never be served. */
+    if (others == 0 || own->place.body_bytes + others <= clients->capacity.body_bytes)
+        return 0;
+    own->place.body_bytes = 0;
+    return fail_shortage(error, SANDPOOL_E_BUSY,
+                         "the bodies of the requests under way take all the %" PRId64
+                         " MiB that the daemon's memory allows them; try again shortly, or give it more",
+                         clients->capacity.body_bytes >> 20);
+}
+
+void clients_give_place_back(struct clients *clients, struct client *own)
+{
+    HOLD(&clients->lock);
+    own->place = (struct place){0};
+    own->idle_since = clock_now();
 }

@@ -14,6 +14,7 @@ enum { HEARTBEAT_MS = 15000, BLOCK_SIZE = 64 << 10 };
 struct event_run {
     sandpool_pool *pool;
     sandpool_request *request;
+    const sandpool_config *config; /* held for the request's tenant, since the run may outlast its call */
     pthread_t thread;
     bool has_thread;
     int reader;
@@ -77,6 +78,7 @@ static void event_run_free(void *context)
         fclose(run->writer);
     sandpool_request_free(run->request);
     sandpool_error_free(run->failure);
+    config_release(run->config);
     free(run);
 }
 
@@ -124,7 +126,7 @@ int events_run(struct call *call, sandpool_request *request, sandpool_error **er
         sandpool_request_free(request);
         return fail_memory(error);
     }
-    *run = (struct event_run){call->pool, request, .reader = -1};
+    *run = (struct event_run){call->pool, request, config_hold(call->config), .reader = -1};
     TRY(start(run, error));
     if (TEMP_FAILURE_RETRY(recv(run->reader, &(char){0}, 1, MSG_PEEK)) <= 0) {
         join(run);

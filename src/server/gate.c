@@ -70,7 +70,7 @@ static void record_refusal(struct gate *gate, const struct call *call, const cha
     json_put_text(json, "route", call->route ? call->route->pattern : NULL);
     json_put_text(json, "reason", reason);
     json_put_integer(json, "unrecorded_before", unrecorded);
-    audit_write(audit, pool_config(call->pool), NULL, &record, NULL);
+    audit_write(audit, call->config, NULL, &record, NULL);
 }
 
 /* A page on a name that was pointed at a forwarded socket sends no Origin with a GET, but does send that name. */
@@ -90,13 +90,12 @@ static bool is_from_a_page(const struct call *call, bool has_token)
 
 static bool identify(const struct gate *gate, struct call *call, const char *token)
 {
-    const sandpool_config *config = pool_config(call->pool);
-    if ((call->tenant = pool_tenant_of_token(call->pool, token)))
+    if ((call->tenant = pool_tenant_of_token(call->pool, call->config, token)))
         return true;
     if (gate->has_owner_token && text_equal(token_hash(token).text, gate->owner_token.text))
         return true;
     /* A tenant's revoked token must not turn into the owner's rights, though it comes from the owner's uid. */
-    return (config->tenant_count == 0 || !*call_header(call, MHD_HTTP_HEADER_AUTHORIZATION)) &&
+    return (call->config->tenant_count == 0 || !*call_header(call, MHD_HTTP_HEADER_AUTHORIZATION)) &&
            caller_of(call->socket).is_owner;
 }
 

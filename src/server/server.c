@@ -4,14 +4,16 @@
 #include "base/clock.h"
 #include "base/pem.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "base/units.h"
 #include "mcp/mcp.h"
 #include "pool/transfers.h"
 #include "run/trail.h"
-#include "server/clients.h"
+#include "server/acceptor.h"
 #include "server/gate.h"
 #include "server/routing.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -37,7 +39,11 @@ struct server {
     atomic_bool draining;
     int64_t linger_until;
     atomic_uint calls;
+    atomic_bool has_served; /* since it was last tended */
     struct clients clients;
+    struct shortages shortages;
+    struct acceptor acceptor;
+    pthread_t accepting;
 };
 
 static int check_size(const struct call *call, uint64_t size, sandpool_error **error)
@@ -54,8 +60,10 @@ static int begin_call(struct server *server, struct call *call, const char *meth
 {
     TRY(route_find(call, method, url, error));
     TRY(gate_admit(&server->gate, call, error));
-    TRY(clients_take_place(&server->clients, client_of(call->connection), call->tenant,
-                           pool_config(call->pool)->tenant_count, error));
+    bool is_working = call->route && call->route->starts_work && call->route->access != ACCESS_PUBLIC;
+    TRY(clients_take_place(&server->clients, client_of(call->connection),
+                           (struct place){.is_working = is_working, .tenant = call->tenant}, call->config->tenant_count,
+                           error));
     if (!call->route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
                            error);
@@ -69,6 +77,14 @@ static int begin_call(struct server *server, struct call *call, const char *meth
     if (call->route->begin_upload)
         TRY(call->route->begin_upload(call, error));
     return check_size(call, call_announced_size(call), error);
+}
+
+static void keep_piece(struct call *call, const char *bytes, size_t size)
+{
+    if (clients_hold_body(call->clients, client_of(call->connection), size, &call->failure) == 0)
+        body_feed(&call->body, bytes, size, &call->failure);
+    else
+        body_free(&call->body);
 }
 
 /* No answer can be sent in the middle of a body, so one that is past its limit ends the connection. */
@@ -85,7 +101,7 @@ static bool take_piece(struct call *call, const char *bytes, size_t size)
     else if (!call->failure && call->lease.sandbox)
         upload_write(call->lease.sandbox, bytes, size, &call->failure);
     else if (!call->failure && !call->relay)
-        body_feed(&call->body, bytes, size, &call->failure);
+        keep_piece(call, bytes, size);
     return true;
 }
 
@@ -123,7 +139,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                               client->socket,
                               .stop_fd = server->stop_fd,
                               .draining = server->draining,
+                              .clients = &server->clients,
                               .mcp = &server->mcp,
+                              .config = pool_hold_config(server->pool),
                               .target = buffer_text(&client->target),
                               .certificate = server->certificate.path};
         /* Refusing at once closes the connection, and a client that is still sending would see only that. */
@@ -140,6 +158,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return taken ? MHD_YES : MHD_NO;
     }
     finish_call(call);
+    if (call->failure && error_is_shortage(call->failure))
+        shortages_report(&server->shortages, call->failure);
     return call->answered ? MHD_YES : MHD_NO;
 }
 
@@ -161,8 +181,10 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     sandpool_error_free(call->failure);
     buffer_free(&call->allowed);
     free(call->path);
-    clients_take_place(&server->clients, client_of(connection), NULL, 0, NULL);
+    clients_give_place_back(&server->clients, client_of(connection));
     client_of(connection)->deadline = clock_after_ms(SILENCE_S * 1000);
+    config_release(call->config);
+    server->has_served = true;
     server->calls--;
 }
 
@@ -175,6 +197,9 @@ static int keep_certificate(struct server *server, const char *chain, sandpool_e
 
 static void server_free(struct server *server)
 {
+    if (server->daemon)
+        MHD_stop_daemon(server->daemon);
+    clients_free(&server->clients);
     close_p(&server->stop_fd);
     pem_file_free(&server->certificate);
     free(server);
@@ -182,14 +207,18 @@ static void server_free(struct server *server)
 
 DEFINE_RELEASE(struct server, server_free)
 
-int server_start(sandpool_pool *pool, int listener, const struct server_secrets *secrets, struct server **server,
-                 sandpool_error **error)
+int server_start(sandpool_pool *pool, struct server_options options, struct server **server, sandpool_error **error)
 {
+    const struct server_secrets *secrets = options.secrets;
     AUTO(server_free_p) struct server *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
     *made = (struct server){
-        .pool = pool, .mcp = {pool, .lock = PTHREAD_MUTEX_INITIALIZER}, .clients.lock = PTHREAD_MUTEX_INITIALIZER};
+        .pool = pool,
+        .mcp = {pool, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .clients = {PTHREAD_MUTEX_INITIALIZER, options.capacity},
+        .shortages.watch = {-1, options.report},
+    };
     gate_init(&made->gate, buffer_text(&secrets->token));
     bool tls = secrets->certificate.size > 0;
     const struct MHD_OptionItem tls_options[] = {
@@ -203,10 +232,9 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
     TRY(keep_certificate(made, buffer_text(&secrets->certificate), error));
     // clang-format off
     made->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
-        (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, made,
+        MHD_USE_NO_LISTEN_SOCKET | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, made,
         MHD_OPTION_ARRAY, tls_options,
-        MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)INT_MAX, /* the acceptor keeps count */
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_S,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)THREAD_STACK,
@@ -220,6 +248,9 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
                          error, SANDPOOL_E_INVALID,
                          "cannot start TLS; server.tls needs a PEM certificate and its own PEM key, with no passphrase")
                    : fail_errno(error, "cannot start the HTTP server");
+    made->acceptor = (struct acceptor){options.listener, made->stop_fd, made->daemon, &made->clients, &made->shortages};
+    if (!thread_start(acceptor_run, &made->acceptor, &made->accepting))
+        return fail(error, SANDPOOL_E_SYSTEM, "cannot start the HTTP server's thread");
     *server = TAKE(made);
     return 0;
 }
@@ -227,6 +258,9 @@ int server_start(sandpool_pool *pool, int listener, const struct server_secrets 
 void server_tend(struct server *server)
 {
     clients_tend(&server->clients);
+    /* By itself, free() gives back only the end of a heap, which one small piece can pin. */
+    if (atomic_exchange(&server->has_served, false))
+        malloc_trim(0);
 }
 
 bool server_drain(struct server *server)
@@ -241,8 +275,8 @@ void server_stop(struct server *server)
     if (!server)
         return;
     eventfd_write(server->stop_fd, 1);
+    pthread_join(server->accepting, NULL);
     for (int64_t deadline = clock_after_ms(LAST_ANSWERS_MS); server->calls > 0 && clock_now() < deadline;)
         poll(NULL, 0, 10);
-    MHD_stop_daemon(server->daemon);
     server_free(server);
 }

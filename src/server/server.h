@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pool/pool.h"
+#include "server/capacity.h"
 
 struct server;
 
@@ -10,11 +11,16 @@ struct server_secrets {
     struct buffer certificate, key; /* PEM; empty for no TLS */
 };
 
-/* Takes the listening socket over. The secrets must outlive the server. */
-int server_start(sandpool_pool *pool, int listener, const struct server_secrets *secrets, struct server **server,
-                 sandpool_error **error);
+struct server_options {
+    int listener; /* this and the next must outlive the server */
+    const struct server_secrets *secrets;
+    struct capacity capacity;
+    sandpool_progress_fn *report; /* hears of shortages, from any thread */
+};
 
-/* Call about once a second: it hangs up on clients that are too slow. */
+int server_start(sandpool_pool *pool, struct server_options options, struct server **server, sandpool_error **error);
+
+/* Call about once a second: it hangs up on clients that are too slow, and gives spare memory back. */
 void server_tend(struct server *server);
 
 /* From now on refuses new runs, sessions and rotations. Gives whether requests are still being served. */
