@@ -123,7 +123,10 @@ class SandpoolCodeExecutor(CodeExecutor, Component[SandpoolCodeExecutorConfig]):
 
     def _keep_source(self, block: CodeBlock) -> str:
         name = f"tmp_code_{hashlib.sha256(block.code.encode()).hexdigest()}.{block.language.lower()}"
-        if not self._config.delete_tmp_files and not (self.work_dir / name).exists():
+        if self._config.delete_tmp_files:
+            # An executor without the setting may have kept this very code.
+            self._workspace.folder.discard(name)
+        elif not (self.work_dir / name).exists():
             self._workspace.folder.write(name, block.code.encode())
         return name
 

@@ -65,6 +65,11 @@ class SharedFolder:
                 raise
             return _stamp(os.lstat(name, dir_fd=parent))
 
+    def discard(self, path: str) -> None:
+        """Removes a file or a link, if it is there and can be removed."""
+        with contextlib.suppress(OSError), self._parent(path) as (parent, name):
+            os.unlink(name, dir_fd=parent)
+
     def _walk(self, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
         for entry in list(os.scandir(self.root / prefix)):
             if entry.is_dir(follow_symlinks=False):
@@ -101,8 +106,7 @@ class SharedFolder:
 
     def _remove(self, path: str) -> None:
         if not self._changed_here(path):
-            with contextlib.suppress(OSError), self._parent(path) as (parent, name):
-                os.unlink(name, dir_fd=parent)
+            self.discard(path)
         del self._in_sandbox[path]
 
     def _make_way(self, path: str, gone: set[str]) -> None:

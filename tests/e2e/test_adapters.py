@@ -207,3 +207,14 @@ def test_the_classic_example(private, python):
 
 def test_the_ag2_example(private):
     assert example("ag2_agent.py") == "It is in answer.txt. 1024\n"
+
+
+def test_delete_tmp_files_also_removes_what_an_earlier_run_of_the_code_left(make):
+    good, failing, other = ("python", "print(1)"), ("sh", "exit 3"), ("python", "print(2)")
+    keeping, deleting = make(), make(delete_tmp_files=True)
+    assert run(keeping, good, failing) == (3, "1\n")
+    assert run(keeping, other) == (0, "2\n")
+    others_file = Path(run.code_file)
+    assert len(list(keeping.work_dir.iterdir())) == 3
+    assert run(deleting, ("python", "print(0)"), good, failing) == (3, "0\n1\n")
+    assert (Path(run.code_file).exists(), list(deleting.work_dir.iterdir())) == (False, [others_file])
