@@ -10,7 +10,9 @@
 EMBED(recipe_dockerfile, "Dockerfile.executor");
 EMBED(recipe_requirements, "images/requirements.txt");
 
+/* A slim base has no folders for manual pages, and packages that link a page there, as Java's do, fail without them. */
 #define APT_STEP \
+    "for section in 1 2 3 4 5 6 7 8 9; do mkdir -p /usr/share/man/man$section || exit; done; " \
     "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \"$@\" " \
     "&& rm -rf /var/lib/apt/lists/* /var/cache/apt/* && find / -xdev -type f -perm /6000 -exec chmod a-s {} +"
 #define PIP_STEP "python3 -m pip install --no-cache-dir --cert /etc/ssl/certs/ca-certificates.crt \"$@\""

@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import hashlib
 import json
 import re
 import subprocess
@@ -49,27 +50,43 @@ def name(engine):
     engine.cli("rmi", "-f", *engine.cli("images", "-q", name).split(), check=False)
 
 
+def offer_package_with_manuals(folder):
+    """Adds `tiny-manuals` to apt's index. It links manual pages as it is installed, as Java and PostgreSQL do."""
+    control = "Package: tiny-manuals\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: links\n"
+    (folder / "manuals/DEBIAN").mkdir(parents=True)
+    (folder / "manuals/DEBIAN/control").write_text(control)
+    pages = " ".join(f"--slave /usr/share/man/man{n}/tiny.{n} tiny.{n} /etc/passwd" for n in (1, 7))
+    script(folder / "manuals/DEBIAN/postinst", f"update-alternatives --install /usr/bin/yea yea /bin/true 1 {pages}")
+    subprocess.run(["dpkg-deb", "--build", "manuals", "manuals.deb"], cwd=folder, check=True, capture_output=True)
+    data = (folder / "manuals.deb").read_bytes()
+    with open(folder / "Packages", "a") as listing:
+        listing.write(f"\n{control}Filename: ./manuals.deb\nSize: {len(data)}\n")
+        listing.write(f"SHA256: {hashlib.sha256(data).hexdigest()}\n")
+
+
 def test_a_build_adds_packages_and_is_tagged_with_the_date(podman, tmp_path):
     """Docker has built the executor image itself in this way."""
     command = Sandpool(podman, tmp_path)
     name = f"localhost/sandpool-test-extras-{SUITE}"
     with package_index(command.folder / "index") as index:
+        offer_package_with_manuals(command.folder / "index/apt")
         sources = (
             f"rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://{index}/apt ./' >/etc/apt/sources.list"
         )
-        base = f"FROM {EXECUTOR}\nUSER 0\nLABEL {OWN_LABEL}\nRUN {sources}"
+        base = f"FROM {EXECUTOR}\nUSER 0\nLABEL {OWN_LABEL}\nRUN rm -rf /usr/share/man; {sources}"
         command.engine.cli("build", "--network=none", "--tag", f"{name}:base", "-", stdin=base.encode())
         command.env["PIP_INDEX_URL"] = f"http://{index}/simple"
-        flags = ["image", "build", "--from", f"{name}:base", "--tag", name]
+        flags = ["image", "build", "--from", f"{name}:base", "--tag", name, "--apt", "tiny-manuals"]
         days = [datetime.datetime.now(datetime.timezone.utc).date()]
         try:
             done = command.raw(*flags, "--json", "--pip", "tiny>=1; python_version > '3'", "--apt", "tiny-data")
+            assert done.returncode == 0, done.stderr.decode()
             days.append(datetime.datetime.now(datetime.timezone.utc).date())
             assert json.loads(done.stdout)["tags"] in [[f"{name}:{day}", f"{name}:latest"] for day in days]
             assert b"Successfully installed tiny-1.0" in done.stderr
             for tag in json.loads(done.stdout)["tags"]:
                 assert f"sha256:{image_id(command.engine, tag)}" == json.loads(done.stdout)["id"]
-            result = command.bash("cat /tiny.txt; tiny; id -u", "--image", name)
+            result = command.bash("cat /tiny.txt; tiny; yea && id -u", "--image", name)
             assert succeeded(result) == "from apt\ntiny program\n10001\n"
         finally:
             command.engine.cli(
@@ -172,7 +189,7 @@ def test_a_pull_and_a_build_use_the_users_login(sandpool, private_registry, name
     (folder / ".docker/config.json").write_text(json.dumps({"credHelpers": {registry.host: "absent"}}))
     refused(sandpool.sh("id", image=registry.image), "docker-credential-absent", "PATH")
     (folder / ".docker/config.json").write_text("{")
-    refused(sandpool.sh("id", image=registry.image), "config.json is not a JSON object")
+    refused(sandpool.sh("id", image=registry.image), "config.json is not a JSON object", "at line 1, column 2")
 
 
 def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_path):
