@@ -62,6 +62,13 @@ audit:
   output: false # whether the text of the output is kept too
   alerts: {slow: 5s, output: 100000, repeats: 3} # each may be none
 
+# The site's own HTTP proxy, through which the hosts under a profile's egress are reached: see docs/egress.md.
+upstream_proxy:
+  url: # http://HOST:PORT. Left out: sandpool dials directly
+  credentials_file: # holds USER:PASSWORD
+  bypass: # hosts to dial directly
+  resolve: here # or proxy, which leaves names, and the guard against private addresses, to the proxy
+
 # Callers with tokens of their own; `sandpool token NAME` prints an entry.
 # tenants:
 #   reports: {tokens: ["sha256:..."], profiles: [default], max_sessions: 4, runs_per_minute: 600}

@@ -169,7 +169,10 @@ components:
         application/json:
           schema:
             type: object
-            description: Either markdown or blocks. A null counts as left out.
+            description: >-
+              Either markdown or blocks. A null counts as left out. Bad JSON is a 400 whose detail gives the line and
+              column. A body is a 413 past 64 MiB, past 100,000 items, or if parsing it would take more than 8 MiB and
+              20 times its size in memory.
             additionalProperties: false
             properties:
               markdown: {type: string}
@@ -185,6 +188,7 @@ components:
               stdin_base64: {type: string, description: In place of stdin.}
               files:
                 type: array
+                maxItems: 10000
                 items:
                   type: object
                   required: [path, base64]

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/blanks.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -39,6 +40,44 @@ int64_t json_member_integer(json_object *object, const char *name, int64_t other
 {
     json_object *member = json_member(object, name, json_type_int);
     return member ? json_object_get_int64(member) : otherwise;
+}
+
+void json_place_advance(struct json_place *place, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        place->lines += bytes[i] == '\n';
+        place->characters = bytes[i] == '\n' ? 0 : place->characters + !text_is_continuation(bytes[i]);
+    }
+}
+
+void json_describe_fault(const char *problem, struct json_place place, const char *rest, size_t size,
+                         struct buffer *text)
+{
+    ucs4_t character = 0;
+    buffer_printf(text, "%s at line %zu, column %zu", problem, place.lines + 1, place.characters + 1);
+    if (size > 0 && u8_mbtouc(&character, (const uint8_t *)rest, size) && is_false_blank(character)) {
+        buffer_append_text(text, ", which has ");
+        false_blank_describe(character, text);
+    }
+}
+
+json_object *json_read(const char *text, struct buffer *fault)
+{
+    json_tokener *tokener = json_tokener_new();
+    struct json_place place = {0};
+    if (!tokener) {
+        buffer_append_text(fault, "out of memory");
+        return NULL;
+    }
+    json_object *value = json_tokener_parse_ex(tokener, text, -1);
+    enum json_tokener_error state = json_tokener_get_error(tokener);
+    size_t used = strnlen(text, json_tokener_get_parse_end(tokener));
+    json_tokener_free(tokener);
+    if (state != json_tokener_success) {
+        json_place_advance(&place, text, used);
+        json_describe_fault(json_tokener_error_desc(state), place, text + used, strlen(text + used), fault);
+    }
+    return value;
 }
 
 static bool skip_digits(const char **text)

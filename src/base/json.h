@@ -27,6 +27,23 @@ time_t json_member_time(json_object *object, const char *name);
 /* An integer member, or `otherwise`. */
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise);
 
+/* Where a reader has got to in a text. Start with a zeroed one. */
+struct json_place {
+    size_t lines;      /* that have ended */
+    size_t characters; /* since then */
+};
+
+void json_place_advance(struct json_place *place, const char *bytes, size_t size);
+
+/* Appends "PROBLEM at line L, column C", and names an invisible character that `rest`, the text from there, starts
+ * with. */
+void json_describe_fault(const char *problem, struct json_place place, const char *rest, size_t size,
+                         struct buffer *text);
+
+/* Reads a whole text that a person may have written, as leniently as json_tokener_parse. For bad JSON it gives NULL,
+ * and appends what json_describe_fault does. */
+json_object *json_read(const char *text, struct buffer *fault);
+
 /* By JSON's own grammar, which is stricter than json-c's. */
 bool json_is_number(const char *text);
 

@@ -51,7 +51,7 @@ static int add_log(struct logs *logs, const struct tenant *tenant, sandpool_erro
 /* The files that were named; else this tenant's log; else every log of the config. */
 static int find_logs(struct logs *logs, const char *name, sandpool_error **error)
 {
-    TRY(sandpool_config_load(logs->config_path, &logs->config, error));
+    TRY(console_load_config(logs->config_path, &logs->config, error));
     const struct tenant *tenant = name ? config_tenant(logs->config, name) : NULL;
     if (logs->paths.size > 0) {
         end_log(logs);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "config/config.h"
 
 #include <poll.h>
 #include <stdarg.h>
@@ -78,4 +79,12 @@ void console_progress(void *context, const char *line)
 {
     (void)context;
     console_say("%s", line);
+}
+
+int console_load_config(const char *path, sandpool_config **config, sandpool_error **error)
+{
+    TRY(sandpool_config_load(path, config, error));
+    if ((*config)->warning)
+        console_say("%s", (*config)->warning);
+    return 0;
 }

@@ -50,7 +50,7 @@ static int examine(const char *config_path, const char *profile, const char *ima
                    struct printing *printing, sandpool_error **error)
 {
     AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
-    TRY(sandpool_config_load(config_path, &config, error));
+    TRY(console_load_config(config_path, &config, error));
     struct doctor doctor = {config, .watch = {-1, console_progress, NULL}, .found = print_finding, .context = printing};
     if (profile)
         TRY(config_need_profile(config, profile, &doctor.only, error));

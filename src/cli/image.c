@@ -88,7 +88,7 @@ static int build(struct building *building, sandpool_error **error)
     const struct profile *profile = NULL;
     struct digest sources;
     TRY(check_names(building, error));
-    TRY(sandpool_config_load(building->config_path, &config, error));
+    TRY(console_load_config(building->config_path, &config, error));
     TRY(config_need_profile(config, building->profile, &profile, error));
     if (sodium_init() < 0)
         return fail(error, SANDPOOL_E_SYSTEM, "cannot start libsodium");

@@ -16,10 +16,10 @@
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 
-enum { MOST_CALLS = 64, MCP_INTERNAL_ERROR = -32603 };
+enum { MOST_CALLS = 64 };
 
 struct stdio_server {
-    struct mcp mcp; /* with no pool where there is a daemon */
+    struct mcp mcp; /* first, so that it leads to the whole; with no pool where there is a daemon */
     sandpool_config *config;
     struct daemon daemon;
     pthread_mutex_t output_lock;
@@ -68,9 +68,11 @@ static void send_answer(struct stdio_call *own)
     fflush(stdout);
 }
 
-static void pass_on(struct stdio_call *own, const struct buffer *body)
+static int pass_on(struct mcp *mcp, const struct mcp_call *call, struct json_writer *json)
 {
-    json_object *message = own->call.message;
+    json_object *message = call->message;
+    AUTO(buffer_free) struct buffer body = {0};
+    buffer_append_text(&body, json_object_to_json_string(message));
     const char *const values[] = {mcp_version_of(message), json_member_text(message, "method"),
                                   json_member_text(json_member(message, "params", json_type_object), "name")};
     static const char *const names[] = {"MCP-Protocol-Version", "Mcp-Method", "Mcp-Name"};
@@ -80,26 +82,34 @@ static void pass_on(struct stdio_call *own, const struct buffer *body)
                  values[i]);
     AUTO(json_object_put_p) json_object *answer = NULL;
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
-    const struct daemon_call call = {"POST", "", .body = body,
+    const struct daemon_call post = {"POST", "", .body = &body,
                                      .mcp_headers = (const char *[]){headers[0], headers[1], headers[2], NULL},
-                                     .watch = &own->call.request->watch};
-    if (daemon_send(&own->server->daemon, &call, &answer, &error) < 0)
-        mcp_refuse(message, MCP_INTERNAL_ERROR, sandpool_error_message(error), &own->json);
+                                     .watch = &call->request->watch};
+    if (daemon_send(&((struct stdio_server *)mcp)->daemon, &post, &answer, &error) < 0)
+        return mcp_refuse(message, MCP_INTERNAL_ERROR, sandpool_error_message(error), json);
+    json_put_literal(json, NULL, json_object_to_json_string_ext(answer, JSON_C_TO_STRING_NOSLASHESCAPE));
+    return (int)json_member_integer(json_member(answer, "error", json_type_object), "code", 0);
+}
+
+static int refuse_for_room(struct mcp *mcp, const struct mcp_call *call, struct json_writer *json)
+{
+    (void)mcp;
+    return mcp_refuse(call->message, MCP_INTERNAL_ERROR, "too many requests at once", json);
+}
+
+static void write_answer(struct stdio_call *own, mcp_answer_fn *answer)
+{
+    if (mcp_is_batch(own->call.message))
+        mcp_answer_batch(&own->server->mcp, &own->call, answer, &own->json, &own->answer);
     else
-        json_put_literal(&own->json, NULL, json_object_to_json_string_ext(answer, JSON_C_TO_STRING_NOSLASHESCAPE));
+        answer(&own->server->mcp, &own->call, &own->json);
 }
 
 static void *serve_call(void *context)
 {
     struct stdio_call *own = context;
     struct stdio_server *server = own->server;
-    AUTO(buffer_free) struct buffer body = {0};
-    if (server->mcp.pool) {
-        mcp_answer(&server->mcp, &own->call, &own->json);
-    } else {
-        buffer_append_text(&body, json_object_to_json_string(own->call.message));
-        pass_on(own, &body);
-    }
+    write_answer(own, server->mcp.pool ? mcp_answer : pass_on);
     mcp_leave(&server->mcp, &own->call);
     send_answer(own);
     call_free(own);
@@ -107,24 +117,25 @@ static void *serve_call(void *context)
     return NULL;
 }
 
-static int take_message(struct stdio_server *server, struct json_body *line, const sandpool_error *fault,
+static int take_message(struct stdio_server *server, struct json_body *line, sandpool_error **fault,
                         sandpool_error **error)
 {
+    if (!*fault)
+        body_end(line, fault);
     AUTO(call_free_p) struct stdio_call *own = calloc(1, sizeof *own);
     if (!own || !(own->json.stream = buffer_stream(&own->answer)))
         return fail_memory(error);
     own->server = server;
-    own->call = (struct mcp_call){.message = fault ? NULL : TAKE(line->value), .connection = "stdio"};
+    own->call = (struct mcp_call){.message = *fault ? NULL : TAKE(line->value), .connection = "stdio"};
     TRY(sandpool_request_new(&own->call.request, error));
     TRY(request_cancel_on(own->call.request, server->signals, EPOLLIN, error));
-    if (own->call.message && mcp_notice(&server->mcp, &own->call))
+    if (mcp_notice(&server->mcp, &own->call))
         return 0;
-    if (!own->call.message || server->calls >= MOST_CALLS) {
-        mcp_refuse(own->call.message, own->call.message ? MCP_INTERNAL_ERROR : MCP_PARSE_ERROR,
-                   fault               ? sandpool_error_message(fault)
-                   : own->call.message ? "too many requests at once"
-                                       : "the line is not whole JSON",
-                   &own->json);
+    if (*fault || server->calls >= MOST_CALLS) {
+        if (*fault)
+            mcp_refuse(NULL, MCP_PARSE_ERROR, sandpool_error_message(*fault), &own->json);
+        else
+            write_answer(own, refuse_for_room);
         send_answer(own);
         return 0;
     }
@@ -159,12 +170,14 @@ static int read_messages(struct stdio_server *server, sandpool_error **error)
             if (!newline)
                 break;
             if (line_size > 1)
-                TRY(take_message(server, &line, fault, error));
+                TRY(take_message(server, &line, &fault, error));
             body_free(&line);
             sandpool_error_free(TAKE(fault));
             line_size = 0;
         }
     }
+    if (line_size > 1 && !is_cancelled(server->signals))
+        TRY(take_message(server, &line, &fault, error));
     while (server->calls > 0 && !is_cancelled(server->signals))
         poll(NULL, 0, 5);
     return 0;
@@ -179,13 +192,13 @@ static int serve(struct stdio_server *server, const char *config_path, sandpool_
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     if ((server->signals = signalfd(-1, &signals, SFD_CLOEXEC)) < 0)
         return fail_errno(error, "cannot watch for signals");
-    TRY(sandpool_config_load(config_path, &server->config, error));
     if (environment_value("SANDPOOL_URL")) {
         if (server->mcp.profile)
             return fail(error, SANDPOOL_E_INVALID,
                         "through a daemon the profile is the tenant's default; leave --profile out");
-        TRY(daemon_locate(server->config, &server->daemon, error));
+        TRY(daemon_locate(config_path, &server->daemon, error));
     } else {
+        TRY(console_load_config(config_path, &server->config, error));
         TRY(config_need_profile(server->config, server->mcp.profile, &(const struct profile *){NULL}, error));
         /* A desktop client starts this whether or not it will be used. */
         for (size_t i = 0; i < server->config->profile_count; i++)

@@ -35,7 +35,7 @@ int command_status(int argc, char **argv)
     AUTO(daemon_free) struct daemon daemon = {0};
     AUTO(json_object_put_p) json_object *status = NULL;
     int result = options_parse(argc, argv, &usage, NULL, &error);
-    if (result == 0 && (result = remote_locate(config, &daemon, &error)) == 0 &&
+    if (result == 0 && (result = daemon_locate(config, &daemon, &error)) == 0 &&
         (result = daemon_send(&daemon, &(struct daemon_call){"GET", .route = "/status"}, &status, &error)) == 0)
         (json ? remote_print_json : print_status)(status);
     return console_exit_code(result, error);
@@ -64,7 +64,7 @@ int command_rotate(int argc, char **argv)
     AUTO(daemon_free) struct daemon daemon = {0};
     AUTO(json_object_put_p) json_object *answer = NULL;
     int result = options_parse(argc, argv, &usage, NULL, &error);
-    if (result == 0 && (result = remote_locate(config, &daemon, &error)) == 0 &&
+    if (result == 0 && (result = daemon_locate(config, &daemon, &error)) == 0 &&
         (result = remote_post(&daemon, "/rotate", profile, (const char *[]){pull ? "pull" : NULL, all ? "all" : NULL},
                               &answer, &error)) == 0 &&
         json)

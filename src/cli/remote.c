@@ -7,13 +7,6 @@
 
 enum { MAX_COLUMNS = 8 };
 
-int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error **error)
-{
-    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
-    TRY(sandpool_config_load(config_path, &config, error));
-    return daemon_locate(config, daemon, error);
-}
-
 struct order {
     const char *profile;
     const char *const *flags;

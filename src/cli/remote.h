@@ -3,8 +3,6 @@
 
 #include "client/client.h"
 
-int remote_locate(const char *config_path, struct daemon *daemon, sandpool_error **error);
-
 enum { REMOTE_FLAGS = 2 };
 
 /* POSTs {"profile": ...}, with a true member for each flag that is not NULL. */

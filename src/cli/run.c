@@ -125,10 +125,11 @@ static void show_output(void *context, sandpool_stream stream, const void *bytes
         sandpool_request_cancel(streaming->request);
 }
 
+/* The config is NULL for a run through a daemon. */
 static int run_here_or_there(const struct run_options *options, const sandpool_config *config,
                              const sandpool_request *request, sandpool_result **result, sandpool_error **error)
 {
-    if (!options->session && !environment_value("SANDPOOL_URL")) {
+    if (config) {
         AUTO(sandpool_pool_close_p) sandpool_pool *pool = NULL;
         TRY(sandpool_pool_open(config, &pool, error));
         return sandpool_run(pool, request, result, error);
@@ -140,7 +141,7 @@ static int run_here_or_there(const struct run_options *options, const sandpool_c
         console_say("SANDPOOL_URL is set, so the verdict is that daemon's, and not by the policy in %s",
                     options->config);
     AUTO(daemon_free) struct daemon daemon = {0};
-    TRY(daemon_locate(config, &daemon, error));
+    TRY(daemon_locate(options->config, &daemon, error));
     return daemon_run(&daemon, request, result, error);
 }
 
@@ -148,8 +149,9 @@ static int run(const struct run_options *options, sandpool_result **result, sand
 {
     AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
-    TRY(sandpool_config_load(options->config, &config, error));
-    if (options->image)
+    if (!options->session && !environment_value("SANDPOOL_URL"))
+        TRY(console_load_config(options->config, &config, error));
+    if (config && options->image)
         TRY(sandpool_config_set_image(config, options->image, error));
     TRY(sandpool_request_new(&request, error));
     TRY(fill_request(options, request, error));

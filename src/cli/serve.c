@@ -58,7 +58,7 @@ static void serving_free(struct serving *serving)
 static int load_config(const struct serving *serving, sandpool_config **config, sandpool_error **error)
 {
     AUTO(sandpool_config_free_p) sandpool_config *loaded = NULL;
-    TRY(sandpool_config_load(serving->config_path, &loaded, error));
+    TRY(console_load_config(serving->config_path, &loaded, error));
     if (serving->overlay)
         TRY(config_overlay(loaded, "--set", serving->overlay, error));
     const struct capacity *capacity = &serving->capacity;

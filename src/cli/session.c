@@ -109,7 +109,7 @@ static int perform(struct session_command *command, const struct buffer *operand
         command->id = count > 1 ? words[1] : NULL;
         command->name = count > 2 ? words[2] : NULL;
         command->new_name = count > 3 ? words[3] : NULL;
-        TRY(remote_locate(command->config, &command->daemon, error));
+        TRY(daemon_locate(command->config, &command->daemon, error));
         return action->perform(
             command, (struct daemon_call){action->method, action->route, command->id, .file = command->name}, error);
     }

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-enum { MAX_ANSWER = 512 << 20 };
+enum { MAX_ANSWER = 512 << 20, UNAUTHORIZED = 401 };
 
 struct reception {
     CURL *curl;
@@ -15,24 +15,46 @@ struct reception {
     struct buffer body;
 };
 
-int daemon_locate(const sandpool_config *config, struct daemon *daemon, sandpool_error **error)
+static int locate_by_url(const char *url, const char *config_path, struct daemon *daemon, sandpool_error **error)
 {
-    const char *url = environment_value("SANDPOOL_URL");
-    if (url && !address_socket_path(url) && !text_starts_with(url, "http://") && !text_starts_with(url, "https://"))
+    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
+    AUTO(sandpool_error_free_p) sandpool_error *fault = NULL;
+    if (!address_socket_path(url) && !text_starts_with(url, "http://") && !text_starts_with(url, "https://"))
         return fail(error, SANDPOOL_E_INVALID, "SANDPOOL_URL: '%.200s' is not unix:PATH, http://... or https://...",
                     url);
-    if (url)
-        buffer_append_text(&daemon->address, url);
-    else if (config->server.listen && !address_socket_path(config->server.listen))
+    buffer_append_text(&daemon->address, url);
+    if (environment_value("SANDPOOL_TOKEN"))
+        return config_token(&(sandpool_config){0}, &daemon->token, error);
+    /* This daemon may need no token, so the fault is told only if it asks for one. */
+    if (config_load_token_file(config_path, &config, &fault) < 0 || config_token(config, &daemon->token, &fault) < 0) {
+        buffer_free(&daemon->token);
+        buffer_append_text(&daemon->config_fault, sandpool_error_message(fault));
+    }
+    return 0;
+}
+
+static int locate_by_config(const char *config_path, struct daemon *daemon, sandpool_error **error)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *config = NULL;
+    TRY(sandpool_config_load(config_path, &config, error));
+    if (config->server.listen && !address_socket_path(config->server.listen))
         buffer_printf(&daemon->address, "%s://%s", config->server.tls.key ? "https" : "http", config->server.listen);
     else
         TRY(config_listen_address(config, &daemon->address, error));
+    if (config->server.tls.certificate && daemon->authority.size == 0)
+        buffer_append_text(&daemon->authority, config->server.tls.certificate);
+    return config_token(config, &daemon->token, error);
+}
+
+int daemon_locate(const char *config_path, struct daemon *daemon, sandpool_error **error)
+{
+    const char *url = environment_value("SANDPOOL_URL");
+    const char *authority = environment_value("SANDPOOL_CA_FILE");
+    buffer_append_text(&daemon->authority, authority ? authority : "");
+    TRY(url ? locate_by_url(url, config_path, daemon, error) : locate_by_config(config_path, daemon, error));
     while (daemon->address.size > 0 && daemon->address.data[daemon->address.size - 1] == '/')
         buffer_truncate(&daemon->address, daemon->address.size - 1);
-    const char *authority = environment_value("SANDPOOL_CA_FILE");
-    if (authority || (!url && config->server.tls.certificate))
-        buffer_append_text(&daemon->authority, authority ? authority : config->server.tls.certificate);
-    return config_token(config, &daemon->token, error);
+    return 0;
 }
 
 void daemon_free(struct daemon *daemon)
@@ -40,6 +62,7 @@ void daemon_free(struct daemon *daemon)
     buffer_free(&daemon->address);
     buffer_free(&daemon->token);
     buffer_free(&daemon->authority);
+    buffer_free(&daemon->config_fault);
 }
 
 static CURL *new_handle(const struct daemon *daemon, const struct daemon_call *call)
@@ -97,6 +120,9 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
     AUTO(json_object_put_p) json_object *parsed = json_tokener_parse(buffer_text(&reception->body));
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return fail_cancelled(error);
+    if (status == UNAUTHORIZED && daemon->config_fault.size)
+        return fail(error, SANDPOOL_E_INVALID, "the daemon needs a token; set SANDPOOL_TOKEN, or mend the config: %s",
+                    daemon->config_fault.data);
     if (*json_member_text(parsed, "detail")) {
         error_set(error, SANDPOOL_E_INVALID, "%s", json_member_text(parsed, "detail"));
         if (error)

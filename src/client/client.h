@@ -12,11 +12,13 @@
 struct daemon {
     struct buffer address; /* unix:PATH or a URL */
     struct buffer token;
-    struct buffer authority; /* a PEM file to trust in place of the system's; may be empty */
+    struct buffer authority;    /* a PEM file to trust in place of the system's; may be empty */
+    struct buffer config_fault; /* why the config could not be asked for a token; may be empty */
 };
 
-/* SANDPOOL_URL, else where the config has a daemon listen. */
-int daemon_locate(const sandpool_config *config, struct daemon *daemon, sandpool_error **error);
+/* SANDPOOL_URL, in which case a broken config file is no failure; else where that file has a daemon listen.
+ * A NULL path is the usual file. */
+int daemon_locate(const char *config_path, struct daemon *daemon, sandpool_error **error);
 void daemon_free(struct daemon *daemon);
 
 struct daemon_call {

@@ -129,6 +129,16 @@ struct egress_entry {
 struct egress_list {
     struct egress_entry *items;
     size_t count;
+    const struct upstream_proxy *upstream; /* the config's, through which a profile's are reached; NULL for none */
+};
+
+enum resolver { RESOLVE_HERE, RESOLVE_AT_PROXY };
+
+struct upstream_proxy {
+    struct endpoint endpoint;     /* with port 0 for none */
+    const char *credentials_file; /* NULL for none */
+    struct egress_list bypass;    /* in which an entry with no port is for every port */
+    int resolve;                  /* enum resolver */
 };
 
 /* As Kubernetes has it. What was left out is NULL or 0. */
@@ -248,12 +258,14 @@ struct sandpool_config {
     struct engine_settings engine;
     struct server_settings server;
     struct audit_settings audit;
+    struct upstream_proxy upstream;
     struct tenant *tenants;
     size_t tenant_count;
     struct language *languages;
     size_t language_count;
     struct profile *profiles;
     size_t profile_count;
+    const char *warning; /* a line for whoever wrote the file, on what may be misread; NULL for none */
 };
 
 DEFINE_RELEASE(sandpool_config, sandpool_config_free)
@@ -268,6 +280,10 @@ void config_move_hold(const sandpool_config **held, const sandpool_config *confi
 
 /* The defaults with `text` on top, and nothing from the environment. `name` is for messages. */
 int config_parse(const char *name, const char *text, size_t size, sandpool_config **config, sandpool_error **error);
+
+/* For a client that has been told where its daemon is. Of the file it reads only server.token_file, so that no mistake
+ * elsewhere matters, and the config has nothing else. */
+int config_load_token_file(const char *path, sandpool_config **config, sandpool_error **error);
 
 /* Reads more YAML on top of a config that nothing uses yet. */
 int config_overlay(sandpool_config *config, const char *name, const char *text, sandpool_error **error);

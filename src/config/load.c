@@ -2,7 +2,7 @@
 #include "base/buffer.h"
 #include "base/environment.h"
 #include "base/text.h"
-#include "config/config.h"
+#include "config/reader.h"
 
 #define SYSTEM_FILE "/etc/sandpool/sandpool.yaml"
 
@@ -44,17 +44,46 @@ static int apply_environment(sandpool_config *config, sandpool_error **error)
     return 0;
 }
 
+/* A NULL path is an empty file. */
+static int read_whole(const char *path, struct buffer *text, sandpool_error **error)
+{
+    errno = path ? -buffer_read_file(text, path, MAX_FILE_BYTES) : 0;
+    if (errno == EFBIG)
+        return fail(error, SANDPOOL_E_LIMIT, "%s is larger than 1 MiB, the limit for a config file", path);
+    return errno ? fail_errno(error, "cannot read the config file %s", path) : 0;
+}
+
+static int read_token_file(struct reader *reader, const yaml_node_t *root)
+{
+    const yaml_node_t *server = node_member(reader, root, "server");
+    const yaml_node_t *file = server ? node_member(reader, server, "token_file") : NULL;
+    return file
+               ? read_host_path(reader, file, &(struct field){.name = "token_file"}, &reader->config->server.token_file)
+               : 0;
+}
+
+int config_load_token_file(const char *path, sandpool_config **config, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer own_path = {0};
+    AUTO(buffer_free) struct buffer text = {0};
+    AUTO(sandpool_config_free_p) sandpool_config *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
+        return fail_memory(error);
+    path = path ? path : find_file(&own_path);
+    TRY(read_whole(path, &text, error));
+    TRY(reader_run((struct reader){path ? path : "", .config = loaded, .error = error}, buffer_text(&text), text.size,
+                   read_token_file));
+    *config = TAKE(loaded);
+    return 0;
+}
+
 int sandpool_config_load(const char *path, sandpool_config **config, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer own_path = {0};
     AUTO(buffer_free) struct buffer text = {0};
     const char *given = path;
     path = path ? path : find_file(&own_path);
-    errno = path ? -buffer_read_file(&text, path, MAX_FILE_BYTES) : 0;
-    if (errno == EFBIG)
-        return fail(error, SANDPOOL_E_LIMIT, "%s is larger than 1 MiB, the limit for a config file", path);
-    if (errno)
-        return fail_errno(error, "cannot read the config file %s", path);
+    TRY(read_whole(path, &text, error));
 
     AUTO(sandpool_config_free_p) sandpool_config *loaded = NULL;
     TRY(config_parse(path ? path : "", buffer_text(&text), text.size, &loaded, error));

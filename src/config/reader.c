@@ -1,6 +1,7 @@
 #include "config/reader.h"
 
 #include "base/text.h"
+#include "config/blanks.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -17,7 +18,8 @@ void reader_complain(struct reader *reader, const yaml_node_t *node, const char 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    error_set(reader->error, SANDPOOL_E_INVALID, "%s:%zu: %s", reader->file, node->start_mark.line + 1, message);
+    reader->failed_line = node->start_mark.line + 1;
+    error_set(reader->error, SANDPOOL_E_INVALID, "%s:%zu: %s", reader->file, reader->failed_line, message);
 }
 
 bool node_is_null(const yaml_node_t *node)
@@ -184,12 +186,17 @@ static int fail_syntax(struct reader *reader, const yaml_parser_t *parser, const
             line += text[i] == '\n';
     bool at_tab = parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer && *parser->buffer.pointer == '\t';
     bool at_star = parser->context && strstr(parser->context, "alias");
-    return fail(reader->error, SANDPOOL_E_INVALID, "%s:%zu: not valid YAML: %s%s", reader->file, line,
+    char column[40] = "";
+    if (parser->error != YAML_READER_ERROR)
+        snprintf(column, sizeof column, " (column %zu)", parser->problem_mark.column + 1);
+    reader->failed_line = line;
+    return fail(reader->error, SANDPOOL_E_INVALID, "%s:%zu: not valid YAML: %s%s%s", reader->file, line,
                 parser->problem ? parser->problem : "out of memory",
                 at_tab                               ? "; indent with spaces, not tabs"
                 : at_star                            ? "; put quotes around a value that starts with *"
                 : parser->error == YAML_READER_ERROR ? "; save the file as UTF-8"
-                                                     : "");
+                                                     : "",
+                column);
 }
 
 static int check_shape(struct reader *reader, yaml_parser_t *parser, const char *text)
@@ -212,19 +219,30 @@ static int check_shape(struct reader *reader, yaml_parser_t *parser, const char 
     }
 }
 
-int reader_run(struct reader reader, const char *text, size_t size, root_reader *read)
+static int parse_and_read(struct reader *reader, const char *text, size_t size, root_reader *read)
 {
     AUTO(yaml_parser_delete) yaml_parser_t checker = {0};
     AUTO(yaml_parser_delete) yaml_parser_t loader = {0};
     if (!yaml_parser_initialize(&checker) || !yaml_parser_initialize(&loader))
-        return fail_memory(reader.error);
+        return fail_memory(reader->error);
     yaml_parser_set_input_string(&checker, (const unsigned char *)text, size);
     yaml_parser_set_input_string(&loader, (const unsigned char *)text, size);
-    TRY(check_shape(&reader, &checker, text));
-    if (!yaml_parser_load(&loader, &reader.document))
-        return fail_syntax(&reader, &loader, text);
-    const yaml_node_t *root = yaml_document_get_root_node(&reader.document);
-    int result = root ? read(&reader, root) : 0;
-    yaml_document_delete(&reader.document);
+    TRY(check_shape(reader, &checker, text));
+    if (!yaml_parser_load(&loader, &reader->document))
+        return fail_syntax(reader, &loader, text);
+    const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+    int result = root ? read(reader, root) : 0;
+    yaml_document_delete(&reader->document);
     return result;
+}
+
+int reader_run(struct reader reader, const char *text, size_t size, root_reader *read)
+{
+    AUTO(buffer_free) struct buffer clause = {0};
+    int result = parse_and_read(&reader, text, size, read);
+    if (result == 0 || !reader.failed_line || !reader.error)
+        return result;
+    blanks_explain_failure(text, size, reader.failed_line, &clause);
+    return clause.size ? fail(reader.error, result, "%s; %s", sandpool_error_message(*reader.error), clause.data)
+                       : result;
 }

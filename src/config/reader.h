@@ -11,6 +11,7 @@ struct reader {
     sandpool_config *config; /* the field readers need one */
     void *context;
     sandpool_error **error;
+    size_t failed_line; /* of the last complaint */
 };
 
 struct field;

@@ -2,6 +2,7 @@
 #include "config/schema.h"
 
 #include "base/embed.h"
+#include "config/blanks.h"
 
 #include <strings.h>
 
@@ -92,6 +93,7 @@ static const struct field top_fields[] = {
     {"engine", read_engine, offsetof(sandpool_config, engine), .detail = engine_fields},
     {"server", read_mapping, offsetof(sandpool_config, server), .detail = server_fields},
     {"audit", read_mapping, offsetof(sandpool_config, audit), .detail = audit_fields},
+    {"upstream_proxy", read_upstream, offsetof(sandpool_config, upstream), .detail = upstream_fields},
     {"tenants", .read = read_nothing},
     {"languages", .read = read_languages},
     {"profiles", .read = read_nothing},
@@ -103,6 +105,18 @@ static const struct field top_fields[] = {
     {0},
 };
 
+/* Not an error, since the blank may be meant, as in a separator of thousands. */
+static int warn_of_blanks(struct reader *reader)
+{
+    AUTO(buffer_free) struct buffer warning = {0};
+    buffer_printf(&warning, "%s: ", reader->file);
+    size_t bare = warning.size;
+    blanks_find_misread(&reader->document, &warning);
+    if (warning.size > bare && !(reader->config->warning = arena_text(&reader->config->arena, warning.data)))
+        return fail_memory(reader->error);
+    return 0;
+}
+
 /* Profiles name languages, and tenants profiles, so they are read last wherever they stand. */
 static int read_file(struct reader *reader, const yaml_node_t *root)
 {
@@ -111,6 +125,10 @@ static int read_file(struct reader *reader, const yaml_node_t *root)
     const yaml_node_t *tenants = node_member(reader, root, "tenants");
     if (profiles)
         TRY(read_profiles(reader, profiles));
+    const struct upstream_proxy *upstream = &reader->config->upstream;
+    for (size_t i = 0; i < reader->config->profile_count; i++)
+        reader->config->profiles[i].egress.upstream = upstream->endpoint.port ? upstream : NULL;
+    TRY(warn_of_blanks(reader));
     return tenants ? read_tenants(reader, tenants) : 0;
 }
 

@@ -14,13 +14,14 @@
 extern const struct text_rule name_rule;
 
 extern const struct field server_fields[], pool_fields[], rotation_fields[], session_fields[], python_fields[],
-    policy_fields[], audit_fields[], kubernetes_fields[];
+    policy_fields[], audit_fields[], kubernetes_fields[], upstream_fields[];
 extern const struct text_rule module_rule, image_rule;
 
 /* struct texts, with each alias made its language's name. */
 field_reader read_language_names;
 field_reader read_policy;        /* struct policy; policy_fields */
 field_reader read_egress;        /* struct egress_list */
+field_reader read_upstream;      /* struct upstream_proxy; upstream_fields */
 field_reader read_node_selector; /* struct texts */
 field_reader read_tolerations;   /* struct tolerations */
 

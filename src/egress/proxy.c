@@ -1,24 +1,26 @@
 #include "egress/proxy.h"
 
 #include "base/clock.h"
+#include "egress/dial.h"
 #include "egress/head.h"
+#include "egress/passage.h"
 #include "egress/resolve.h"
 #include "egress/rules.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
 enum {
-    DIAL_MS = 10000,
     MOST_CONNECTIONS = 5000, /* in one block, since each costs audit records */
     MOST_UNSENT = 1 << 20,   /* the warden's word on its window is not trusted */
 };
 
-enum stage { READING_HEAD, RESOLVING, DIALLING, RELAYING };
+enum stage { READING_HEAD, RESOLVING, DIALLING, ASKING_UPSTREAM, RELAYING };
 
 struct connection {
     struct tunnel tunnel;
     enum stage stage;
-    int awaited; /* the look-up or the socket, in those two stages */
+    int awaited; /* the look-up or the socket, while RESOLVING or DIALLING */
     int64_t deadline;
     bool is_connect, is_recorded;
     struct endpoint wanted;
@@ -26,6 +28,8 @@ struct connection {
     size_t next_address;
     struct address_text address;
     struct reply_start reply;
+    const struct upstream_proxy *upstream; /* of the last attempt; NULL for a direct one */
+    struct passage passage;
 };
 
 struct egress_proxy {
@@ -41,8 +45,9 @@ static int record(struct egress_proxy *proxy, const struct connection *connectio
 {
     const struct tunnel *tunnel = &connection->tunnel;
     const char *address = *connection->address.text ? connection->address.text : NULL;
-    const struct egress_event event = {tunnel->id, &connection->wanted,   address,           is_end,
-                                       error,      tunnel->bytes_written, tunnel->bytes_read};
+    const struct egress_event event = {
+        tunnel->id,         &connection->wanted, address, is_end, error, tunnel->bytes_written,
+        tunnel->bytes_read, connection->upstream};
     return proxy->log.record(proxy->log.context, &event);
 }
 
@@ -51,6 +56,7 @@ static void end(struct egress_proxy *proxy, struct connection *connection, const
     if (connection->is_recorded || error)
         record(proxy, connection, connection->is_recorded, error);
     close_p(&connection->awaited);
+    passage_close(&connection->passage);
     tunnel_close(&connection->tunnel);
 }
 
@@ -85,15 +91,23 @@ static void give_up(struct egress_proxy *proxy, struct connection *connection, c
     refuse(proxy, connection, "502 Bad Gateway", reason);
 }
 
-static int begin_dial(const struct in6_addr *address, uint16_t port)
+/* Gives false, having ended the connection, if the attempt cannot be recorded. */
+static bool record_attempt(struct egress_proxy *proxy, struct connection *connection)
 {
-    const struct sockaddr_in short_one = {AF_INET, htons(port), .sin_addr = {address->s6_addr32[3]}};
-    const struct sockaddr_in6 long_one = {AF_INET6, htons(port), .sin6_addr = *address};
-    bool is_short = IN6_IS_ADDR_V4MAPPED(address);
-    AUTO(close_p) int fd = socket(is_short ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int result = is_short ? connect(fd, (const struct sockaddr *)&short_one, sizeof short_one)
-                          : connect(fd, (const struct sockaddr *)&long_one, sizeof long_one);
-    return result == 0 || errno == EINPROGRESS ? TAKE_FD(fd) : -1;
+    if (record(proxy, connection, false, NULL) < 0) {
+        give_up(proxy, connection, "was not dialled, since the audit log cannot be written");
+        return false;
+    }
+    return connection->is_recorded = true;
+}
+
+/* Has the upstream proxy dial `host`, which is the wanted name or an address of it. */
+static void ask_upstream(struct egress_proxy *proxy, struct connection *connection, const char *host)
+{
+    connection->stage = ASKING_UPSTREAM;
+    if (record_attempt(proxy, connection) &&
+        passage_begin(&connection->passage, connection->upstream, host, connection->wanted.port) == PASSAGE_FAILED)
+        give_up(proxy, connection, connection->passage.trouble);
 }
 
 /* The address that is checked is the one that is dialled, so a name that changes its answer gains nothing. */
@@ -107,22 +121,32 @@ static void dial_next(struct egress_proxy *proxy, struct connection *connection)
         if (!egress_allows_address(proxy->list, address, connection->wanted.port))
             continue;
         connection->address = address_show(address);
-        if (record(proxy, connection, false, NULL) < 0) {
-            give_up(proxy, connection, "was not dialled, since the audit log cannot be written");
+        if ((connection->upstream = egress_upstream_for(proxy->list, &connection->wanted, address))) {
+            ask_upstream(proxy, connection, connection->address.text);
             return;
         }
-        connection->is_recorded = true;
-        if ((connection->awaited = begin_dial(address, connection->wanted.port)) >= 0)
+        if (!record_attempt(proxy, connection) ||
+            (connection->awaited = dial_begin(address, connection->wanted.port)) >= 0)
             return;
     }
     if (connection->is_recorded) {
-        give_up(proxy, connection, "did not answer");
+        give_up(proxy, connection, connection->upstream ? connection->passage.trouble : "did not answer");
     } else if (connection->found.count == 0) {
-        give_up(proxy, connection, "was not found");
+        give_up(proxy, connection,
+                egress_upstream_for(proxy->list, &connection->wanted, NULL)
+                    ? "was not found here, and upstream_proxy.resolve does not leave names to the proxy"
+                    : "was not found");
     } else {
         connection->address = address_show(connection->found.addresses);
         forbid(proxy, connection, "has a private address, which is not listed");
     }
+}
+
+/* Such as 0x7f000001 passes for a name, and is an address to whoever looks it up. */
+static bool leaves_name_to_upstream(const struct egress_proxy *proxy, const struct endpoint *wanted)
+{
+    const struct upstream_proxy *upstream = egress_upstream_for(proxy->list, wanted, NULL);
+    return upstream && upstream->resolve == RESOLVE_AT_PROXY && !inet_aton(wanted->host, &(struct in_addr){0});
 }
 
 static void read_head(struct egress_proxy *proxy, struct connection *connection)
@@ -143,6 +167,9 @@ static void read_head(struct egress_proxy *proxy, struct connection *connection)
     } else if (address_parse(connection->wanted.host, connection->found.addresses)) {
         connection->found.count = 1;
         dial_next(proxy, connection);
+    } else if (leaves_name_to_upstream(proxy, &connection->wanted)) {
+        connection->upstream = proxy->list->upstream;
+        ask_upstream(proxy, connection, connection->wanted.host);
     } else if ((connection->awaited = resolve_begin(&connection->wanted)) < 0) {
         give_up(proxy, connection, "could not be looked up just now");
     } else {
@@ -168,17 +195,11 @@ static void announce_closing(struct tunnel *tunnel, const char *bytes, size_t si
     tunnel_send(tunnel, bytes + place, size - place, out);
 }
 
-static void finish_dial(struct egress_proxy *proxy, struct connection *connection)
+static void begin_relay(struct egress_proxy *proxy, struct connection *connection, int fd)
 {
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
-    int failure = -1;
-    getsockopt(connection->awaited, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    if (failure != 0) {
-        dial_next(proxy, connection);
-        return;
-    }
     connection->stage = RELAYING;
-    tunnel_attach(&connection->tunnel, TAKE_FD(connection->awaited));
+    tunnel_attach(&connection->tunnel, fd);
     if (connection->is_connect) {
         tunnel_send(&connection->tunnel, established, sizeof established - 1, proxy->outbox);
     } else {
@@ -186,6 +207,25 @@ static void finish_dial(struct egress_proxy *proxy, struct connection *connectio
         connection->tunnel.credit -= strlen(HEAD_CLOSING); /* kept back for it */
     }
     pump(proxy, connection);
+}
+
+static void finish_dial(struct egress_proxy *proxy, struct connection *connection)
+{
+    if (dial_succeeded(connection->awaited))
+        begin_relay(proxy, connection, TAKE_FD(connection->awaited));
+    else
+        dial_next(proxy, connection);
+}
+
+static void follow_upstream(struct egress_proxy *proxy, struct connection *connection, bool is_ready)
+{
+    enum passage_state state = passage_advance(&connection->passage, is_ready);
+    if (state == PASSAGE_OPEN)
+        begin_relay(proxy, connection, passage_take_socket(&connection->passage));
+    else if (state == PASSAGE_DECLINED)
+        dial_next(proxy, connection);
+    else if (state == PASSAGE_FAILED)
+        give_up(proxy, connection, connection->passage.trouble);
 }
 
 static struct connection *find(struct egress_proxy *proxy, uint64_t id)
@@ -233,8 +273,9 @@ void egress_prepare(struct egress_proxy *proxy, struct pollfd polls[TUNNELS])
 {
     for (size_t i = 0; i < TUNNELS; i++) {
         const struct connection *connection = &proxy->connections[i];
-        polls[i] = connection->stage == RELAYING
-                       ? tunnel_poll(&connection->tunnel)
+        polls[i] = connection->stage == RELAYING ? tunnel_poll(&connection->tunnel)
+                   : connection->stage == ASKING_UPSTREAM
+                       ? passage_poll(&connection->passage)
                        : (struct pollfd){connection->awaited, connection->stage == DIALLING ? POLLOUT : POLLIN, 0};
         if (!connection->tunnel.id || (connection->stage == RELAYING && proxy->outbox->size > MOST_UNSENT))
             polls[i].fd = -1;
@@ -245,7 +286,9 @@ void egress_tend(struct egress_proxy *proxy, const struct pollfd polls[TUNNELS])
 {
     for (size_t i = 0; i < TUNNELS; i++) {
         struct connection *connection = &proxy->connections[i];
-        if (!polls[i].revents) {
+        if (connection->tunnel.id && connection->stage == ASKING_UPSTREAM) {
+            follow_upstream(proxy, connection, polls[i].revents != 0);
+        } else if (!polls[i].revents) {
             if (connection->tunnel.id && connection->stage == DIALLING && clock_now() >= connection->deadline)
                 dial_next(proxy, connection);
         } else if (connection->stage == RESOLVING) {

@@ -12,6 +12,7 @@ struct egress_event {
     bool is_end;         /* of one that was allowed; otherwise this is the verdict */
     const char *error;   /* in a verdict, it makes that a refusal */
     uint64_t bytes_sent, bytes_received;
+    const struct upstream_proxy *upstream; /* NULL for a direct connection */
 };
 
 struct egress_log {

@@ -42,19 +42,33 @@ static bool has_name(const char *pattern, const char *name)
     return strlen(name) > end && text_equal(name + strlen(name) - end, pattern + 1);
 }
 
-bool egress_allows_host(const struct egress_list *list, const struct endpoint *wanted)
+static bool has_host(const struct egress_entry *entry, const char *host)
 {
     struct in6_addr address;
-    bool is_address = address_parse(wanted->host, &address);
-    for (size_t i = 0; i < list->count; i++) {
-        const struct egress_entry *entry = &list->items[i];
-        bool matches = !entry->name ? is_address && network_holds(&entry->network, &address)
-                       : is_address ? text_equal(entry->name, "*")
-                                    : is_host_name(wanted->host) && has_name(entry->name, wanted->host);
-        if (matches && has_port(entry, wanted->port))
+    bool is_address = address_parse(host, &address);
+    return !entry->name ? is_address && network_holds(&entry->network, &address)
+           : is_address ? text_equal(entry->name, "*")
+                        : is_host_name(host) && has_name(entry->name, host);
+}
+
+bool egress_allows_host(const struct egress_list *list, const struct endpoint *wanted)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (has_host(&list->items[i], wanted->host) && has_port(&list->items[i], wanted->port))
             return true;
-    }
     return false;
+}
+
+const struct upstream_proxy *egress_upstream_for(const struct egress_list *list, const struct endpoint *wanted,
+                                                 const struct in6_addr *address)
+{
+    for (size_t i = 0; list->upstream && i < list->upstream->bypass.count; i++) {
+        const struct egress_entry *entry = &list->upstream->bypass.items[i];
+        if ((!entry->port || entry->port == wanted->port) &&
+            (has_host(entry, wanted->host) || (address && !entry->name && network_holds(&entry->network, address))))
+            return NULL;
+    }
+    return list->upstream;
 }
 
 bool egress_allows_address(const struct egress_list *list, const struct in6_addr *address, uint16_t port)

@@ -10,6 +10,10 @@ bool egress_allows_host(const struct egress_list *list, const struct endpoint *w
 /* Whether an address that an allowed host has may be dialled: a public one, or one that is listed itself. */
 bool egress_allows_address(const struct egress_list *list, const struct in6_addr *address, uint16_t port);
 
+/* The proxy through which a host is reached, or NULL to dial it directly. `address` is NULL until one is known. */
+const struct upstream_proxy *egress_upstream_for(const struct egress_list *list, const struct endpoint *wanted,
+                                                 const struct in6_addr *address);
+
 /* Whether an entry, other than a wildcard, is for this host on any port. */
 bool egress_names(const struct egress_list *list, const char *host);
 

@@ -26,9 +26,29 @@ const char *mcp_version_of(json_object *message)
     return json_member_text(json_member(params_of(message), "_meta", json_type_object), MCP_META "protocolVersion");
 }
 
+bool mcp_is_batch(json_object *message)
+{
+    size_t count = json_object_is_type(message, json_type_array) ? json_object_array_length(message) : 0;
+    return count > 0 && count <= MCP_LARGEST_BATCH;
+}
+
+/* A batch's members in turn, or else the message itself. False past the last. */
+static bool find_member(json_object *message, size_t index, json_object **member)
+{
+    *member = mcp_is_batch(message) ? json_object_array_get_idx(message, index) : message;
+    return index < (mcp_is_batch(message) ? json_object_array_length(message) : 1);
+}
+
 const char *mcp_session_of(json_object *message)
 {
-    return json_member_text(json_member(params_of(message), "arguments", json_type_object), "session");
+    json_object *member = NULL;
+    for (size_t i = 0; find_member(message, i, &member); i++) {
+        const char *session =
+            json_member_text(json_member(params_of(member), "arguments", json_type_object), "session");
+        if (*session && !text_equal(session, "new"))
+            return session;
+    }
+    return "";
 }
 
 void mcp_enter(struct mcp *mcp, struct mcp_call *call)
@@ -47,22 +67,59 @@ void mcp_leave(struct mcp *mcp, struct mcp_call *call)
     *link = call->next;
 }
 
-bool mcp_notice(struct mcp *mcp, const struct mcp_call *call)
+bool mcp_needs_answer(json_object *message)
 {
-    const char *method = json_member_text(call->message, "method");
-    bool is_reply = json_object_object_get_ex(call->message, "result", NULL) ||
-                    json_object_object_get_ex(call->message, "error", NULL);
-    if (!is_reply && (!*method || json_object_object_get_ex(call->message, "id", NULL)))
-        return false;
-    json_object *id = text_equal(method, MCP_CANCELLED) ? id_of(params_of(call->message), "requestId") : NULL;
-    HOLD(&mcp->lock);
-    for (struct mcp_call *other = mcp->calls; id && *call->connection && other; other = other->next)
-        if (tenant_equal(other->request->tenant, call->request->tenant) &&
-            text_equal(other->connection, call->connection) && json_object_equal(id_of(other->message, "id"), id))
-            sandpool_request_cancel(other->request);
-    return true;
+    bool is_reply =
+        json_object_object_get_ex(message, "result", NULL) || json_object_object_get_ex(message, "error", NULL);
+    return !is_reply && (!*json_member_text(message, "method") || json_object_object_get_ex(message, "id", NULL));
 }
 
+static json_object *id_cancelled_by(json_object *message)
+{
+    return !mcp_needs_answer(message) && text_equal(json_member_text(message, "method"), "notifications/cancelled")
+               ? id_of(params_of(message), "requestId")
+               : NULL;
+}
+
+bool mcp_cancels(json_object *message)
+{
+    json_object *member = NULL;
+    for (size_t i = 0; find_member(message, i, &member); i++)
+        if (id_cancelled_by(member))
+            return true;
+    return false;
+}
+
+static void cancel_by_id(struct mcp_call *call, json_object *id)
+{
+    json_object *member = NULL;
+    for (size_t i = 0; find_member(call->message, i, &member); i++) {
+        if (!json_object_equal(id_of(member, "id"), id))
+            continue;
+        if (mcp_is_batch(call->message))
+            call->cancelled_members |= UINT64_C(1) << i;
+        else
+            sandpool_request_cancel(call->request);
+    }
+}
+
+bool mcp_notice(struct mcp *mcp, const struct mcp_call *call)
+{
+    bool needs_answer = false;
+    json_object *member = NULL;
+    HOLD(&mcp->lock);
+    for (size_t i = 0; find_member(call->message, i, &member); i++) {
+        json_object *id = id_cancelled_by(member);
+        needs_answer |= mcp_needs_answer(member);
+        for (struct mcp_call *other = mcp->calls; id && *call->connection && other; other = other->next)
+            if (tenant_equal(other->request->tenant, call->request->tenant) &&
+                text_equal(other->connection, call->connection))
+                cancel_by_id(other, id);
+    }
+    return !needs_answer;
+}
+
+/* An id that is not known is left out. No revision's schema allows the null that plain JSON-RPC has there. */
 static void open_answer(json_object *message, const char *key, struct json_writer *json)
 {
     json_object *id = id_of(message, "id");
@@ -70,7 +127,7 @@ static void open_answer(json_object *message, const char *key, struct json_write
     json_put_text(json, "jsonrpc", "2.0");
     if (json_object_is_type(id, json_type_int))
         json_put_integer(json, "id", json_object_get_int64(id));
-    else
+    else if (id)
         json_put_text(json, "id", json_object_get_string(id));
     json_open(json, key, '{');
 }
@@ -129,6 +186,10 @@ int mcp_answer(struct mcp *mcp, const struct mcp_call *call, struct json_writer 
     bool introduces = discovers || text_equal(method, "initialize");
     bool lists = text_equal(method, "tools/list");
     bool calls = text_equal(method, "tools/call");
+    if (json_object_is_type(message, json_type_array))
+        return mcp_refuse(message, MCP_INVALID_REQUEST,
+                          "a batch holds 1 to 64 messages, and no revision after " MCP_LAST_WITH_BATCHES " has batches",
+                          json);
     if (!*method || !id_of(message, "id"))
         return mcp_refuse(message, MCP_INVALID_REQUEST, "a request is one object, with a method and an id", json);
     if (*mcp_version_of(message) && !text_equal(mcp_version_of(message), MODERN))

@@ -5,13 +5,16 @@
 #include "run/request.h"
 
 #define MCP_META "io.modelcontextprotocol/"
-#define MCP_CANCELLED "notifications/cancelled"
+#define MCP_LAST_WITH_BATCHES "2025-03-26"
+
+enum { MCP_LARGEST_BATCH = 64 };
 
 enum mcp_code {
     MCP_PARSE_ERROR = -32700,
     MCP_INVALID_REQUEST = -32600,
     MCP_NO_SUCH_METHOD = -32601,
     MCP_INVALID_PARAMS = -32602,
+    MCP_INTERNAL_ERROR = -32603,
     MCP_HEADER_MISMATCH = -32020,
     MCP_UNSUPPORTED_VERSION = -32022,
 };
@@ -24,30 +27,46 @@ struct mcp {
     struct mcp_call *calls;
 };
 
-/* One message. Its transport sets all but `next`. */
+/* One message or batch. Its transport sets `message`, `request` and `connection`. */
 struct mcp_call {
     struct mcp_call *next;
     json_object *message;
-    sandpool_request *request; /* a new one, with the caller's tenant */
-    const char *connection;    /* within which ids are unique; "" where there is none, and so no cancelling by id */
+    sandpool_request *request;  /* a new one, with the caller's tenant */
+    const char *connection;     /* within which ids are unique; "" where there is none, and so no cancelling by id */
+    uint64_t cancelled_members; /* a bit for each of a batch; under the lock */
 };
 
 /* The revision that a message of the 2026 kind names, or "". */
 const char *mcp_version_of(json_object *message);
 
-/* The session that a call of a tool names, or "". */
+/* Whether it is an array of a length that is served. */
+bool mcp_is_batch(json_object *message);
+
+/* False for a notification or a reply. */
+bool mcp_needs_answer(json_object *message);
+
+/* Whether it is a notification that cancels a request, or a batch with one. */
+bool mcp_cancels(json_object *message);
+
+/* The open session that a call of a tool names, or the first in a batch; or "". */
 const char *mcp_session_of(json_object *message);
 
 /* Between these two, a notification can cancel the call. */
 void mcp_enter(struct mcp *mcp, struct mcp_call *call);
 void mcp_leave(struct mcp *mcp, struct mcp_call *call);
 
-/* Deals with a message that gets no answer. Gives false for one that needs mcp_answer. */
+/* Deals with all in a call that gets no answer. Gives false if something in it needs one. */
 bool mcp_notice(struct mcp *mcp, const struct mcp_call *call);
 
-/* Writes the answer, and gives 0 or the mcp_code in it. */
-int mcp_answer(struct mcp *mcp, const struct mcp_call *call, struct json_writer *json);
+/* Writes the answer to one message, and gives 0 or the mcp_code in it. */
+typedef int mcp_answer_fn(struct mcp *mcp, const struct mcp_call *call, struct json_writer *json);
+mcp_answer_fn mcp_answer;
 int mcp_refuse(json_object *message, int code, const char *text, struct json_writer *json);
+
+/* batch.c: has `answer` serve each request in turn, of a call for which mcp_is_batch holds. `json` writes to `written`.
+ */
+void mcp_answer_batch(struct mcp *mcp, const struct mcp_call *batch, mcp_answer_fn *answer, struct json_writer *json,
+                      const struct buffer *written);
 
 /* tools.c: these write the members of a result. */
 void mcp_put_tools(struct mcp *mcp, const struct mcp_call *call, struct json_writer *json);

@@ -198,9 +198,9 @@ static int write_file(struct use *use, sandpool_error **error)
     return 0;
 }
 
-static void add_listed(void *text, const char *path, uint64_t size)
+static void add_listed(void *text, const struct listed_file *file)
 {
-    buffer_printf(text, "%s (%" PRIu64 " bytes)\n", path, size);
+    buffer_printf(text, "%s (%" PRIu64 " bytes)\n", file->path, file->size);
 }
 
 static int list_files(struct use *use, sandpool_error **error)

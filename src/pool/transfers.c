@@ -115,24 +115,52 @@ int transfer_delete(struct sandbox *sandbox, const char *path, sandpool_error **
     return fail_transfer(sandbox, "delete", path, conversation_receive_done(&sandbox->conversation, -1, error), error);
 }
 
-int transfer_list(struct sandbox *sandbox, void (*found)(void *context, const char *path, uint64_t size), void *context,
-                  uint64_t *left_out, sandpool_error **error)
+static bool read_entry(struct frame frame, struct listed_file *file)
+{
+    const int64_t earliest = -62135596800;
+    const int64_t latest = 253402300799;
+    file->path = frame_text(&frame);
+    file->size = frame_number(&frame);
+    int64_t seconds = (int64_t)frame_number(&frame);
+    uint64_t nanoseconds = frame_number(&frame);
+    seconds = MAX(seconds, earliest);
+    file->modified = (struct timespec){MIN(seconds, latest), (long)nanoseconds};
+    return frame.type == FRAME_ENTRY && frame_complete(&frame) && path_stays_inside(file->path) &&
+           file->size <= INT64_MAX && nanoseconds < 1000000000;
+}
+
+/* Gives how many it found. */
+static int list(struct sandbox *sandbox, const char *only, listed_fn *found, void *context, uint64_t *left_out,
+                sandpool_error **error)
 {
     struct conversation *conversation = &sandbox->conversation;
-    ask(sandbox, FRAME_LIST, NULL, &(uint64_t){SANDPOOL_MAX_FILES});
-    for (int files = 0; files <= SANDPOOL_MAX_FILES; files++) {
+    int most = *only ? 1 : SANDPOOL_MAX_FILES;
+    ask(sandbox, FRAME_LIST, only, &(uint64_t){(uint64_t)most});
+    for (int files = 0;; files++) {
         struct frame frame;
+        struct listed_file file;
         TRY(conversation_receive(conversation, -1, &frame, error));
-        const char *path = frame.type == FRAME_FILE ? frame_text(&frame) : "";
-        uint64_t number = frame_number(&frame);
-        if (!frame_complete(&frame) || number > INT64_MAX ||
-            (frame.type != FRAME_COLLECTED && !path_stays_inside(path)))
-            break;
         if (frame.type == FRAME_COLLECTED) {
-            *left_out = number;
-            return 0;
+            *left_out = frame_number(&frame);
+            return frame_complete(&frame) && *left_out <= INT64_MAX ? files
+                                                                    : conversation_fail_protocol(conversation, error);
         }
-        found(context, path, number);
+        if (files == most || !read_entry(frame, &file) || (*only && strcmp(file.path, only) != 0))
+            return conversation_fail_protocol(conversation, error);
+        found(context, &file);
     }
-    return conversation_fail_protocol(conversation, error);
+}
+
+int transfer_list(struct sandbox *sandbox, listed_fn *found, void *context, uint64_t *left_out, sandpool_error **error)
+{
+    TRY(list(sandbox, "", found, context, left_out, error));
+    return 0;
+}
+
+int transfer_describe(struct sandbox *sandbox, const char *path, listed_fn *found, void *context,
+                      sandpool_error **error)
+{
+    int count = path_stays_inside(path) ? list(sandbox, path, found, context, &(uint64_t){0}, error) : 0;
+    TRY(count);
+    return fail_transfer(sandbox, "find", path, count ? 0 : ENOENT, error);
 }

@@ -27,6 +27,17 @@ void download_end(struct download *download);
 /* A file, a link or an empty folder. */
 int transfer_delete(struct sandbox *sandbox, const char *path, sandpool_error **error);
 
+struct listed_file {
+    const char *path;
+    uint64_t size;
+    struct timespec modified; /* code can set any; this is held to the years 1 to 9999 */
+};
+
+typedef void listed_fn(void *context, const struct listed_file *file);
+
 /* Calls `found` for up to SANDPOOL_MAX_FILES regular files, and counts the rest in `left_out`. */
-int transfer_list(struct sandbox *sandbox, void (*found)(void *context, const char *path, uint64_t size), void *context,
-                  uint64_t *left_out, sandpool_error **error);
+int transfer_list(struct sandbox *sandbox, listed_fn *found, void *context, uint64_t *left_out, sandpool_error **error);
+
+/* Calls `found` once, or fails with SANDPOOL_E_NOT_FOUND. */
+int transfer_describe(struct sandbox *sandbox, const char *path, listed_fn *found, void *context,
+                      sandpool_error **error);

@@ -107,6 +107,8 @@ int trail_connection(void *context, const struct egress_event *event)
     json_put_text(json, "host", event->wanted->host);
     json_put_integer(json, "port", event->wanted->port);
     json_put_text(json, "address", event->address);
+    if (event->upstream)
+        json_put_text(json, "upstream", event->upstream->endpoint.host);
     if (event->is_end) {
         json_put_integer(json, "bytes_sent", (int64_t)event->bytes_sent);
         json_put_integer(json, "bytes_received", (int64_t)event->bytes_received);

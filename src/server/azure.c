@@ -13,10 +13,15 @@ enum { LONGEST_IDENTIFIER = 128 };
 struct listing {
     struct json_writer *json;
     bool is_old;
-    const char *only;   /* a path, or NULL for all */
-    const char *folder; /* "" for all */
-    size_t count;
+    bool names_are_paths; /* for a client that does not read `directory` */
+    const char *folder;   /* "" for all */
 };
+
+bool azure_is_for_dotnet(const struct call *call)
+{
+    const char *agent = call_header(call, MHD_HTTP_HEADER_USER_AGENT);
+    return strstr(agent, "Semantic-Kernel/") && strstr(agent, "Language=dotnet");
+}
 
 static bool is_old(const struct call *call)
 {
@@ -39,26 +44,37 @@ int azure_find_session(struct call *call, bool may_open, sandpool_error **error)
     return 0;
 }
 
-static void put_file(void *context, const char *path, uint64_t size)
+/* Not strftime, whose %Y does not pad an early year. */
+static void put_time(struct json_writer *json, const char *key, struct timespec time)
 {
-    struct listing *listing = context;
+    struct tm parts = {0};
+    gmtime_r(&time.tv_sec, &parts);
+    json_put_format(json, key, "%04d-%02d-%02dT%02d:%02d:%02d.%06ldZ", parts.tm_year + 1900, parts.tm_mon + 1,
+                    parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec, time.tv_nsec / 1000);
+}
+
+static void put_file(void *context, const struct listed_file *file)
+{
+    const struct listing *listing = context;
     struct json_writer *json = listing->json;
-    if ((listing->only && (listing->count || !text_equal(path, listing->only))) ||
-        (*listing->folder && !path_is_under(path, listing->folder)))
+    const char *path = file->path;
+    const char *name = listing->names_are_paths ? path : path_leaf(path);
+    if (*listing->folder && !path_is_under(path, listing->folder))
         return;
-    listing->count++;
     json_open(json, NULL, '{');
     if (listing->is_old) {
         json_open(json, "properties", '{');
         json_put_text(json, "filename", path);
-        json_put_integer(json, "size", (int64_t)size);
+        json_put_integer(json, "size", (int64_t)file->size);
+        put_time(json, "lastModifiedTime", file->modified);
         json_close(json, '}');
     } else {
-        json_put_text(json, "name", path_leaf(path));
-        json_put_format(json, "directory", "%.*s", path_leaf(path) == path ? 1 : (int)(path_leaf(path) - path - 1),
-                        path_leaf(path) == path ? "." : path);
+        json_put_text(json, "name", name);
+        json_put_format(json, "directory", "%.*s", name == path ? 1 : (int)(name - path - 1),
+                        name == path ? "." : path);
         json_put_text(json, "type", "file");
-        json_put_integer(json, "sizeInBytes", (int64_t)size);
+        json_put_integer(json, "sizeInBytes", (int64_t)file->size);
+        put_time(json, "lastModifiedAt", file->modified);
     }
     json_close(json, '}');
 }
@@ -82,19 +98,17 @@ static int answer_listing(struct call *call, sandpool_error **error)
 {
     AUTO(json_answer_free) struct json_answer document = {0};
     AUTO(lease_release) struct lease lease = {0};
-    struct listing listing = {&document.json, is_old(call), call->path, folder_of(call), 0};
+    struct listing listing = {&document.json, is_old(call), azure_is_for_dotnet(call), folder_of(call)};
     TRY(answer_begin(&document, error));
     TRY(pool_lease_session(call->pool, call->tenant, call->session, NULL, -1, &lease, error));
-    if (!call->path) {
+    if (call->path) {
+        TRY(transfer_describe(lease.sandbox, call->path, put_file, &listing, error));
+    } else {
         json_open(&document.json, NULL, '{');
         json_open(&document.json, "value", '[');
-    }
-    TRY(transfer_list(lease.sandbox, put_file, &listing, &(uint64_t){0}, error));
-    if (!call->path) {
+        TRY(transfer_list(lease.sandbox, put_file, &listing, &(uint64_t){0}, error));
         json_close(&document.json, ']');
         json_close(&document.json, '}');
-    } else if (listing.count == 0) {
-        return fail(error, SANDPOOL_E_NOT_FOUND, "the workspace has no file %s", call->path);
     }
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }
@@ -139,21 +153,32 @@ static int begin_form(struct call *call, sandpool_error **error)
     return form_begin(call, folder_of(call), error);
 }
 
+static void keep_path(void *paths, const char *path, uint64_t size)
+{
+    (void)size;
+    buffer_append(paths, (const void *)&path, sizeof path);
+}
+
 static int serve_form(struct call *call, sandpool_error **error)
 {
     AUTO(json_answer_free) struct json_answer document = {0};
     bool is_list = text_equal(call->route->pattern, "/azure/files/upload");
-    struct listing listing = {&document.json, is_list, .folder = ""};
+    AUTO(buffer_free) struct buffer paths = {0};
+    struct listing listing = {&document.json, is_list, azure_is_for_dotnet(call), ""};
+    TRY(form_end(call, keep_path, &paths, error));
+    if (paths.failed)
+        return fail_memory(error);
     TRY(answer_begin(&document, error));
     if (is_list) {
         json_open(&document.json, NULL, '{');
         json_open(&document.json, "value", '[');
     }
-    TRY(form_end(call, put_file, &listing, error));
+    for (size_t i = 0; i < BUFFER_COUNT(&paths, const char *); i++)
+        TRY(transfer_describe(call->lease.sandbox, BUFFER_ITEMS(&paths, const char *)[i], put_file, &listing, error));
     if (is_list) {
         json_close(&document.json, ']');
         json_close(&document.json, '}');
-    } else if (listing.count > 1) {
+    } else if (BUFFER_COUNT(&paths, const char *) > 1) {
         return fail(error, SANDPOOL_E_INVALID,
                     "this route answers for one file; all were saved, but send them one by one");
     }

@@ -42,6 +42,7 @@ static int run(struct call *call, json_object *body, sandpool_result **result, s
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
     json_object *input = json_member(body, "stdin", json_type_string);
     int64_t timeout = json_member_integer(body, "timeoutInSeconds", 0);
+    TRY(body_end(&call->body, error));
     if (strcasecmp(json_member_text(body, "executionType"), "asynchronous") == 0)
         return fail(error, SANDPOOL_E_INVALID, "only synchronous executions are served");
     TRY(call_new_request(call, &request, error));
@@ -56,10 +57,11 @@ static int run(struct call *call, json_object *body, sandpool_result **result, s
     return sandpool_run(call->pool, request, result, error);
 }
 
-static void put_value(struct json_writer *json, const char *key, const sandpool_block *block)
+/* A client that `takes_only_text` throws on any other kind of value. */
+static void put_value(struct json_writer *json, const char *key, const sandpool_block *block, bool takes_only_text)
 {
     AUTO(json_object_put_p) json_object *value = block->value_json ? json_tokener_parse(block->value_json) : NULL;
-    if (block->images.size) {
+    if (block->images.size && !takes_only_text) {
         json_open(json, key, '{');
         json_put_text(json, "type", "image");
         json_put_text(json, "format", "png");
@@ -68,9 +70,9 @@ static void put_value(struct json_writer *json, const char *key, const sandpool_
         json_close(json, '}');
     } else if (json_object_is_type(value, json_type_string)) {
         json_put_sized_text(json, key, json_object_get_string(value), (size_t)json_object_get_string_len(value));
-    } else if (json_object_is_type(value, json_type_boolean)) {
+    } else if (json_object_is_type(value, json_type_boolean) && !takes_only_text) {
         json_put_bool(json, key, json_object_get_boolean(value));
-    } else if (value && json_is_number(block->value_json)) {
+    } else if (value && json_is_number(block->value_json) && !takes_only_text) {
         json_put_literal(json, key, block->value_json);
     } else {
         json_put_text(json, key, block->value ? block->value : "");
@@ -78,7 +80,8 @@ static void put_value(struct json_writer *json, const char *key, const sandpool_
 }
 
 /* Clients show a model only stderr, so the hint goes there. */
-static void put_outcome(struct json_writer *json, const sandpool_result *result, const char *value_key)
+static void put_outcome(struct json_writer *json, const sandpool_result *result, const char *value_key,
+                        bool takes_only_text)
 {
     const sandpool_block *block = sandpool_result_block(result, 0);
     AUTO(buffer_free) struct buffer errors = {0};
@@ -87,7 +90,7 @@ static void put_outcome(struct json_writer *json, const sandpool_result *result,
         buffer_printf(&errors, "%s\n", result->hint);
     json_put_sized_text(json, "stdout", block->out.text.data, block->out.text.size);
     json_put_sized_text(json, "stderr", errors.data, errors.size);
-    put_value(json, value_key, block);
+    put_value(json, value_key, block, takes_only_text);
     json_put_integer(json, "executionTimeInMilliseconds", result->duration_us / 1000);
 }
 
@@ -105,7 +108,7 @@ int azure_serve_code(struct call *call, sandpool_error **error)
     json_open(&document.json, NULL, '{');
     json_open(&document.json, "properties", '{');
     json_put_text(&document.json, "status", went_well(result) ? "Success" : "Failure");
-    put_outcome(&document.json, result, "result");
+    put_outcome(&document.json, result, "result", false);
     json_close(&document.json, '}');
     json_close(&document.json, '}');
     return answer_end(call, MHD_HTTP_OK, &document, error);
@@ -127,7 +130,7 @@ int azure_serve_execution(struct call *call, sandpool_error **error)
     else
         json_put_format(json, "status", "%d", went_well(result) ? 0 : result->exit_code);
     json_open(json, "result", '{');
-    put_outcome(json, result, "executionResult");
+    put_outcome(json, result, "executionResult", azure_is_for_dotnet(call));
     json_close(json, '}');
     json_close(json, '}');
     return answer_end(call, MHD_HTTP_OK, &document, error);

@@ -2,46 +2,103 @@
 
 #include "base/text.h"
 
-/* Each item costs json-c about a hundred bytes, however short it is. */
-enum { MAX_DEPTH = 16, MAX_ITEMS = 100000 };
+enum {
+    MAX_ITEMS = 100000,
+    /* What json-c allocates, in bytes, however short the text is. An object's table starts with room for ten. */
+    VALUE_COST = 96,
+    ARRAY_COST = 64,
+    OBJECT_COST = 704,
+    KEY_COST = 32,
+    ROOMY_MEMBERS = 10,
+    TABLE_GROWTH_COST = 192,
+    /* Text takes up to 4 times its size besides. The allowance is for a run with the most files, all of them empty. */
+    COST_FOR_A_BYTE = 16,
+    COST_ALLOWANCE = 8 << 20,
+};
 
-static void count_items(struct json_body *body, const char *bytes, size_t size)
+static void weigh_syntax(struct body_weight *weight, char byte)
 {
-    for (size_t i = 0; i < size; i++) {
-        if (!body->in_string)
-            body->items += bytes[i] == ',';
-        body->in_string ^= bytes[i] == '"' && !body->escaped;
-        body->escaped = body->in_string && bytes[i] == '\\' && !body->escaped;
+    bool opens = byte == '{' || byte == '[';
+    if (opens || byte == ',') {
+        weight->items++;
+        weight->cost += VALUE_COST;
     }
+    if (opens) {
+        weight->cost += byte == '{' ? OBJECT_COST : ARRAY_COST;
+        weight->members[++weight->depth] = 0;
+    } else if (byte == ':') {
+        weight->cost += ++weight->members[weight->depth] > ROOMY_MEMBERS ? KEY_COST + TABLE_GROWTH_COST : KEY_COST;
+    } else if (byte == '}' || byte == ']') {
+        weight->depth -= weight->depth > 0;
+    } else if (byte == '"' || byte == '\'') { /* even a strict json-c takes a key in single quotes */
+        weight->quote = byte;
+    }
+}
+
+/* Comes before the parser, so that it never builds what is refused. It stops by itself where the depth is too great. */
+static int weigh(struct body_weight *weight, const char *bytes, size_t size, sandpool_error **error)
+{
+    for (size_t i = 0; i < size && weight->depth <= BODY_MAX_DEPTH; i++) {
+        weight->size++;
+        if (!weight->quote)
+            weigh_syntax(weight, bytes[i]);
+        else if (bytes[i] == weight->quote && !weight->escaped)
+            weight->quote = 0;
+        weight->escaped = weight->quote && bytes[i] == '\\' && !weight->escaped;
+        if (weight->items > MAX_ITEMS)
+            return fail(error, SANDPOOL_E_LIMIT, "the body has more than %d items, which is the limit", MAX_ITEMS);
+        if (weight->cost > COST_ALLOWANCE + COST_FOR_A_BYTE * weight->size)
+            return fail(error, SANDPOOL_E_LIMIT,
+                        "the body has so many small items that it would take more than 8 MiB and 20 times its size in "
+                        "memory, which is the limit");
+    }
+    return 0;
+}
+
+/* `rest` is what follows the body's place. */
+static int fail_syntax(const struct json_body *body, const char *problem, const char *rest, size_t size,
+                       sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer fault = {0};
+    json_describe_fault(problem, body->place, rest, size, &fault);
+    return fail(error, SANDPOOL_E_INVALID, "the body is not valid JSON: %s", buffer_text(&fault));
 }
 
 int body_feed(struct json_body *body, const char *bytes, size_t size, sandpool_error **error)
 {
     if (!body->tokener) {
-        if (!(body->tokener = json_tokener_new_ex(MAX_DEPTH)))
+        if (!(body->tokener = json_tokener_new_ex(BODY_MAX_DEPTH)))
             return fail_memory(error);
         json_tokener_set_flags(body->tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
         if (size >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0)
             return body_feed(body, bytes + 3, size - 3, error);
     }
-    count_items(body, bytes, size);
-    if (body->items > MAX_ITEMS)
-        return fail(error, SANDPOOL_E_LIMIT, "the body has more than %d items, which is the limit", MAX_ITEMS);
+    TRY(weigh(&body->weight, bytes, size, error));
     size_t used = 0;
+    const char *problem = NULL;
     if (!body->complete) {
         body->value = json_tokener_parse_ex(body->tokener, bytes, (int)size);
         enum json_tokener_error state = json_tokener_get_error(body->tokener);
-        if (state != json_tokener_success)
-            return state == json_tokener_continue ? 0
-                                                  : fail(error, SANDPOOL_E_INVALID, "the body is not valid JSON: %s",
-                                                         json_tokener_error_desc(state));
-        body->complete = true;
-        used = json_tokener_get_parse_end(body->tokener);
+        body->complete = state == json_tokener_success;
+        used = state == json_tokener_continue ? size : json_tokener_get_parse_end(body->tokener);
+        problem = body->complete || state == json_tokener_continue ? NULL : json_tokener_error_desc(state);
     }
-    for (; used < size; used++)
-        if (!bytes[used] || !strchr(" \t\r\n", bytes[used]))
-            return fail(error, SANDPOOL_E_INVALID, "the body is not valid JSON: something follows its end");
-    return 0;
+    while (!problem && used < size && bytes[used] && strchr(" \t\r\n", bytes[used]))
+        used++;
+    json_place_advance(&body->place, bytes, used);
+    if (!problem && used == size)
+        return 0;
+    return fail_syntax(body, problem ? problem : "something follows its end", bytes + used, size - used, error);
+}
+
+int body_end(struct json_body *body, sandpool_error **error)
+{
+    if (!body->tokener || body->complete)
+        return 0;
+    /* A bare number or word is whole only once something follows it. */
+    body->value = json_tokener_parse_ex(body->tokener, " ", 1);
+    body->complete = json_tokener_get_error(body->tokener) == json_tokener_success;
+    return body->complete ? 0 : fail_syntax(body, "it is cut short", "", 0, error);
 }
 
 void body_free(struct json_body *body)
@@ -90,8 +147,7 @@ int body_finish(struct json_body *body, const struct body_field *fields, sandpoo
 {
     if (!body->tokener && !(body->value = json_object_new_object()))
         return fail_memory(error);
-    if (body->tokener && !body->complete)
-        return fail(error, SANDPOOL_E_INVALID, "the body is not valid JSON: it is cut short, or not an object");
+    TRY(body_end(body, error));
     return body_check(body->value, fields, "the body", error);
 }
 

@@ -4,18 +4,29 @@
 #include "base/error.h"
 #include "base/json.h"
 
-enum { BODY_MAX_BYTES = 64 << 20 };
+enum { BODY_MAX_BYTES = 64 << 20, BODY_MAX_DEPTH = 16 };
+
+/* What the text so far takes once it is parsed. */
+struct body_weight {
+    size_t size, items, cost, depth;
+    size_t members[BODY_MAX_DEPTH + 2]; /* of the object that is open at each depth */
+    char quote;                         /* of the string that is open, or 0 */
+    bool escaped;
+};
 
 /* Start with a zeroed one. */
 struct json_body {
     json_tokener *tokener;
     json_object *value;
     bool complete;
-    size_t items;
-    bool in_string, escaped;
+    struct body_weight weight;
+    struct json_place place;
 };
 
 int body_feed(struct json_body *body, const char *bytes, size_t size, sandpool_error **error);
+
+/* Fails for a body that stops in the middle of its value. An empty one passes, with a NULL value. */
+int body_end(struct json_body *body, sandpool_error **error);
 void body_free(struct json_body *body);
 
 /* A table of these ends with a NULL name. json_type_double takes whole numbers too. */

@@ -19,11 +19,11 @@ static int lease_for_file(struct call *call, struct lease *lease, sandpool_error
     return pool_lease_session(call->pool, call->tenant, call->session, NULL, -1, lease, error);
 }
 
-static void put_entry(void *json, const char *path, uint64_t size)
+static void put_entry(void *json, const struct listed_file *file)
 {
     json_open(json, NULL, '{');
-    json_put_text(json, "path", path);
-    json_put_integer(json, "size", (int64_t)size);
+    json_put_text(json, "path", file->path);
+    json_put_integer(json, "size", (int64_t)file->size);
     json_close(json, '}');
 }
 

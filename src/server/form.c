@@ -1,10 +1,11 @@
 #include "base/files.h"
+#include "base/multipart.h"
 #include "base/text.h"
 #include "pool/transfers.h"
 #include "run/trail.h"
 #include "server/call.h"
 
-enum { PARSER_BYTES = 64 << 10, MOST_FILES = 100 };
+enum { MOST_FILES = 100 };
 
 struct form_file {
     const char *path;
@@ -12,7 +13,7 @@ struct form_file {
 };
 
 struct form {
-    struct MHD_PostProcessor *parser;
+    struct multipart parser;
     const char *folder;
     struct arena arena;
     struct buffer files;       /* of struct form_file */
@@ -31,68 +32,60 @@ static int end_file(struct call *call, sandpool_error **error)
     return upload_end(call->lease.sandbox, file.path, error);
 }
 
-static int take_part(struct call *call, const char *name, const char *bytes, uint64_t offset, size_t size,
-                     sandpool_error **error)
+static int begin_file(void *context, const char *given, bool is_exact, sandpool_error **error)
 {
+    struct call *call = context;
     struct form *form = call->form;
-    if (offset == 0) {
-        AUTO(buffer_free) struct buffer whole = {0};
-        buffer_printf(&whole, "%s%s%s", *name == '/' ? "" : form->folder, *name == '/' || !*form->folder ? "" : "/",
-                      name);
-        const char *path = path_inside(buffer_text(&whole), call->lease.sandbox->profile->workspace);
-        /* The parser may announce a part with no bytes, and then begin it again. */
-        if (form->arriving.path && form->arriving.size == 0 && text_equal(form->arriving.path, path))
-            return take_part(call, name, bytes, 1, size, error);
-        TRY(end_file(call, error));
-        if (!path_stays_inside(path))
-            return fail(error, SANDPOOL_E_INVALID, "'%.200s' is not a name inside the workspace", path);
-        if (BUFFER_COUNT(&form->files, struct form_file) == MOST_FILES)
-            return fail(error, SANDPOOL_E_LIMIT, "a form holds at most %d files", MOST_FILES);
-        if (!(form->arriving.path = arena_text(&form->arena, path)))
-            return fail_memory(error);
-        upload_begin(call->lease.sandbox, path, false);
-    }
-    form->arriving.size += size;
-    return form->arriving.path ? upload_write(call->lease.sandbox, bytes, size, error) : 0;
+    AUTO(buffer_free) struct buffer whole = {0};
+    AUTO(free_p) char *name = strdup(given);
+    TRY(end_file(call, error));
+    if (!name)
+        return fail_memory(error);
+    /* aiohttp percent-encodes a name, and other clients only its quotes. */
+    if (!is_exact && strstr(call_header(call, MHD_HTTP_HEADER_USER_AGENT), "aiohttp"))
+        MHD_http_unescape(name);
+    buffer_printf(&whole, "%s%s%s", *name == '/' ? "" : form->folder, *name == '/' || !*form->folder ? "" : "/", name);
+    const char *path = path_inside(buffer_text(&whole), call->lease.sandbox->profile->workspace);
+    if (!path_stays_inside(path))
+        return fail(error, SANDPOOL_E_INVALID, "'%.200s' is not a name inside the workspace", path);
+    if (BUFFER_COUNT(&form->files, struct form_file) == MOST_FILES)
+        return fail(error, SANDPOOL_E_LIMIT, "a form holds at most %d files", MOST_FILES);
+    if (!(form->arriving.path = arena_text(&form->arena, path)))
+        return fail_memory(error);
+    upload_begin(call->lease.sandbox, path, false);
+    return 0;
 }
 
-static enum MHD_Result on_part(void *context, enum MHD_ValueKind kind, const char *key, const char *name,
-                               const char *type, const char *encoding, const char *bytes, uint64_t offset, size_t size)
+static int take_bytes(void *context, const char *bytes, size_t size, sandpool_error **error)
 {
-    (void)kind, (void)key, (void)type, (void)encoding;
     struct call *call = context;
-    if (!name || call->failure)
-        return call->failure ? MHD_NO : MHD_YES;
-    /* aiohttp percent-encodes a name, and other clients only its quotes. */
-    AUTO(free_p) char *decoded = strdup(name);
-    if (decoded && strstr(call_header(call, MHD_HTTP_HEADER_USER_AGENT), "aiohttp"))
-        MHD_http_unescape(decoded);
-    return take_part(call, decoded ? decoded : name, bytes, offset, size, &call->failure) == 0 ? MHD_YES : MHD_NO;
+    call->form->arriving.size += size;
+    return upload_write(call->lease.sandbox, bytes, size, error);
 }
 
 int form_begin(struct call *call, const char *folder, sandpool_error **error)
 {
+    const char *type = call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE);
     if (!(call->form = calloc(1, sizeof *call->form)))
         return fail_memory(error);
     call->form->folder = folder;
-    if (!strcasestr(call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE), "multipart/form-data") ||
-        !(call->form->parser = MHD_create_post_processor(call->connection, PARSER_BYTES, on_part, call)))
+    call->form->parser.sink = (struct multipart_sink){begin_file, take_bytes, call};
+    if (!strcasestr(type, "multipart/form-data"))
         return fail(error, SANDPOOL_E_INVALID, "send the file as multipart/form-data, as with 'curl -F file=@NAME'");
+    TRY(multipart_begin(&call->form->parser, type, error));
     return pool_lease_session(call->pool, call->tenant, call->session, NULL, -1, &call->lease, error);
 }
 
 void form_feed(struct call *call, const char *bytes, size_t size)
 {
-    if (MHD_post_process(call->form->parser, bytes, size) == MHD_NO && !call->failure)
-        error_set(&call->failure, SANDPOOL_E_INVALID, "the form is not valid multipart/form-data");
+    multipart_feed(&call->form->parser, bytes, size, &call->failure);
 }
 
 int form_end(struct call *call, void (*saved)(void *context, const char *path, uint64_t size), void *context,
              sandpool_error **error)
 {
     struct form *form = call->form;
-    if (MHD_destroy_post_processor(TAKE(form->parser)) == MHD_NO)
-        return fail(error, SANDPOOL_E_INVALID, "the form is cut short");
+    TRY(multipart_end(&form->parser, error));
     TRY(end_file(call, error));
     for (size_t i = 0; i < BUFFER_COUNT(&form->files, struct form_file); i++)
         saved(context, BUFFER_ITEMS(&form->files, struct form_file)[i].path,
@@ -103,8 +96,7 @@ int form_end(struct call *call, void (*saved)(void *context, const char *path, u
 void form_free(struct call *call)
 {
     struct form *form = call->form;
-    if (form->parser)
-        MHD_destroy_post_processor(form->parser);
+    multipart_free(&form->parser);
     if (form->arriving.path)
         upload_abandon(call->lease.sandbox);
     arena_free(&form->arena);

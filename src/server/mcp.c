@@ -20,28 +20,40 @@ static bool headers_match(const struct call *call, json_object *message)
              !mcp_has_tool(name)));
 }
 
+/* Gives 0 or an mcp_code. Revisions are dates, and clients name theirs in a header only from 2025-06-18. */
+static int write_answer(struct call *call, const struct mcp_call *message, struct json_answer *document)
+{
+    if (mcp_is_batch(message->message) &&
+        strcmp(call_header(call, "MCP-Protocol-Version"), MCP_LAST_WITH_BATCHES) <= 0) {
+        mcp_answer_batch(call->mcp, message, mcp_answer, &document->json, &document->bytes);
+        return 0;
+    }
+    return headers_match(call, message->message)
+               ? mcp_answer(call->mcp, message, &document->json)
+               : mcp_refuse(message->message, MCP_HEADER_MISMATCH,
+                            "MCP-Protocol-Version, Mcp-Method and Mcp-Name must match the body", &document->json);
+}
+
 static int serve_mcp(struct call *call, sandpool_error **error)
 {
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
     AUTO(json_answer_free) struct json_answer document = {0};
+    TRY(body_end(&call->body, error));
     TRY(call_new_request(call, &request, error));
-    struct mcp_call message = {NULL, call->body.value, request, call_header(call, SESSION_HEADER)};
+    struct mcp_call message = {.message = call->body.value, request, call_header(call, SESSION_HEADER)};
     TRY(routing_pass_on_body(call, mcp_session_of(message.message), error));
     if (call->relay)
         return relay_answer(call, error);
     if (mcp_notice(call->mcp, &message)) {
         /* It does not say which daemon runs the request. */
-        if (text_equal(json_member_text(message.message, "method"), MCP_CANCELLED) && call->received <= LONGEST_NOTICE)
+        if (mcp_cancels(message.message) && call->received <= LONGEST_NOTICE)
             routing_tell_all(call, NULL);
         return answer(call, MHD_HTTP_ACCEPTED, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
                       error);
     }
     TRY(answer_begin(&document, error));
     mcp_enter(call->mcp, &message);
-    int code = headers_match(call, message.message)
-                   ? mcp_answer(call->mcp, &message, &document.json)
-                   : mcp_refuse(message.message, MCP_HEADER_MISMATCH,
-                                "MCP-Protocol-Version, Mcp-Method and Mcp-Name must match the body", &document.json);
+    int code = write_answer(call, &message, &document);
     mcp_leave(call->mcp, &message);
     /* An older client takes any other status for a fault of the transport. */
     bool is_plain = code == 0 || (code != MCP_INVALID_REQUEST && !*mcp_version_of(message.message));

@@ -55,7 +55,8 @@ static const char **compose_headers(const struct call *call, enum relay_step ste
                                     struct arena *arena)
 {
     static const char *const kept[] = {
-        "Authorization", "Mcp-Session-Id", "MCP-Protocol-Version", "Mcp-Method", "Mcp-Name", "Accept", "Content-Type",
+        "Authorization", "User-Agent", "Mcp-Session-Id", "MCP-Protocol-Version",
+        "Mcp-Method",    "Mcp-Name",   "Accept",         "Content-Type",
     };
     AUTO(buffer_free) struct buffer lines = {0};
     /* The other end closes first, so that this one does not run out of ports. */

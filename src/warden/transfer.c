@@ -66,12 +66,33 @@ static void list_entry(const struct tree_entry *entry, void *context)
         return;
     }
     listing->room--;
-    channel_announce_file(entry->path, (uint64_t)entry->status->st_size);
+    struct buffer *out = channel_outbox();
+    size_t start = frame_begin(out, FRAME_ENTRY);
+    frame_add_text(out, entry->path);
+    frame_add_number(out, (uint64_t)entry->status->st_size);
+    frame_add_number(out, (uint64_t)entry->status->st_mtim.tv_sec);
+    frame_add_number(out, (uint64_t)entry->status->st_mtim.tv_nsec);
+    frame_end(out, start);
+    if (out->size >= FRAME_CHUNK)
+        channel_flush();
+}
+
+static void list_one(const char *path, struct listing *listing)
+{
+    AUTO(close_p) int folder = open_parent(workspace_fd(), path, false);
+    struct stat status;
+    if (folder >= 0 && fstatat(folder, path_leaf(path), &status, AT_SYMLINK_NOFOLLOW) == 0)
+        list_entry(&(struct tree_entry){folder, path_leaf(path), path, &status}, listing);
 }
 
 void transfer_list(struct frame *request)
 {
+    const char *only = frame_text(request);
     struct listing listing = {.room = frame_number(request)};
-    size_t unreached = tree_walk(workspace_fd(), list_entry, &listing);
+    size_t unreached = 0;
+    if (*only)
+        list_one(only, &listing);
+    else
+        unreached = tree_walk(workspace_fd(), list_entry, &listing);
     channel_end_files(listing.left_out + unreached);
 }

@@ -9,7 +9,7 @@
  *   PUT, body                   -> DONE           a CANCEL in place of END keeps the old file
  *   GET                         -> FILE, body; or DONE for a failure
  *   DELETE                      -> DONE
- *   LIST                        -> FILE... COLLECTED
+ *   LIST                        -> ENTRY... COLLECTED
  *   SCRUB                       -> DONE
  *   STDIN, body                 -> DONE
  *   RUN, body (the source)      -> STDOUT... STDERR... DISPLAY... ENDED
@@ -55,11 +55,12 @@ enum frame_type {
     FRAME_SERVE,     /* wire_server, modules to preload, [command, with the source's absolute path] */
     FRAME_GET,       /* path, most bytes */
     FRAME_DELETE,    /* path */
-    FRAME_LIST,      /* most files */
+    FRAME_LIST,      /* the one path to list or "" for all, most files */
     FRAME_SCRUB,     /* nothing */
     FRAME_DISPLAY,   /* bare bytes, up to WIRE_MOST_DISPLAYED in all */
     FRAME_RESTART,   /* nothing */
     FRAME_TUNNEL,    /* see tunnel.h */
+    FRAME_ENTRY,     /* path, size, the time of its last change in signed seconds, and its nanoseconds */
 };
 
 enum run_flags {

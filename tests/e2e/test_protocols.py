@@ -217,6 +217,44 @@ def test_azures_executions_route(daemon):
     assert (execute(code="1", executionType="Asynchronous")["status"], execute()["status"]) == (400, 400)
 
 
+def test_what_semantic_kernels_dotnet_plugin_sends_and_reads(daemon):
+    """The parts' headers are those that MultipartFormDataContent writes in .NET 10."""
+
+    def call(method, route, body=None, **headers):
+        headers |= {"Authorization": "Bearer b", "User-Agent": "Semantic-Kernel/1.60.0.0 (Language=dotnet)"}
+        url = f"{daemon.url}/azure/{route}?identifier=dotnet&api-version=2024-10-02-preview"
+        answer = requests.request(method, url, data=body, headers=headers, timeout=PATIENCE)
+        assert answer.ok, answer.text
+        return answer
+
+    def execute(code):
+        return call("POST", "executions", json.dumps({"code": code})).json()["result"]["executionResult"]
+
+    names = {
+        "a.txt": "filename=a.txt; filename*=utf-8''a.txt",
+        "in/a b.txt": "filename=\"in/a b.txt\"; filename*=utf-8''in%2Fa%20b.txt",
+        "é.txt": "filename=\"=?utf-8?B?w6kudHh0?=\"; filename*=utf-8''%C3%A9.txt",
+    }
+    data = b"\r\n--1\r\n" + os.urandom(300000)
+    for name, parameters in names.items():
+        head = f"--1-2\r\nContent-Disposition: form-data; name=file; {parameters}\r\n\r\n".encode()
+        kind = {"Content-Type": 'multipart/form-data; boundary="1-2"'}
+        saved = call("POST", "files", head + data + b"\r\n--1-2--\r\n", **kind).json()
+        assert (saved["name"], saved["type"], saved["sizeInBytes"]) == (name, "file", len(data))
+        assert saved["lastModifiedAt"][:19] == execute(
+            f"import os, time; time.strftime('%FT%T', time.gmtime(os.stat('{name}').st_mtime_ns // 10**9))"
+        )
+        assert call("GET", f"files/{requests.utils.quote(name, safe='')}/content").content == data
+    execute("os.utime('a.txt', (0, 86400.5)); os.utime('é.txt', (0, 2**50)); os.utime('in/a b.txt', (0, -2**50))")
+    assert {each["name"]: each["lastModifiedAt"] for each in call("GET", "files").json()["value"]} == {
+        "a.txt": "1970-01-02T00:00:00.500000Z",
+        "é.txt": "9999-12-31T23:59:59.000000Z",
+        "in/a b.txt": "0001-01-01T00:00:00.000000Z",
+    }
+    assert [execute(code) for code in ("6 * 7", "True", "'a'")] == ["42", "True", "a"]
+    call("DELETE", "session")
+
+
 def test_every_front_gives_the_same_verdict_and_record(daemon, tmp_path):
     code = "import os\nos.system('rm -rf /')  # through every front"
 

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #define MIB (INT64_C(1) << 20)
+#define NBSP "\xC2\xA0"
 #define IN_DEFAULT(keys) "profiles:\n  default:\n    " keys
 
 static sandpool_config *parse(const char *text)
@@ -75,6 +76,14 @@ START_TEST(a_tilde_is_the_home_folder)
     ck_assert_str_eq(config->server.state_dir, "/home/ada/state");
 }
 
+START_TEST(a_no_break_space_that_is_meant_stays_and_draws_no_warning)
+{
+    AUTO(sandpool_config_free_p)
+    sandpool_config *config = parse(IN_DEFAULT("env: {A: '" NBSP "', B: x" NBSP "y} # " NBSP));
+    ck_assert_ptr_null(config->warning);
+    ck_assert_str_eq(profile_named(config, NULL)->environment.items[1], "B=x" NBSP "y");
+}
+
 static const char *const mistakes[][2] = {
     {"\nprofile: {}", "my.yaml:2: unknown key 'profile'; the nearest is 'profiles'"},
     {"limits: {memory: 1g}", "it belongs in a profile"},
@@ -112,6 +121,18 @@ static const char *const mistakes[][2] = {
     {"engine: {}\n# caf\xE9 \n", "my.yaml:2: not valid YAML"},
     {"engine: *nothing", "not valid YAML"},
     {"profiles: &a {default: *a}", "unknown key 'default'"},
+    {"engine:\n" NBSP NBSP "pull: never", "line 2 has a no-break space (U+00A0) at column 1"},
+    {"engine:\n  pull:" NBSP "never", "line 2 has a no-break space (U+00A0) at column 8"},
+    {"engine:\n  pull: never" NBSP, "line 2 has a no-break space (U+00A0) at column 14"},
+    {"engine: {}\n" NBSP "\nserver: {}", "line 2 has a no-break space"},
+    {"# a" NBSP "b\nen\xE2\x80\x8Bgine: {}", "line 2 has a zero width space (U+200B) at column 3"},
+    {"{\"engine\": {\"pull\": \"never\" \"host\": 1}}", "(column 29)"},
+    {"upstream_proxy: {url: proxy.corp}", "is not http://HOST:PORT"},
+    {"upstream_proxy: {url: 'http://a:b@proxy.corp:3128'}", "put those in a credentials_file"},
+    {"upstream_proxy: {url: 'https://proxy.corp:3128'}", "does not speak TLS"},
+    {"upstream_proxy: {resolve: proxy}", "needs a 'url'"},
+    {"upstream_proxy: {url: 'a:1', bypass: .corp}", "bypass: '.corp' is not HOST"},
+    {IN_DEFAULT("upstream_proxy: {}"), "belongs at the top"},
     {"- a", "the file must be a mapping"},
     {"a: [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]]", "nested more than 32 deep"},
 };
@@ -148,6 +169,7 @@ void add_config_tests(TCase *tests)
     tcase_add_test(tests, a_profile_inherits_only_when_it_asks);
     tcase_add_test(tests, one_time_limit_carries_the_other_along);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT(mistakes));
+    tcase_add_test(tests, a_no_break_space_that_is_meant_stays_and_draws_no_warning);
     tcase_add_test(tests, a_tilde_is_the_home_folder);
     tcase_add_test(tests, a_damaged_file_is_read_or_named);
 }

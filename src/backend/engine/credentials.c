@@ -133,10 +133,12 @@ static int search_file(struct search *search, const char *file, sandpool_error *
     /* A service often has a home folder that it may not enter. */
     if (errno && access(file, F_OK) == 0)
         return fail_errno(error, "cannot read the registry log-ins in %s", file);
+    AUTO(buffer_free) struct buffer fault = {0};
+    AUTO(json_object_put_p) json_object *logins = json_read(buffer_text(&text), &fault);
     text_trim(&text);
-    AUTO(json_object_put_p) json_object *logins = json_tokener_parse(buffer_text(&text));
     if (text.size > 0 && !json_object_is_type(logins, json_type_object))
-        return fail(error, SANDPOOL_E_INVALID, "%s is not a JSON object; mend it, or remove it and log in again", file);
+        return fail(error, SANDPOOL_E_INVALID, "%s is not a JSON object%s%s; mend it, or remove it and log in again",
+                    file, fault.size ? ": " : "", buffer_text(&fault));
     json_object *own = entry_for(search, json_member(logins, "credHelpers", json_type_object));
     const char *helper = own ? json_object_get_string(own) : json_member_text(logins, "credsStore");
     json_object *entry = entry_for(search, json_member(logins, "auths", json_type_object));

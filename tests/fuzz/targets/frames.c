@@ -16,10 +16,10 @@ static int start(struct backend *backend, const struct profile *profile, const s
     return 0;
 }
 
-static void on_listed(void *context, const char *path, uint64_t size)
+static void on_listed(void *context, const struct listed_file *file)
 {
-    (void)context, (void)size;
-    assert(path_stays_inside(path));
+    (void)context;
+    assert(path_stays_inside(file->path) && gmtime_r(&file->modified.tv_sec, &(struct tm){0}));
 }
 
 /* So nothing is dialled. */
