@@ -3,10 +3,13 @@
 # make test    sets up what is missing, and runs every test
 # make lint    runs the formatters' checks, the linters and the type checker
 # make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
-# make bench   measures speed and memory beside other executors
+# make bench   measures speed and memory beside other executors; CHART=docs/speed.png redraws the README's chart
+# make bench-growth    its last part alone: how each parser's cost grows with its input
 # make soak    runs 20,000 requests while sandboxes are killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
+# make test-pythons    runs the cases on each Python from 3.9 on; PYTHONS="3.9 3.15" picks some
+# make test-engines    runs the cases on newer Dockers, and on hosts with AppArmor, systemd and cron
 # make test-rootless   tests rootless Podman, cgroup v2 and systemd, in a virtual machine
 # make test-kubernetes, make bench-kubernetes   test and measure that back end, on a cluster of their own
 # make install, make deb, make daemon-image   see docs/operating.md
@@ -32,6 +35,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 FUZZ_SOURCES := $(LIBRARY_SOURCES) src/server/body.c src/server/run_body.c
 FUZZ_SECONDS ?= 300
+CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 3
 KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
@@ -41,7 +45,7 @@ SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci sr
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image bench soak fuzz wheel clean test-programs test-images test-wheel have-libraries
+.PHONY: all demo test lint format image bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -178,7 +182,13 @@ bench:
 	@$(MAKE) -s $(JOBS) all
 	@$(MAKE) -s wheel INTO=.venv/bench
 	@scripts/with-engines .venv/bench/bin/python tests/bench/cold.py
-	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py $(CHART)
+	@$(MAKE) -s bench-growth
+
+bench-growth:
+	@scripts/setup test
+	@$(MAKE) -s $(JOBS) all
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bin/python tests/bench/growth.py
 
 image: $(BUILD)/sandpool
 	@images/make-executor $(ENGINE)

@@ -21,7 +21,7 @@ from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from cold import DOCKER, IMAGE, milliseconds
 from daemon import serving
-from harness import BUILD, ROOT
+from harness import BUILD
 from llm_sandbox import SandboxSession
 
 from sandpool.autogen import SandpoolCodeExecutor
@@ -238,7 +238,7 @@ def draw(path):
     figure.savefig(path, dpi=100)
 
 
-def main():
+def main(chart):
     version = subprocess.check_output(["docker", "version", "--format", "{{.Server.Version}}"], text=True).strip()
     print(f"{os.cpu_count()} cores, Docker {version}, client on Python {sys.version.split()[0]}")
     with serving(ENGINE, SANDPOOL) as daemon:
@@ -273,10 +273,11 @@ def main():
     judge("files, share of the raw stream's rate", file_ratio, 0.5)
     judge("the daemon with 32 sandboxes, MiB", daemon_mib, most=25)
     judge("a warden, MiB", warden_mib, most=1)
-    draw(ROOT / "docs/speed.png")
+    draw(chart)
+    print(f"the chart is in {chart}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as state:
         os.environ["SANDPOOL_STATE_DIR"] = state
-        main()
+        main(sys.argv[1])
