@@ -234,9 +234,9 @@ struct audit_settings {
 
 enum { TOKEN_HASH_BYTES = 32, MOST_REPEATS = 32 };
 
-/* Where one of these is NULL, the caller is the owner: whoever embeds the pool or runs the daemon. */
 enum { MAX_NAME_LENGTH = 63 };
 
+/* Where one of these is NULL, the caller is the owner: whoever embeds the pool or runs the daemon. */
 struct tenant {
     const char *name;
     struct texts tokens;   /* each "sha256:" and hex */

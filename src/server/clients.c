@@ -17,7 +17,7 @@ struct client *client_of(struct MHD_Connection *connection)
 
 static bool only_sits(const struct client *client)
 {
-    return !client->place.is_taken && clock_now() - client->idle_since > GRACE_MS * 1000 &&
+    return !client->claim.is_taken && clock_now() - client->idle_since > GRACE_MS * 1000 &&
            poll(&(struct pollfd){.fd = client->socket, .events = POLLIN}, 1, 0) == 0;
 }
 
@@ -116,7 +116,7 @@ bool clients_are_crowded(const struct clients *clients)
     return clients->count > clients->capacity.working;
 }
 
-int clients_take_place(struct clients *clients, struct client *own, struct place place, size_t tenant_count,
+int clients_claim(struct clients *clients, struct client *own, struct claim claim, size_t tenant_count,
                        sandpool_error **error)
 {
     const struct capacity *capacity = &clients->capacity;
@@ -125,10 +125,10 @@ int clients_take_place(struct clients *clients, struct client *own, struct place
     int64_t tenants_own = 0;
     HOLD(&clients->lock);
     for (const struct client *client = clients->first; client; client = client->next) {
-        working += client->place.is_working;
-        tenants_own += place.tenant && tenant_equal(client->place.tenant, place.tenant);
+        working += client->claim.is_working;
+        tenants_own += claim.tenant && tenant_equal(client->claim.tenant, claim.tenant);
     }
-    if (place.is_working && working >= capacity->working)
+    if (claim.is_working && working >= capacity->working)
         return fail_shortage(error, SANDPOOL_E_BUSY,
                              "%" PRId64 " requests are under way, which is all that %s allows; try again shortly%s",
                              working, capacity->connections_bound ? capacity->connections_bound : "one daemon",
@@ -136,9 +136,9 @@ int clients_take_place(struct clients *clients, struct client *own, struct place
     if (tenants_own >= share)
         return fail(error, SANDPOOL_E_BUSY,
                     "tenant '%s' has %" PRId64 " requests under way, which is its share; try again shortly",
-                    place.tenant->name, tenants_own);
-    own->place = place;
-    own->place.is_taken = true;
+                    claim.tenant->name, tenants_own);
+    own->claim = claim;
+    own->claim.is_taken = true;
     return 0;
 }
 
@@ -147,21 +147,21 @@ int clients_hold_body(struct clients *clients, struct client *own, size_t more_b
     HOLD(&clients->lock);
     int64_t others = 0;
     for (const struct client *client = clients->first; client; client = client->next)
-        others += client == own ? 0 : client->place.body_bytes;
-    own->place.body_bytes += (int64_t)more_bytes;
+        others += client == own ? 0 : client->claim.body_bytes;
+    own->claim.body_bytes += (int64_t)more_bytes;
     /* One that is alone always fits, or it could never be served. */
-    if (others == 0 || own->place.body_bytes + others <= clients->capacity.body_bytes)
+    if (others == 0 || own->claim.body_bytes + others <= clients->capacity.body_bytes)
         return 0;
-    own->place.body_bytes = 0;
+    own->claim.body_bytes = 0;
     return fail_shortage(error, SANDPOOL_E_BUSY,
                          "the bodies of the requests under way take all the %" PRId64
                          " MiB that the daemon's memory allows them; try again shortly, or give it more",
                          clients->capacity.body_bytes >> 20);
 }
 
-void clients_give_place_back(struct clients *clients, struct client *own)
+void clients_drop_claim(struct clients *clients, struct client *own)
 {
     HOLD(&clients->lock);
-    own->place = (struct place){0};
+    own->claim = (struct claim){0};
     own->idle_since = clock_now();
 }

@@ -11,7 +11,7 @@
 enum { REQUEST_MS = 10000 };
 
 /* What a request that has been let in takes. */
-struct place {
+struct claim {
     bool is_taken;
     bool is_working;
     const struct tenant *tenant;
@@ -28,7 +28,7 @@ struct client {
     int handed_socket; /* libmicrohttpd's own, until that has taken the connection up; then -1 */
     int64_t idle_since;
     bool is_dismissed;
-    struct place place;
+    struct claim claim;
 };
 
 /* Start with {PTHREAD_MUTEX_INITIALIZER, capacity}. */
@@ -63,8 +63,8 @@ void clients_free(struct clients *clients);
 bool clients_are_crowded(const struct clients *clients);
 
 /* These count a request against the daemon's capacity and its tenant's share of that, or give SANDPOOL_E_BUSY. */
-int clients_take_place(struct clients *clients, struct client *own, struct place place, size_t tenant_count,
+int clients_claim(struct clients *clients, struct client *own, struct claim claim, size_t tenant_count,
                        sandpool_error **error);
 int clients_hold_body(struct clients *clients, struct client *own, size_t more_bytes, sandpool_error **error);
 
-void clients_give_place_back(struct clients *clients, struct client *own);
+void clients_drop_claim(struct clients *clients, struct client *own);

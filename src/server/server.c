@@ -61,8 +61,8 @@ static int begin_call(struct server *server, struct call *call, const char *meth
     TRY(route_find(call, method, url, error));
     TRY(gate_admit(&server->gate, call, error));
     bool is_working = call->route && call->route->starts_work && call->route->access != ACCESS_PUBLIC;
-    TRY(clients_take_place(&server->clients, client_of(call->connection),
-                           (struct place){.is_working = is_working, .tenant = call->tenant}, call->config->tenant_count,
+    TRY(clients_claim(&server->clients, client_of(call->connection),
+                           (struct claim){.is_working = is_working, .tenant = call->tenant}, call->config->tenant_count,
                            error));
     if (!call->route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
@@ -181,7 +181,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     sandpool_error_free(call->failure);
     buffer_free(&call->allowed);
     free(call->path);
-    clients_give_place_back(&server->clients, client_of(connection));
+    clients_drop_claim(&server->clients, client_of(connection));
     client_of(connection)->deadline = clock_after_ms(SILENCE_S * 1000);
     config_release(call->config);
     server->has_served = true;

@@ -32,8 +32,9 @@ class Client(http.client.HTTPConnection):
 
     def connect(self):
         self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(PATIENCE)
+        # With a timeout, a Unix socket would fail on a full backlog, and not wait.
         self.sock.connect(self.path)
+        self.sock.settimeout(PATIENCE)
 
     def call(self, method, route, body=None, **headers):
         self.request(

@@ -195,6 +195,7 @@ def test_a_pull_and_a_build_use_the_users_login(sandpool, private_registry, name
 def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_path):
     registry, verdict = private_registry, tmp_path / "verdict"
     pinned = f"{registry.image}@{registry.push('one')}"
+    verdict.write_text("exit 0")
     scanner = script(tmp_path / "scan", f'echo "$1" >>{tmp_path}/scanned; echo CVE-2; . {verdict}')
     daemon = Daemon(docker.socket, tmp_path)
     daemon.env["DOCKER_CONFIG"] = str(registry.logins)
@@ -213,6 +214,7 @@ def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_p
                 return succeeded(client.run("echo ${PATH#*:/}", "sh", profile=profile)).strip()
 
             assert marker() == "one"
+            (tmp_path / "scanned").unlink()
             registry.push("two")
             for failure, words in [("exit 1", "failed its scan"), ("/bin/sleep 600", "did not end within 2 s")]:
                 verdict.write_text(failure)
@@ -231,6 +233,41 @@ def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_p
             verdict.write_text("exit 1")
             assert daemon.command("rotate", "--profile", "default").returncode == 0
             assert b'sandpool_scan_failures_total{profile="default"} 3' in client.call("GET", "/metrics").body
-            assert set((tmp_path / "scanned").read_text().split()) == {f"sha256:{image_id(docker, registry.image)}"}
+            assert f"sha256:{image_id(docker, registry.image)}" in (tmp_path / "scanned").read_text().split()
     finally:
         docker.cli("rmi", registry.image, pinned, check=False)
+
+
+def test_a_restart_takes_no_image_that_has_not_passed_the_scan(engine, name, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("d")
+    scans, refused_ids, ids = folder / "scans", folder / "refused", {}
+    scanner = script(folder / "scan", f'echo "$1" >>{scans}; ! /bin/grep -q "${{1#sha256:}}" {refused_ids}')
+    daemon = Daemon(engine.socket, folder)
+    daemon.configure(image=name, pool={"min": 0}, rotation={"scan": scanner})
+    refused_ids.write_text("")
+
+    def publish(marker):
+        engine.import_busybox(name, f"ENV PATH=/bin:/{marker}")
+        ids[marker] = image_id(engine, name)
+
+    def restart():
+        """What runs then, or why nothing does; and how many scans that took."""
+        scans.write_text("")
+        with daemon.running():
+            answers = [daemon.client().try_run("echo ${PATH#*:/}", "sh") for _ in range(2)]
+        said = {each.json()["output"].strip() if each.status == 200 else each.status for each in answers}
+        return *said, len(scans.read_text().split())
+
+    try:
+        publish("good")
+        assert (restart(), restart()) == (("good", 1), ("good", 0))
+        publish("bad")
+        refused_ids.write_text(ids["bad"])
+        assert restart() == ("good", 1)
+        assert "the last image to pass" in daemon.log()
+        engine.cli("rmi", ids["good"])
+        assert restart() == (503, 1)
+        refused_ids.write_text("")
+        assert restart() == ("bad", 1)
+    finally:
+        engine.cli("rmi", "-f", *ids.values(), check=False)
