@@ -5,7 +5,7 @@
  *
  *   (start)                     -> HELLO
  *   SETUP                       -> FACT... MOUNT... DONE
- *   SERVE                       -> DONE
+ *   SERVE                       -> DONE           WIRE_NO_SERVER ends the servers that have started
  *   PUT, body                   -> DONE           a CANCEL in place of END keeps the old file
  *   GET                         -> FILE, body; or DONE for a failure
  *   DELETE                      -> DONE
