@@ -117,7 +117,7 @@ bool clients_are_crowded(const struct clients *clients)
 }
 
 int clients_claim(struct clients *clients, struct client *own, struct claim claim, size_t tenant_count,
-                       sandpool_error **error)
+                  sandpool_error **error)
 {
     const struct capacity *capacity = &clients->capacity;
     int64_t share = MAX(capacity->working / (int64_t)MAX(tenant_count, 1), 1);

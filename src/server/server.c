@@ -62,8 +62,8 @@ static int begin_call(struct server *server, struct call *call, const char *meth
     TRY(gate_admit(&server->gate, call, error));
     bool is_working = call->route && call->route->starts_work && call->route->access != ACCESS_PUBLIC;
     TRY(clients_claim(&server->clients, client_of(call->connection),
-                           (struct claim){.is_working = is_working, .tenant = call->tenant}, call->config->tenant_count,
-                           error));
+                      (struct claim){.is_working = is_working, .tenant = call->tenant}, call->config->tenant_count,
+                      error));
     if (!call->route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
                            error);

@@ -56,7 +56,9 @@ def reply(line):
 
 def block(language, line, first="", **config):
     def make(count):
-        return {"blocks": [{"language": language, "code": first + "".join(line.replace("@", str(n)) for n in range(count))}]}
+        return {
+            "blocks": [{"language": language, "code": first + "".join(line.replace("@", str(n)) for n in range(count))}]
+        }
 
     return request("/v1/check", make, **config)
 
