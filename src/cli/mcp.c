@@ -157,6 +157,7 @@ static int read_messages(struct stdio_server *server, sandpool_error **error)
     AUTO(sandpool_error_free_p) sandpool_error *fault = NULL;
     struct pollfd polls[] = {{.fd = STDIN_FILENO, .events = POLLIN}, {.fd = server->signals, .events = POLLIN}};
     size_t line_size = 0;
+    bool is_blank = true;
     char piece[64 << 10];
     for (ssize_t got = 0; poll(polls, COUNT(polls), -1) > 0 && !polls[1].revents &&
                           (got = read(STDIN_FILENO, piece, sizeof piece)) > 0;) {
@@ -165,18 +166,21 @@ static int read_messages(struct stdio_server *server, sandpool_error **error)
             end = newline ? newline : piece + got;
             if ((line_size += (size_t)(end - next)) > BODY_MAX_BYTES)
                 error_set(&fault, SANDPOOL_E_LIMIT, "a message may be 64 MiB long");
+            for (const char *byte = next; is_blank && byte < end; byte++)
+                is_blank = *byte == ' ' || *byte == '\t' || *byte == '\r';
             if (!fault && end > next)
                 body_feed(&line, next, (size_t)(end - next), &fault);
             if (!newline)
                 break;
-            if (line_size > 1)
+            if (!is_blank)
                 TRY(take_message(server, &line, &fault, error));
             body_free(&line);
             sandpool_error_free(TAKE(fault));
             line_size = 0;
+            is_blank = true;
         }
     }
-    if (line_size > 1 && !is_cancelled(server->signals))
+    if (!is_blank && !is_cancelled(server->signals))
         TRY(take_message(server, &line, &fault, error));
     while (server->calls > 0 && !is_cancelled(server->signals))
         poll(NULL, 0, 5);

@@ -8,7 +8,12 @@
 #include <sodium.h>
 #include <stdarg.h>
 
-enum { ANSWER_MS = 30000, LONGEST_CREDENTIALS = 1024, NEEDS_CREDENTIALS = 407 };
+enum {
+    ANSWER_MS = 30000,
+    LONGEST_CREDENTIALS = 1024,
+    NEEDS_CREDENTIALS = 407,
+    WRONG_CREDENTIALS = 401 /* from Tinyproxy */
+};
 
 __attribute__((format(printf, 2, 3))) static enum passage_state give_up(struct passage *passage, const char *format,
                                                                         ...)
@@ -29,6 +34,7 @@ static const char *add_credentials(struct buffer *request, const char *file)
     int result = buffer_read_file(&text, file, LONGEST_CREDENTIALS);
     if (result < 0)
         return strerror(-result);
+    text_trim(&text);
     const char *line = buffer_text(&text);
     size_t size = strcspn(line, "\r\n");
     if (!memchr(line, ':', size))
@@ -101,11 +107,12 @@ static enum passage_state judge_reply(struct passage *passage)
         return PASSAGE_OPEN;
     if (status == 0)
         return give_up(passage, "was not reached, since the upstream proxy did not answer in HTTP");
-    if (status == NEEDS_CREDENTIALS)
+    if (status == NEEDS_CREDENTIALS || status == WRONG_CREDENTIALS)
         return give_up(passage,
                        "was not reached, since the upstream proxy needs %s in upstream_proxy.credentials_file "
-                       "(HTTP 407)",
-                       strstr(passage->request.data, "Proxy-Authorization") ? "other credentials" : "credentials");
+                       "(HTTP %ld)",
+                       strstr(passage->request.data, "Proxy-Authorization") ? "other credentials" : "credentials",
+                       status);
     give_up(passage, "was not reached, since the upstream proxy answered its CONNECT with HTTP %ld", status);
     return PASSAGE_DECLINED;
 }

@@ -123,8 +123,9 @@ static bool read_entry(struct frame frame, struct listed_file *file)
     file->size = frame_number(&frame);
     int64_t seconds = (int64_t)frame_number(&frame);
     uint64_t nanoseconds = frame_number(&frame);
-    seconds = MAX(seconds, earliest);
-    file->modified = (struct timespec){MIN(seconds, latest), (long)nanoseconds};
+    bool is_in_range = seconds >= earliest && seconds <= latest;
+    file->modified = is_in_range ? (struct timespec){seconds, (long)nanoseconds}
+                                 : (struct timespec){.tv_sec = seconds < earliest ? earliest : latest};
     return frame.type == FRAME_ENTRY && frame_complete(&frame) && path_stays_inside(file->path) &&
            file->size <= INT64_MAX && nanoseconds < 1000000000;
 }

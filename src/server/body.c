@@ -4,9 +4,10 @@
 
 enum {
     MAX_ITEMS = 100000,
-    /* What json-c allocates, in bytes, however short the text is. An object's table starts with room for ten. */
+    /* What json-c allocates, in bytes, however short the text is. An array starts with room for 32 items, and an
+     * object's table with room for ten. */
     VALUE_COST = 96,
-    ARRAY_COST = 64,
+    ARRAY_COST = 320,
     OBJECT_COST = 704,
     KEY_COST = 32,
     ROOMY_MEMBERS = 10,

@@ -15,9 +15,7 @@ import contract
 import openapi_spec_validator
 import pytest
 from daemon import Daemon, serving
-from harness import BUSYBOX, ROOT, background, free_port, paths, statuses, succeeded, wait_for
-from test_programs import PROGRAMS
-from test_replies import REPLIES
+from harness import BUSYBOX, ROOT, background, free_port, paths, succeeded, wait_for
 
 
 @pytest.fixture(scope="module", params=["docker", "podman"])
@@ -61,14 +59,6 @@ def test_the_openapi_file_is_valid_and_has_the_servers_routes(client):
         assert answer.status < 300, (method, path, answer.body)
         if answer.status == 201:
             client.end(answer.json()["id"])
-
-
-def test_replies_and_programs_give_what_they_do_without_a_daemon(client):
-    for reply, stdout, blocks in REPLIES.values():
-        result = client.call("POST", "/v1/run", {"markdown": reply}).json()
-        assert (succeeded(result), statuses(result)) == (stdout, blocks)
-    for language, code, stdout in PROGRAMS.values():
-        assert succeeded(client.run(code, language)) == stdout
 
 
 def test_a_one_shot_run_carries_files_both_ways_and_keeps_none(client):

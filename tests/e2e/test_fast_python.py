@@ -114,9 +114,8 @@ def outcome(client, code, profile, files):
 
 
 def holds_that_teardown_is_skipped(client):
-    """Py_AtExit's functions run at the very end of the teardown, and this one would end the process by a signal."""
-    code = "import ctypes; ctypes.pythonapi.Py_AtExit(ctypes.CDLL(None).abort)"
-    assert [client.run(code, profile=profile)["exit_code"] for profile in ("default", "plain")] == [0, 134]
+    code = "import os, sys; sys.addaudithook(lambda e, _, end=os._exit: e.endswith('State_Clear') and end(9))"
+    assert [client.run(code, profile=profile)["exit_code"] for profile in ("default", "plain")] == [0, 9]
 
 
 @pytest.mark.parametrize("code", EVERY.values(), ids=EVERY)

@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+import select
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from daemon import serving
-from harness import BUSYBOX, background, records, wait_for
+from harness import BUSYBOX, PATIENCE, background, records, wait_for
 
 INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
@@ -71,6 +72,7 @@ class Stdio:
 
     def ask(self, message):
         self.tell(message)
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0]
         return json.loads(self.process.stdout.readline())
 
 
@@ -126,9 +128,9 @@ def test_members_are_cancelled_one_by_one(server, daemon):
 
 
 def test_the_answer_to_a_batch_is_bounded(daemon):
-    session = text_of(post(daemon, shell(1, "yes abcdefg | head -c 4000000 >a", session="new")).json())[10:42]
+    session = text_of(post(daemon, shell(1, r"(printf '\211PNG'; yes) | head -c 4000000 >a", session="new")).json())[10:42]
     answers = post(daemon, [tool(number, "read_file", session=session, path="a") for number in range(12)]).json()
-    assert [code for _, code in codes(answers)] == [None] * 8 + [-32600] * 4
+    assert [code for _, code in codes(answers)] == [None] * 7 + [-32600] * 5
     assert "did not run" in answers[-1]["error"]["message"]
 
 

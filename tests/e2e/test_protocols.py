@@ -245,7 +245,7 @@ def test_what_semantic_kernels_dotnet_plugin_sends_and_reads(daemon):
             f"import os, time; time.strftime('%FT%T', time.gmtime(os.stat('{name}').st_mtime_ns // 10**9))"
         )
         assert call("GET", f"files/{requests.utils.quote(name, safe='')}/content").content == data
-    execute("os.utime('a.txt', (0, 86400.5)); os.utime('é.txt', (0, 2**50)); os.utime('in/a b.txt', (0, -2**50))")
+    execute("os.utime('a.txt', (0, 86400.5)); os.utime('é.txt', (0, 2**40)); os.utime('in/a b.txt', (0, -2**40))")
     assert {each["name"]: each["lastModifiedAt"] for each in call("GET", "files").json()["value"]} == {
         "a.txt": "1970-01-02T00:00:00.500000Z",
         "é.txt": "9999-12-31T23:59:59.000000Z",

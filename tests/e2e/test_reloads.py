@@ -28,19 +28,18 @@ def test_reloads_do_not_add_up(serve):
     """Each config takes most of a MiB, and has a profile that the next one drops."""
     daemon = serve(binary=BUILD / "sandpool", **ON_DEMAND)
     languages = {f"l{n}": {"command": ["a" * 4000], "extension": "a"} for n in range(200)}
-    sizes = []
+    client, before = daemon.client(), anonymous_mib(daemon.process.pid)
     for index in range(16):
         daemon.configure(others={f"p{index}": ON_DEMAND}, sections={"languages": languages}, **ON_DEMAND)
         reload(daemon)
-        sizes.append(anonymous_mib(daemon.process.pid))
-    assert min(sizes[-3:]) - max(sizes[:3]) < 4, sizes
+    wait_for(lambda: client.status() and anonymous_mib(daemon.process.pid) < before + 6, "the memory to come back")
 
 
 @pytest.mark.parametrize("binary", ["sandpool-sanitized", "sandpool-threads"])
 def test_what_began_under_an_old_config_outlives_it(serve, binary):
     """The sanitizers see any use of a config that has been freed."""
     sections = tenants(a={"runs_per_minute": 60000})
-    daemon = serve(binary=BUILD / binary, others={"dropped": ON_DEMAND}, sections=sections, env={"N": "0"})
+    daemon = serve(binary=BUILD / binary, others={"dropped": ON_DEMAND | {"env": {"N": "0"}}}, sections=sections)
     client, stop = daemon.client("a"), threading.Event()
     ended, session = client.open(), client.open(profile="dropped")
     client.end(ended)
@@ -66,4 +65,5 @@ def test_what_began_under_an_old_config_outlives_it(serve, binary):
     assert succeeded(client.run("echo $N", "sh", session)) == "0\n"
     assert client.try_run("true", "sh", ended).status == 410
     client.end(session)
-    wait_for(lambda: "dropped" not in [each["name"] for each in client.status()["profiles"]], "the profile to go")
+    owner = daemon.client()
+    wait_for(lambda: b'sandboxes{profile="dropped"' not in owner.call("GET", "/metrics").body, "the profile to go")

@@ -35,7 +35,7 @@ def site(once, tmp_path):
         settings = [f"Port {port}", "Listen 127.0.0.1", f"Bind {PROXYS_ADDRESS}", "BasicAuth ada s3cret", "Timeout 600"]
         settings += [f"ConnectPort {web}", f"ConnectPort {raw.getsockname()[1]}", "LogLevel Connect"]
         (tmp_path / "proxy.conf").write_text("\n".join(settings) + "\n")
-        (tmp_path / "credentials").write_bytes(b"ada:s3cret\r\n")
+        (tmp_path / "credentials").write_bytes(b"\xef\xbb\xbfada:s3cret\r\n")
 
         def configure(*egress, **upstream):
             once.configure(egress=egress)

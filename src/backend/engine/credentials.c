@@ -133,9 +133,9 @@ static int search_file(struct search *search, const char *file, sandpool_error *
     /* A service often has a home folder that it may not enter. */
     if (errno && access(file, F_OK) == 0)
         return fail_errno(error, "cannot read the registry log-ins in %s", file);
+    text_trim(&text);
     AUTO(buffer_free) struct buffer fault = {0};
     AUTO(json_object_put_p) json_object *logins = json_read(buffer_text(&text), &fault);
-    text_trim(&text);
     if (text.size > 0 && !json_object_is_type(logins, json_type_object))
         return fail(error, SANDPOOL_E_INVALID, "%s is not a JSON object%s%s; mend it, or remove it and log in again",
                     file, fault.size ? ": " : "", buffer_text(&fault));
