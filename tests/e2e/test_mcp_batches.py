@@ -30,7 +30,7 @@ def cancel(number):
 
 
 def text_of(answer):
-    return answer["result"]["content"][0]["text"]
+    return answer["result"]["content"][-1]["text"]
 
 
 def codes(answers):
@@ -128,7 +128,9 @@ def test_members_are_cancelled_one_by_one(server, daemon):
 
 
 def test_the_answer_to_a_batch_is_bounded(daemon):
-    session = text_of(post(daemon, shell(1, r"(printf '\211PNG'; yes) | head -c 4000000 >a", session="new")).json())[10:42]
+    session = text_of(post(daemon, shell(1, r"(printf '\211PNG'; yes) | head -c 4000000 >a", session="new")).json())[
+        10:42
+    ]
     answers = post(daemon, [tool(number, "read_file", session=session, path="a") for number in range(12)]).json()
     assert [code for _, code in codes(answers)] == [None] * 7 + [-32600] * 5
     assert "did not run" in answers[-1]["error"]["message"]

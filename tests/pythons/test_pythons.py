@@ -43,7 +43,7 @@ def client(docker, version):  # noqa: F811
         "env": {"PATH": "/opt/python/bin:/usr/bin:/bin"},
         "pool": {"min": 1},
     }
-    plain = {"plain": {"python": {"fork_server": False}, "pool": {"min": 1}}}
+    plain = {"plain": python | {"python": {"fork_server": False}}}
     with serving(docker.socket, others=plain, **python) as daemon:
         yield daemon.client()
 
@@ -56,8 +56,8 @@ def session(client):
 
 
 def test_it_is_that_python_and_both_fork_servers_pass_their_trial(client, version):
-    said = succeeded(client.run("import sys; print('%d.%d' % sys.version_info[:2] + sys.abiflags)"))
-    assert said == f"{version}\n"
+    code = "import sys; print('%d.%d' % sys.version_info[:2] + sys.abiflags)"
+    assert {succeeded(client.run(code, profile=profile)) for profile in ("default", "plain")} == {f"{version}\n"}
     status = client.status()
     servers = {each["fork_server"] for each in status["sandboxes"] if each["profile"] == "default"} - {None}
     assert (servers, status["profiles"][0]["warning"]) == ({"preloaded"}, None)
