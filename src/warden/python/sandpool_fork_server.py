@@ -39,7 +39,7 @@ _after_fork_there = _process.PyOS_AfterFork_Child
 _fflush = ctypes.CDLL(None).fflush
 _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
-_preloaded: "set[str]" = set()
+_preloaded: "dict[str, object]" = {}  # with what takes each one's place at exit
 _block_frames: "list[FrameType]" = []  # the one of the block's top level, once that has begun
 
 # A cycle that the collector never visits, so what is put here is never torn down.
@@ -51,6 +51,14 @@ def _hide(names: "set[str]") -> None:
     _kept.extend([sys.modules.pop(name, None) for name in names])
 
 
+class _StandIn:
+    """Has a module's names. Python takes every module apart at exit, and passes this over."""
+
+    def __init__(self, module: object) -> None:
+        _kept.append(module)
+        self.__dict__ = vars(module)
+
+
 def _preload(names: "list[str]") -> None:
     for name in names:
         try:
@@ -59,7 +67,9 @@ def _preload(names: "list[str]") -> None:
             continue
     if not any(name in sys.modules for name in names):
         os._exit(1)
-    _preloaded.update(set(sys.modules) - _LOADED_AT_START)
+    for name in set(sys.modules) - _LOADED_AT_START:
+        module = sys.modules[name]
+        _preloaded[name] = _StandIn(module) if isinstance(module, type(sys)) else module
 
 
 def _catch_block_frame(frame: FrameType, *_: object) -> None:
@@ -114,7 +124,8 @@ def _shorten_exit() -> None:
                     each.flush()
                 except (OSError, ValueError):
                     pass
-        _hide(_preloaded)
+        # A finaliser may still import one of them.
+        sys.modules.update(_preloaded)  # type: ignore[arg-type]
     else:
         gc.unfreeze()
 
