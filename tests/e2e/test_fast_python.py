@@ -59,6 +59,7 @@ PROGRAMS = {
     "file on a module": "import os; os.kept = open('a', 'w'); os.kept.write('kept')",
     "stdout to a file": "import sys; sys.stdout = open('log', 'w'); print('kept')",
     "finaliser": "class A:\n    def __del__(self): print('gone', N)\nN = 1; a = A(); a.me = a",
+    "finaliser and atexit": "import atexit\nclass A:\n    def __del__(self): print('gone')\na = A()",
     "temporary folder": "import tempfile; kept = tempfile.TemporaryDirectory(dir='.'); open(kept.name + '/f', 'w')",
     "c stdio": "import ctypes; ctypes.CDLL(None).printf(b'from c')",
     "warning": "import warnings; warnings.warn('old', DeprecationWarning)",
@@ -113,9 +114,12 @@ def outcome(client, code, profile, files):
     return result["exit_code"], block["stdout"], re.sub("0x[0-9a-f]+", "", block["stderr"]), result["files"]
 
 
-def holds_that_teardown_is_skipped(client):
+def holds_that_teardown_is_skipped(client, by_a_fork=True):
     code = "import os, sys; sys.addaudithook(lambda e, _, end=os._exit: e.endswith('State_Clear') and end(9))"
-    assert [client.run(code, profile=profile)["exit_code"] for profile in ("default", "plain")] == [0, 9]
+    assert [client.run(code, profile=profile)["exit_code"] for profile in ("default", "plain")] == [
+        0 if by_a_fork else 9,
+        9,
+    ]
 
 
 @pytest.mark.parametrize("code", EVERY.values(), ids=EVERY)

@@ -18,7 +18,7 @@ PYTHON_CASES = {name: case for name, case in CASES.items() if "py" in case.reply
 
 # A cell has no file and no exit, and its frames lie on top of the interpreter's own.
 ONLY_FOR_SCRIPTS = {
-    *("main module", "duties at exit"),
+    *("main module", "duties at exit", "finaliser and atexit"),
     *("main", "argv and path", "modules", "descriptors", "stack", "recursion", "inspect", "argparse", "interrupt"),
     *("atexit", "threads", "executor", "excepthook", "finaliser", "generator", "temporary folder", "c stdio"),
     *("unflushed", "unclosed gzip", "file on a module", "stdout to a file", "stdout cannot be flushed"),
@@ -61,7 +61,7 @@ def test_it_is_that_python_and_both_fork_servers_pass_their_trial(client, versio
     status = client.status()
     servers = {each["fork_server"] for each in status["sandboxes"] if each["profile"] == "default"} - {None}
     assert (servers, status["profiles"][0]["warning"]) == ({"preloaded"}, None)
-    holds_that_teardown_is_skipped(client)
+    holds_that_teardown_is_skipped(client, version != "3.9")
 
 
 @pytest.mark.parametrize("case", PYTHON_CASES.values(), ids=PYTHON_CASES)

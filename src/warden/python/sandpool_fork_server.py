@@ -208,7 +208,7 @@ def _preloading_would_show(roots: "set[str]") -> bool:
     return False
 
 
-def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
+def _wait_for_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool) -> None:
     os.setsid()
     # The server's __main__ is frozen, so a cycle through it would never be collected.
     main = type(sys)("__main__")
@@ -236,8 +236,9 @@ def _wait_for_block(job: _socket.socket, roots: "set[str]") -> None:
     if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots)):
         with open("/proc/self/cmdline", "rb") as command:
             os.execv(sys.executable, command.read().split(b"\0")[:-1])
-    # A tracer of the image's own must stay, and then every exit is Python's.
-    if sys.gettrace() is None:
+    if not shortens_exit:
+        gc.unfreeze()
+    elif sys.gettrace() is None:  # A tracer of the image's own must stay, and then every exit is Python's.
         sys.settrace(_catch_block_frame)
 
 
@@ -245,8 +246,10 @@ def serve() -> None:
     _hide(set(sys.modules) - _LOADED_AT_START)
     control = _socket.socket(fileno=CONTROL_FD)
     names = control.recv(1 << 16).decode().split()
-    # Duties run in reverse order, so this would come before any that the image has registered.
-    if atexit._ncallbacks() == 0:
+    # Duties run in reverse order, so this would come before any that the image has registered. Before 3.10, they are
+    # lost when atexit is imported anew.
+    shortens_exit = atexit._ncallbacks() == 0 and sys.version_info >= (3, 10)
+    if shortens_exit:
         atexit.register(_shorten_exit)
     if names:
         _preload(names)
@@ -263,6 +266,6 @@ def serve() -> None:
         job = _socket.socket(fileno=_receive_descriptors(control, 1)[1][0])
         if _fork_sibling(*thread) if thread else _fork_orphan():
             control.close()
-            _wait_for_block(job, roots)
+            _wait_for_block(job, roots, shortens_exit)
             return
         job.close()
