@@ -16,9 +16,9 @@ from test_fast_python import EVERY, MODULES, holds_that_teardown_is_skipped, out
 VERSIONS = [pytest.param(each, marks=pytest.mark.xdist_group(each)) for each in os.environ["PYTHONS"].split()]
 PYTHON_CASES = {name: case for name, case in CASES.items() if "py" in case.reply.lower()}
 
-# A cell has no file and no exit, and its frames lie on top of the interpreter's own.
+# A cell has no file and no exit, and the interpreter has its own frames and modules.
 ONLY_FOR_SCRIPTS = {
-    *("main module", "duties at exit", "finaliser and atexit"),
+    *("main module", "duties at exit", "finaliser and atexit", "written module"),
     *("main", "argv and path", "modules", "descriptors", "stack", "recursion", "inspect", "argparse", "interrupt"),
     *("atexit", "threads", "executor", "excepthook", "finaliser", "generator", "temporary folder", "c stdio"),
     *("unflushed", "unclosed gzip", "file on a module", "stdout to a file", "stdout cannot be flushed"),
@@ -75,8 +75,12 @@ def test_case_as_a_cell(client, session, given):
 
 
 @pytest.mark.parametrize("code", EVERY.values(), ids=EVERY)
-def test_a_fork_and_a_plain_interpreter_agree(client, code):
-    assert outcome(client, code, "default", MODULES) == outcome(client, code, "plain", MODULES)
+def test_a_fork_and_a_plain_interpreter_agree(client, version, code):
+    forked, plain = (list(outcome(client, code, profile, MODULES)) for profile in ("default", "plain"))
+    if version.endswith("t") and "GzipFile" in code:
+        # That collector finalises a cycle in the order of its addresses, and which member then complains varies.
+        forked[2], plain[2] = bool(forked[2]), bool(plain[2])
+    assert forked == plain
 
 
 @in_cells(EVERY)
