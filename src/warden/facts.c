@@ -129,6 +129,19 @@ static unsigned flags_of(const struct settings *settings, const struct mntent *m
            (hasmntopt(mount, "nodev") ? MOUNT_NODEV : 0U) | (noexec ? MOUNT_NOEXEC : 0U);
 }
 
+static int open_error(const char *folder, int flags)
+{
+    AUTO(close_p) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags);
+    return fd < 0 ? errno : 0;
+}
+
+/* An owner from outside the user namespace shows as 65534, which is often the sandbox's own user too. Only the real
+ * owner may ask for O_NOATIME. */
+static bool may_be_own(const char *path, const struct stat *status)
+{
+    return status->st_uid == getuid() && !(open_error(path, O_NOATIME) == EPERM && open_error(path, 0) == 0);
+}
+
 static void add_mount(const struct settings *settings, const struct mntent *mount)
 {
     struct stat root = {0};
@@ -136,7 +149,7 @@ static void add_mount(const struct settings *settings, const struct mntent *moun
     /* One that the sandbox's user cannot reach is no way in or out. */
     if (stat(mount->mnt_dir, &root) < 0 || statvfs(mount->mnt_dir, &space) < 0)
         return;
-    bool permits_write = root.st_uid == getuid() || access(mount->mnt_dir, W_OK) == 0;
+    bool permits_write = may_be_own(mount->mnt_dir, &root) || access(mount->mnt_dir, W_OK) == 0;
     struct buffer *out = channel_outbox();
     size_t start = frame_begin(out, FRAME_MOUNT);
     frame_add_text(out, mount->mnt_dir);
