@@ -2,7 +2,7 @@
 
 cluster-parts:
 	@scripts/setup kubernetes
-	@$(MAKE) -s $(JOBS) all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads
+	@$(MAKE) -s $(JOBS) all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/probe
 	@scripts/with-engines $(MAKE) -s daemon-image ENGINE=docker
 
 test-kubernetes: cluster-parts

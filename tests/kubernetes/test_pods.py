@@ -50,6 +50,20 @@ def test_doctor_finds_every_wall(command, profile):
     assert checks["engine"]["detail"].startswith("Kubernetes v1.")
 
 
+def test_a_node_with_no_landlock_refuses_only_a_profile_that_needs_it(command):
+    name = "no-landlock"
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": name}
+    kubectl("apply", "-f", "-", stdin=json.dumps(runtime))
+    command.configure(runtime=name)
+    # Landlock would stop the copy from running.
+    assert succeeded(command.bash("cp /bin/true /dev/shm && /dev/shm/true && echo ran")) == "ran\n"
+    checks = doctor(command)
+    assert checks.keys() >= set(WALLS)
+    assert [each for each in checks.values() if each["result"] != "ok"] == []
+    command.configure(runtime=name, exec=False)
+    refused(command.bash("echo ran"), "the noexec wall is missing", "Linux 5.19", "exec: true")
+
+
 def test_what_a_pod_is_given(serve):
     toleration = {"key": "sandboxes", "operator": "Exists", "effect": "NoSchedule"}
     runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "plain"}, "handler": "runc"}
