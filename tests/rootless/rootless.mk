@@ -1,7 +1,12 @@
-.PHONY: test-rootless
+.PHONY: test-rootless guest-parts
 
-test-rootless:
+GUEST_DEB = $(BUILD)/sandpool_$(VERSION)-1_amd64.deb
+HOST_SUITE = $(shell sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+
+guest-parts:
 	@scripts/setup rootless
 	@$(MAKE) -s $(JOBS) deb $(BUILD)/probe DEB_REVISION=1
-	@deb=$(BUILD)/sandpool_$(VERSION)-1_amd64.deb && tests/rootless/make-guest $$deb && cp $$deb build/guest/sandpool.deb
-	@tests/rootless/boot tests/rootless/job $(PYTEST_ARGS)
+
+test-rootless: guest-parts
+	@tests/rootless/make-guest $(HOST_SUITE) $(GUEST_DEB)
+	@tests/rootless/boot $(HOST_SUITE) $(GUEST_DEB) tests/rootless/job $(PYTEST_ARGS)

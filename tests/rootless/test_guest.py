@@ -14,7 +14,7 @@ from harness import BUSYBOX, EXECUTOR, PATIENCE, PROGRAM, Engine, Sandpool, list
 from test_doctor import WALLS, examine
 from test_rootless import as_root, new_user
 
-assert Path("/job/command").exists() and socket.gethostname() == "guest", "run this with 'make test-rootless'"  # noqa: PT018
+assert Path("/job/command").exists() and socket.gethostname() == "guest", "run this in a guest"  # noqa: PT018
 
 LIMITS = "cd /sys/fs/cgroup; cat memory.max memory.swap.max cpu.max pids.max"
 DEFAULT_LIMITS = "536870912\n0\n100000 100000\n64\n"
