@@ -13,8 +13,8 @@ struct heredoc {
 
 struct list {
     enum position position;
-    struct shell_command command;              /* the one being read */
-    struct buffer words, assignments, outputs; /* of const char * */
+    struct shell_command command;     /* the one being read */
+    struct buffer parts[SHELL_PARTS]; /* its texts, each ended by a NUL */
     size_t braces, function_braces;
     size_t shell;
 };
@@ -23,9 +23,18 @@ static void read_list(struct parser *parser, bool in_parentheses, const struct s
 
 static void list_free(struct list *list)
 {
-    buffer_free(&list->words);
-    buffer_free(&list->assignments);
-    buffer_free(&list->outputs);
+    for (size_t i = 0; i < SHELL_PARTS; i++)
+        buffer_free(&list->parts[i]);
+}
+
+static bool has(const struct list *list, enum shell_part part)
+{
+    return list->parts[part].size > 0 || list->parts[part].failed;
+}
+
+static bool has_any(const struct list *list)
+{
+    return has(list, SHELL_WORDS) || has(list, SHELL_ASSIGNMENTS) || has(list, SHELL_OUTPUTS);
 }
 
 bool parser_accept(struct parser *parser, const char *text)
@@ -66,49 +75,43 @@ bool parser_may_copy(struct shell_script *script, size_t size)
     return !script->past_limits;
 }
 
-static const char *keep(struct parser *parser, const struct buffer *text)
+static const char *count_word(struct parser *parser, const struct buffer *text)
 {
     bool fits = !text->failed && ++parser->script->words <= SHELL_MAX_WORDS;
-    const char *copy = fits ? arena_text(&parser->script->arena, buffer_text(text)) : NULL;
+    if (!fits)
+        parser_give_up(parser);
+    return fits ? buffer_text(text) : "";
+}
+
+static const char *keep(struct parser *parser, const char *text)
+{
+    const char *copy = arena_text(&parser->script->arena, text);
     if (!copy)
         parser_give_up(parser);
     return copy ? copy : "";
 }
 
-static void add_text(struct buffer *texts, const char *text)
+static void add_text(struct list *list, enum shell_part part, const char *text)
 {
-    buffer_append(texts, (const void *)&text, sizeof text);
-}
-
-static struct texts take_texts(struct parser *parser, struct buffer *texts)
-{
-    struct texts taken = {.count = BUFFER_COUNT(texts, const char *)};
-    if (taken.count)
-        taken.items = arena_extend(&parser->script->arena, texts->data, taken.count, 0, sizeof(char *));
-    if (texts->failed || (taken.count && !taken.items)) {
-        parser_give_up(parser);
-        taken.count = 0;
-    }
-    buffer_truncate(texts, 0);
-    return taken;
+    buffer_append(&list->parts[part], text, strlen(text) + 1);
 }
 
 static size_t listed(const struct parser *parser)
 {
-    return BUFFER_COUNT(&parser->script->commands, struct shell_command);
+    return parser->script->command_count;
 }
 
 static void end_command(struct parser *parser, struct list *list, bool piped, bool forks)
 {
     struct shell_command *command = &list->command;
-    command->words = take_texts(parser, &list->words);
-    command->assignments = take_texts(parser, &list->assignments);
-    command->outputs = take_texts(parser, &list->outputs);
     command->forks |= forks;
     command->shell = list->shell;
-    bool is_empty = command->words.count + command->assignments.count + command->outputs.count == 0;
+    bool is_empty = !has_any(list);
     if (!is_empty)
-        buffer_append(&parser->script->commands, command, sizeof *command);
+        shell_commands_add(&parser->script->commands, command, list->parts);
+    parser->script->command_count += !is_empty;
+    for (size_t i = 0; i < SHELL_PARTS; i++)
+        buffer_truncate(&list->parts[i], 0);
     /* A pipeline may go on after a line's end. */
     piped |= is_empty && command->forks && !forks;
     *command = (struct shell_command){.function = command->function,
@@ -138,7 +141,7 @@ static void read_heredoc(struct parser *parser, const struct heredoc *heredoc)
         parser_read_expanding(&inner, '\0', &expanded);
     buffer_free(&inner.heredocs);
     expanded.failed |= body.failed;
-    heredoc->input->text = keep(parser, heredoc->expands ? &expanded : &body);
+    heredoc->input->text = keep(parser, count_word(parser, heredoc->expands ? &expanded : &body));
 }
 
 static void read_heredocs(struct parser *parser)
@@ -173,15 +176,16 @@ static bool read_redirection(struct parser *parser, struct list *list)
     AUTO(buffer_free) struct buffer word = {0};
     bool is_heredoc = kind == 1 || kind == 2;
     bool quoted = (is_heredoc ? read_delimiter : parser_read_word)(parser, &word);
-    const char *target = keep(parser, &word);
+    const char *target = count_word(parser, &word);
     struct shell_input *input = kind <= 2 ? arena_alloc(&parser->script->arena, sizeof *input) : NULL;
     if (input) {
+        target = keep(parser, target);
         *input = (struct shell_input){is_heredoc ? "" : target, parser->line};
         list->command.input = input;
     } else if (kind <= 2) {
         parser_give_up(parser);
     } else if (strchr(operators[kind], '>')) {
-        add_text(&list->outputs, target);
+        add_text(list, SHELL_OUTPUTS, target);
     }
     if (input && is_heredoc)
         buffer_append(&parser->heredocs, &(struct heredoc){input, target, kind == 1, !quoted}, sizeof(struct heredoc));
@@ -233,14 +237,14 @@ static bool read_keyword(struct list *list, const char *word)
 
 static void add_command_word(struct list *list, const char *word, const char *bare, const char *written)
 {
-    bool is_first = list->words.size == 0;
-    if (is_first && list->assignments.size == 0 && read_keyword(list, bare))
+    bool is_first = !has(list, SHELL_WORDS);
+    if (is_first && !has(list, SHELL_ASSIGNMENTS) && read_keyword(list, bare))
         return;
     size_t name_length = strspn(written, NAME_LETTERS);
     bool assigns = is_first && name_length > 0 &&
                    (written[name_length] == '=' || text_starts_with(written + name_length, "+=") ||
                     (written[name_length] == '[' && strstr(word, "]=")));
-    add_text(assigns ? &list->assignments : &list->words, word);
+    add_text(list, assigns ? SHELL_ASSIGNMENTS : SHELL_WORDS, word);
     if (is_first && text_equal(bare, "[["))
         list->position = CONDITION;
 }
@@ -250,15 +254,15 @@ static void read_next_word(struct parser *parser, struct list *list)
     AUTO(buffer_free) struct buffer text = {0};
     const char *written = parser->at;
     bool quoted = parser_read_word(parser, &text);
-    const char *word = keep(parser, &text);
+    const char *word = count_word(parser, &text);
     const char *bare = quoted ? "" : word;
     const char *const closers[] = {[LOOP_HEAD] = "", [CASE_HEAD] = "in", [CASE_PATTERN] = "esac", [CONDITION] = "]]"};
     if (list->position == COMMAND) {
         add_command_word(list, word, bare, written);
     } else if (list->position == FUNCTION_NAME) {
-        begin_function(list, word);
-    } else if (list->position == LOOP_NAME && list->assignments.size == 0 && !text_equal(bare, "do")) {
-        add_text(&list->assignments, word);
+        begin_function(list, keep(parser, word));
+    } else if (list->position == LOOP_NAME && !has(list, SHELL_ASSIGNMENTS) && !text_equal(bare, "do")) {
+        add_text(list, SHELL_ASSIGNMENTS, word);
     } else if (list->position == LOOP_NAME) {
         list->position = text_equal(bare, "do") ? COMMAND : LOOP_HEAD;
         if (list->position == COMMAND)
@@ -273,15 +277,15 @@ static void read_parenthesis(struct parser *parser, struct list *list)
     size_t blanks = strspn(parser->at, " \t");
     if (parser->at[blanks] == ')') {
         parser->at += blanks + 1;
-        if (list->words.size)
-            begin_function(list, *BUFFER_ITEMS(&list->words, const char *));
-        buffer_truncate(&list->words, 0);
+        if (has(list, SHELL_WORDS))
+            begin_function(list, keep(parser, buffer_text(&list->parts[SHELL_WORDS])));
+        buffer_truncate(&list->parts[SHELL_WORDS], 0);
     } else if (*parser->at == '(' && (list->position == LOOP_NAME || parser_at_arithmetic(parser->at + 1))) {
         /* It counts as a command, since a shell that lacks it takes it for two subshells. */
         parser_skip_parentheses(parser);
         parser->script->words++;
         if (list->position == COMMAND)
-            add_text(&list->words, "((");
+            add_text(list, SHELL_WORDS, "((");
     } else {
         read_list(parser, true, &list->command);
         list->command.first_inner = listed(parser);
@@ -306,7 +310,7 @@ static bool read_separator(struct parser *parser, struct list *list)
         end_command(parser, list, false, false);
         list->position = CASE_PATTERN;
     } else if (parser_accept(parser, ";") || parser_accept(parser, "&&") || parser_accept(parser, "||")) {
-        list->command.forks &= list->words.size > 0;
+        list->command.forks &= has(list, SHELL_WORDS);
         end_command(parser, list, false, false);
         list->position = COMMAND;
     } else if (parser_accept(parser, "|&") || parser_accept(parser, "|")) {
@@ -331,7 +335,7 @@ static void read_list(struct parser *parser, bool in_parentheses, const struct s
     list.command.first_upstream = outer ? outer->first_upstream : listed(parser);
     list.command.function = outer ? outer->function : NULL;
     while (*(parser->at += strspn(parser->at, " \t"))) {
-        if (list.words.size + list.assignments.size + list.outputs.size == 0)
+        if (!has_any(&list))
             list.command.line = parser->line;
         if (parser->script->words > SHELL_MAX_WORDS)
             parser_give_up(parser);

@@ -14,8 +14,9 @@ struct scene {
     const struct shell_command *command;
     struct place place;
     size_t line;
-    const char *folder; /* of the last cd */
-    const struct shell_command *folder_setter;
+    const char *folder;  /* of the last cd */
+    size_t folder_shell; /* where that ran */
+    const char *folder_function;
     bool download_is_piped, download_is_inside; /* into it; in one of its substitutions */
     bool downloads;
     bool home_was_moved;
@@ -222,7 +223,8 @@ static int check_program(struct scene *scene, const char *name, struct texts wor
     if (is_one_of(name, " cd pushd popd ")) {
         const char *folder = words.count > 1 ? words.items[1] : text_equal(name, "cd") ? SHELL_HOME : "";
         scene->folder = strlen(folder) < MAX_FOLDER ? folder : NULL;
-        scene->folder_setter = scene->command;
+        scene->folder_shell = scene->command->shell;
+        scene->folder_function = scene->command->function;
     }
     if (text_equal(name, "rm"))
         check_rm(scene, words);
@@ -271,55 +273,59 @@ static int judge_command(struct scene *scene, struct texts words)
     return check_program(scene, name, words);
 }
 
-/* A function that does nothing but start copies of itself. Gives how many commands it looked at. */
-static size_t check_fork_bomb(const struct scene *scene, const struct shell_command *commands, size_t count)
+/* A function that does nothing but start copies of itself. Looks at the commands from `at` that share a function with
+ * the first, and gives how many they are. */
+static size_t check_fork_bomb(const struct scene *scene, const struct buffer *commands, size_t at)
 {
+    AUTO(shell_reader_free) struct shell_reader reader = {commands, .at = at};
+    const struct shell_command *each = &reader.command;
     size_t length = 0;
     bool only_itself = true;
     bool forks = false;
-    for (; length < count && commands[length].function == commands->function; length++) {
-        const struct shell_command *each = &commands[length];
+    for (; shell_reader_next(&reader) && each->function == scene->command->function; length++) {
         only_itself &= each->function && each->words.count > 0 && text_equal(each->words.items[0], each->function);
         forks |= each->forks;
     }
+    scene->judging->out_of_memory |= reader.lists.failed;
     if (only_itself && forks)
         judging_report(scene->judging, RULE_FORK_BOMB, scene->line,
                        "This function starts copies of itself without end; use a loop with a bound instead.");
     return length;
 }
 
-static int judge_commands(struct scene *scene, const struct shell_command *commands, size_t count)
+static int judge_commands(struct scene *scene, const struct buffer *commands)
 {
+    AUTO(shell_reader_free) struct shell_reader reader = {.packed = commands};
+    const struct shell_command *command = scene->command = &reader.command;
     size_t after_download = 0; /* one more than the index of the last */
-    for (size_t i = 0, next_function = 0; i < count; i++) {
-        const struct shell_command *command = scene->command = &commands[i];
+    const char *echoed = NULL; /* by the command before */
+    for (size_t i = 0, next_function = 0, at = 0; shell_reader_next(&reader); i++, at = reader.at) {
         scene->line = line_at(scene->place, command->line);
         scene->download_is_inside = after_download > command->first_inner;
         scene->download_is_piped = after_download > command->first_upstream;
         scene->downloads = false;
-        const struct texts *upstream =
-            command->first_upstream + 1 == i && command->first_inner == i ? &commands[i - 1].words : NULL;
-        scene->echoed = upstream && upstream->count == 2 && is_one_of(upstream->items[0], " echo printf ")
-                            ? upstream->items[1]
-                            : NULL;
-        if (scene->folder &&
-            (command->shell != scene->folder_setter->shell || command->function != scene->folder_setter->function))
+        scene->echoed = command->first_upstream + 1 == i && command->first_inner == i ? echoed : NULL;
+        if (command->shell != scene->folder_shell || command->function != scene->folder_function)
             scene->folder = NULL;
         if (i == next_function)
-            next_function += check_fork_bomb(scene, command, count - i);
+            next_function += check_fork_bomb(scene, commands, at);
         for (size_t j = 0; j < command->assignments.count; j++)
             check_assignment(scene, command->assignments.items[j]);
         for (size_t j = 0; j < command->outputs.count; j++)
             check_written(scene, command->outputs.items[j]);
         TRY(judge_command(scene, command->words));
         after_download = scene->downloads ? i + 1 : after_download;
+        const struct texts *words = &command->words;
+        echoed = words->count == 2 && is_one_of(words->items[0], " echo printf ") ? words->items[1] : NULL;
     }
+    scene->command = NULL;
+    scene->judging->out_of_memory |= reader.lists.failed;
     return 0;
 }
 
 int judge_words(struct judging *judging, struct texts words, size_t line)
 {
-    return judge_commands(&(struct scene){judging, .place = {line, false}}, &(struct shell_command){.words = words}, 1);
+    return judge_command(&(struct scene){judging, &(struct shell_command){0}, {line, false}, .line = line}, words);
 }
 
 int judge_shell(struct judging *judging, const char *code, struct place place)
@@ -337,8 +343,7 @@ int judge_shell(struct judging *judging, const char *code, struct place place)
     else if (script.fault_line)
         cannot_judge(&scene, "A script with a syntax error");
     if (judging_afford(judging, script.copied, script.words, place.line))
-        TRY(judge_commands(&scene, BUFFER_ITEMS(&script.commands, struct shell_command),
-                           BUFFER_COUNT(&script.commands, struct shell_command)));
+        TRY(judge_commands(&scene, &script.commands));
     judging->depth--;
     return 0;
 }

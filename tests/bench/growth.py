@@ -105,7 +105,7 @@ def audit_log(path, count):
     with serving(ENGINE, SANDPOOL, pool={"min": 0}, sections={"audit": {"path": str(path)}}) as daemon:
         client = daemon.client()
         for _ in range(count):
-            assert client.run("sudo reboot", "sh")["status"] == "rejected"
+            assert client.run("rm -rf /", "sh")["status"] == "rejected"
 
 
 UPLOAD = "/azure/files?identifier=growth&api-version=2024-10-02-preview"
@@ -126,8 +126,8 @@ INPUTS = {
     "Python, os.system on each line": (block("python", "os.system('ls @')\n", "import os\n"), 4_000),
     "ten patterns": (block("js", "let secret = @\n", policy=PATTERNS), 60_000),
     "YAML config": (command(config_file, "mcp", "--config"), 10),
-    "audit log, verified": (command(audit_log, "audit", "verify"), 1_000),
-    "audit log, searched": (command(audit_log, "audit", "--status", "rejected"), 1_000),
+    "audit log, verified": (command(audit_log, "audit", "verify"), 3_000),
+    "audit log, searched": (command(audit_log, "audit", "--status", "rejected"), 3_000),
 }
 
 
