@@ -128,8 +128,8 @@ static int pass_headers(struct multipart *form, const char *bytes, size_t size, 
     if (!end)
         return 0;
     TRY(read_headers(form, bytes, (size_t)(end - bytes), error));
-    /* What is skipped may start with its delimiter, which needs the line's end. */
-    *used += (size_t)(end - bytes) + (form->stage == MULTIPART_IN_FILE ? 4 : 2);
+    *used += (size_t)(end - bytes) + 2;
+    form->unwanted = 2;
     return 1;
 }
 
@@ -138,8 +138,10 @@ static int pass_content(struct multipart *form, const char *bytes, size_t size, 
     const struct buffer *delimiter = &form->delimiters[form->depth];
     const char *end = memmem(bytes, size, delimiter->data, delimiter->size);
     size_t content = end ? (size_t)(end - bytes) : size > delimiter->size ? size - delimiter->size : 0;
-    if (form->stage == MULTIPART_IN_FILE && content > 0)
-        TRY(form->sink.take_bytes(form->sink.context, bytes, content, error));
+    size_t dropped = content < form->unwanted ? content : form->unwanted;
+    form->unwanted -= dropped;
+    if (form->stage == MULTIPART_IN_FILE && content > dropped)
+        TRY(form->sink.take_bytes(form->sink.context, bytes + dropped, content - dropped, error));
     *used += content + (end ? delimiter->size : 0);
     form->stage = end ? MULTIPART_IN_HEADERS : form->stage;
     return end != NULL;

@@ -25,6 +25,7 @@ struct multipart {
     struct buffer held;          /* what may be the start of a delimiter, or of a part's headers */
     struct buffer delimiters[2]; /* the form's, and that of a multipart/mixed part in it */
     size_t depth;
+    size_t unwanted; /* bytes of the headers' last line end, which is kept since a delimiter may start with it */
 };
 
 /* Takes the request's Content-Type. */

@@ -18,7 +18,6 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .connecting = PTHREAD_MUTEX_INITIALIZER,
         .rotating = PTHREAD_MUTEX_INITIALIZER,
-        .vetting = PTHREAD_MUTEX_INITIALIZER,
         .config = config_hold(config),
         .newest = config_hold(config),
         .watch.cancel_fd = -1,

@@ -97,6 +97,9 @@ enum wire_server python_choose_server(const struct sandbox *sandbox, const struc
     /* A fork tells the block's objects from the server's by their not being frozen. */
     if (strstr(code, "gc.freeze") || strstr(code, "gc.unfreeze"))
         return WIRE_NO_SERVER;
+    /* A hook can raise SystemExit while the top level returns, which a fork would take for a clean end. */
+    if (strstr(code, "settrace") || strstr(code, "setprofile") || strstr(code, "monitoring"))
+        return WIRE_NO_SERVER;
     bool preloaded = imports_preloaded(&sandbox->profile->python.preload, code) && !may_prepare_imports(code);
     return preloaded ? sandbox->best_server : WIRE_PLAIN_SERVER;
 }

@@ -63,8 +63,11 @@ struct group *group_add(sandpool_pool *pool, const struct profile *profile)
     while (*end)
         end = &(*end)->next;
     if ((*end = malloc(sizeof **end)))
-        **end = (struct group){
-            .config = config_hold(pool->config), .profile = profile, .generation = 1, .generation_born = clock_now()};
+        **end = (struct group){.config = config_hold(pool->config),
+                               .profile = profile,
+                               .generation = 1,
+                               .generation_born = clock_now(),
+                               .verdict.lock = PTHREAD_MUTEX_INITIALIZER};
     return *end;
 }
 

@@ -31,7 +31,8 @@ struct slot {
 
 /* What a scan last said of an image. */
 struct verdict {
-    struct digest scan; /* of the image's id and the command */
+    pthread_mutex_t lock; /* so that sandboxes which start together share one scan; taken before the pool's */
+    struct digest scan;   /* of the image's id and the command */
     int64_t until;
     sandpool_error *refusal; /* NULL if it passed */
 };
@@ -46,8 +47,8 @@ struct group {
     /* A rotation starts a new generation, and sandboxes of older ones serve no new session. */
     uint64_t generation;
     int64_t generation_born;
-    struct image image;     /* with no id until a sandbox has started from it */
-    struct verdict verdict; /* under `vetting` */
+    struct image image; /* with no id until a sandbox has started from it */
+    struct verdict verdict;
     bool python_starts;
     const char *fork_fault; /* of its latest sandbox */
     bool rotation_due;
@@ -102,7 +103,6 @@ struct sandpool_pool {
     pthread_mutex_t lock;
     pthread_mutex_t connecting;    /* guards `backend` until it is set; taken without the lock */
     pthread_mutex_t rotating;      /* one rotation or reload at a time; taken before the lock */
-    pthread_mutex_t vetting;       /* so that sandboxes which start together share one scan; taken before the lock */
     pthread_cond_t changed;        /* a worker ended, a session's turn passed on, or the pool is closing */
     const sandpool_config *config; /* held, as is the next; changes only under both `rotating` and the lock */
     const sandpool_config *newest; /* that was offered, whether or not its sandboxes started */

@@ -28,6 +28,9 @@ static struct digest scan_of(const struct profile *profile, const struct buffer 
 static void find_note(sandpool_pool *pool, const struct profile *profile, const struct image *image,
                       struct buffer *path)
 {
+    /* A back end that knows an image only by its name cannot tell whether it is still the one that passed. */
+    if (!strstr(buffer_text(&image->id), "sha256:") && text_equal(buffer_text(&image->id), buffer_text(&image->name)))
+        return;
     AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);
     int found = config_state_folder(config, path, NULL);
     buffer_append_text(path, "/scanned");
@@ -76,7 +79,8 @@ static int scan_unless_just_refused(sandpool_pool *pool, const struct profile *p
     if (!last->refusal || !text_equal(last->scan.text, scan.text) || clock_now() >= last->until) {
         sandpool_error_free(TAKE(last->refusal));
         vetting_scan(pool, profile, image, &last->refusal);
-        *last = (struct verdict){scan, clock_after_ms(RESCAN_AFTER_MS), last->refusal};
+        last->scan = scan;
+        last->until = clock_after_ms(RESCAN_AFTER_MS);
     }
     return last->refusal ? fail_like(error, last->refusal) : 0;
 }
@@ -101,7 +105,7 @@ int vetting_find_image(sandpool_pool *pool, const struct profile *profile, enum 
     TRY(pool->backend->ops->find_image(pool->backend, profile, rule, &pool->watch, image, error));
     if (profile->rotation.scan.count == 0)
         return 0;
-    HOLD(&pool->vetting);
+    HOLD(&last->lock);
     AUTO(buffer_free) struct buffer passed = {0};
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     read_note(pool, profile, image, &passed);

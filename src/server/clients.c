@@ -10,6 +10,9 @@
 /* For a request's headers to arrive before their connection counts as one that only sits there. */
 enum { GRACE_MS = 1000 };
 
+/* No more than a connection takes anyway. */
+enum { TINY_BODY = 64 << 10 };
+
 struct client *client_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -142,21 +145,23 @@ int clients_claim(struct clients *clients, struct client *own, struct claim clai
     return 0;
 }
 
-int clients_hold_body(struct clients *clients, struct client *own, size_t more_bytes, sandpool_error **error)
+int clients_hold_body(struct clients *clients, struct client *own, size_t more_bytes, size_t tenant_count,
+                      sandpool_error **error)
 {
+    int64_t share = clients->capacity.body_bytes / (own->claim.tenant ? (int64_t)MAX(tenant_count, 1) : 1);
     HOLD(&clients->lock);
     int64_t others = 0;
     for (const struct client *client = clients->first; client; client = client->next)
-        others += client == own ? 0 : client->claim.body_bytes;
+        others += client != own && tenant_equal(client->claim.tenant, own->claim.tenant) ? client->claim.body_bytes : 0;
     own->claim.body_bytes += (int64_t)more_bytes;
     /* One that is alone always fits, or it could never be served. */
-    if (others == 0 || own->claim.body_bytes + others <= clients->capacity.body_bytes)
+    if (others == 0 || own->claim.body_bytes <= TINY_BODY || own->claim.body_bytes + others <= share)
         return 0;
     own->claim.body_bytes = 0;
     return fail_shortage(error, SANDPOOL_E_BUSY,
                          "the bodies of the requests under way take all the %" PRId64
                          " MiB that the daemon's memory allows them; try again shortly, or give it more",
-                         clients->capacity.body_bytes >> 20);
+                         share >> 20);
 }
 
 void clients_drop_claim(struct clients *clients, struct client *own)

@@ -65,6 +65,7 @@ bool clients_are_crowded(const struct clients *clients);
 /* These count a request against the daemon's capacity and its tenant's share of that, or give SANDPOOL_E_BUSY. */
 int clients_claim(struct clients *clients, struct client *own, struct claim claim, size_t tenant_count,
                   sandpool_error **error);
-int clients_hold_body(struct clients *clients, struct client *own, size_t more_bytes, sandpool_error **error);
+int clients_hold_body(struct clients *clients, struct client *own, size_t more_bytes, size_t tenant_count,
+                      sandpool_error **error);
 
 void clients_drop_claim(struct clients *clients, struct client *own);

@@ -55,15 +55,21 @@ static int check_size(const struct call *call, uint64_t size, sandpool_error **e
     return 0;
 }
 
+static bool is_public(const struct call *call)
+{
+    return call->route && call->route->access == ACCESS_PUBLIC;
+}
+
 static int begin_call(struct server *server, struct call *call, const char *method, const char *url,
                       sandpool_error **error)
 {
     TRY(route_find(call, method, url, error));
     TRY(gate_admit(&server->gate, call, error));
-    bool is_working = call->route && call->route->starts_work && call->route->access != ACCESS_PUBLIC;
-    TRY(clients_claim(&server->clients, client_of(call->connection),
-                      (struct claim){.is_working = is_working, .tenant = call->tenant}, call->config->tenant_count,
-                      error));
+    /* A caller with no token gets no share of anything, and its connection gives way to others. */
+    if (!is_public(call))
+        TRY(clients_claim(&server->clients, client_of(call->connection),
+                          (struct claim){.is_working = call->route && call->route->starts_work, .tenant = call->tenant},
+                          call->config->tenant_count, error));
     if (!call->route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this route takes only the methods in the Allow header",
                            error);
@@ -81,7 +87,8 @@ static int begin_call(struct server *server, struct call *call, const char *meth
 
 static void keep_piece(struct call *call, const char *bytes, size_t size)
 {
-    if (clients_hold_body(call->clients, client_of(call->connection), size, &call->failure) == 0)
+    if (clients_hold_body(call->clients, client_of(call->connection), size, call->config->tenant_count,
+                          &call->failure) == 0)
         body_feed(&call->body, bytes, size, &call->failure);
     else
         body_free(&call->body);
@@ -100,7 +107,7 @@ static bool take_piece(struct call *call, const char *bytes, size_t size)
         form_feed(call, bytes, size);
     else if (!call->failure && call->lease.sandbox)
         upload_write(call->lease.sandbox, bytes, size, &call->failure);
-    else if (!call->failure && !call->relay)
+    else if (!call->failure && !call->relay && !is_public(call))
         keep_piece(call, bytes, size);
     return true;
 }

@@ -110,10 +110,13 @@ def test_descriptors_that_run_out_after_the_start(daemon):
         assert "turning requests away" in daemon.log()
 
 
-def test_connections_that_only_sit_there_give_way(daemon):
+@pytest.mark.parametrize("sent", [b"", b"GET /healthz HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n"])
+def test_connections_that_only_sit_there_give_way(daemon, sent):
     with daemon.running(preexec_fn=descriptors(256)), contextlib.ExitStack() as stack:
         for _ in range(50):
-            stack.enter_context(socket.socket(socket.AF_UNIX)).connect(str(daemon.socket))
+            idle = stack.enter_context(socket.socket(socket.AF_UNIX))
+            idle.connect(str(daemon.socket))
+            idle.sendall(sent)
         assert succeeded(daemon.client().run("echo ran", "sh")) == "ran\n"
 
 
@@ -128,5 +131,7 @@ def test_bodies_take_no_more_than_their_share_of_memory(daemon):
         first.endheaders(body[:-1])
         answer = daemon.client().call("POST", "/v1/check", body)
         assert (answer.status, "the 20 MiB that the daemon's memory allows" in answer.json()["detail"]) == (429, True)
+        assert daemon.client().call("POST", "/v1/check", {"markdown": "small"}).status == 200
+        assert daemon.client().call("GET", "/healthz", body).status == 200
         first.send(body[-1:])
         assert first.getresponse().status == 200

@@ -44,7 +44,9 @@ PROGRAMS = {
     "    exec(compile(open(__file__).read(), __file__, 'exec'), {'__name__': 'again'}); raise SystemExit(2)",
     "stdout cannot be flushed": "import os, sys; sys.stdout.reconfigure(write_through=False); print(end='a'); os.close(1)",  # noqa: E501
     "no tracer": "import sys; print(sys.gettrace(), sys.getprofile(), sys._getframe().f_trace)",
-    "own tracer": "import sys; sys.settrace(lambda f, *_: f.f_code.co_name == 'f' and print('in') or None)\ndef f(): pass\nf()",  # noqa: E501
+    "own tracer": "import sys; getattr(sys, 'set' + 'trace')(lambda f, *_: f.f_code.co_name == 'f' and print('in') or None)\ndef f(): pass\nf()",  # noqa: E501
+    "exit in a hook": "import sys; sys.setprofile(lambda frame, event, _: event == 'return' and sys.exit(4))",
+    "error in a hook": "import sys; getattr(sys, 'set' + 'profile')(lambda f, e, _: e == 'return' and 1 / 0)",
     "hard exit": "import os; print('a'); os._exit(5)",
     "abort": "import os; os.abort()",
     "interrupt": "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(9)",

@@ -251,6 +251,10 @@ def test_what_semantic_kernels_dotnet_plugin_sends_and_reads(daemon):
         "é.txt": "9999-12-31T23:59:59.000000Z",
         "in/a b.txt": "0001-01-01T00:00:00.000000Z",
     }
+    part = "--b\r\nContent-Disposition: form-data; name=file; filename={}\r\n\r\n"
+    form = part.format("bare") + part.format("empty") + "\r\n" + part.format("full") + "x\r\n--b--"
+    saved = call("POST", "files/upload", form, **{"Content-Type": "multipart/form-data; boundary=b"}).json()["value"]
+    assert [each["properties"]["size"] for each in saved] == [0, 0, 1]
     assert [execute(code) for code in ("6 * 7", "True", "'a'")] == ["42", "True", "a"]
     call("DELETE", "session")
 

@@ -86,7 +86,8 @@ def _ran_to_its_end() -> bool:
     """
     # Kept any longer, the frame would keep the block's objects alive.
     frame = _block_frames.pop()
-    return frame.f_lasti >= 0 and frame.f_code.co_code[frame.f_lasti] == _RETURN
+    has_returned = frame.f_lasti >= 0 and frame.f_code.co_code[frame.f_lasti] == _RETURN
+    return has_returned and not hasattr(sys, "last_value")  # a hook on the return itself may have raised
 
 
 def _teardown_would_show() -> bool:
