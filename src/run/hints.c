@@ -26,6 +26,9 @@ enum cause {
     COMMAND,
     NOTEBOOK,
     NOTEBOOK_IN_SHELL,
+    BARE_AWAIT,
+    REQUIRE_IN_MODULE,
+    IMPORT_IN_SCRIPT,
 };
 
 /* The earlier wins: a failed pip install speaks of the network first and of the package afterwards. */
@@ -68,6 +71,9 @@ static const struct {
     {"command not found", COMMAND},
     {"name 'display' is not defined", NOTEBOOK},
     {"name 'get_ipython' is not defined", NOTEBOOK},
+    {"SyntaxError: 'await' outside function", BARE_AWAIT},
+    {"require is not defined in ES module scope", REQUIRE_IN_MODULE},
+    {"Cannot use import statement outside a module", IMPORT_IN_SCRIPT},
 };
 
 static const char *tail_of(const struct buffer *text)
@@ -80,7 +86,7 @@ static bool starts_a_magic(const char *text)
     return (*text == '%' || *text == '!') && (isalpha((unsigned char)text[1]) || (text[1] && strchr("./", text[1])));
 }
 
-/* Whether Python stopped at IPython's syntax: %magic, !command, either of them after "= ", or name?. */
+/* Whether Python stopped at IPython's syntax: %magic, !command, either of them after "= ", a bare pip, or name?. */
 static bool stopped_at_notebook_syntax(const char *code, const struct buffer *errors)
 {
     const char *tail = tail_of(errors);
@@ -93,7 +99,8 @@ static bool stopped_at_notebook_syntax(const char *code, const struct buffer *er
     const char *line = place + strspn(place, "\n ");
     size_t length = strcspn(line, "\n");
     const char *assigned = memmem(line, length, "= ", 2);
-    return starts_a_magic(line) || (assigned && starts_a_magic(assigned + 2)) || line[length - 1] == '?';
+    return starts_a_magic(line) || text_starts_with(line, "pip install ") ||
+           (assigned && starts_a_magic(assigned + 2)) || line[length - 1] == '?';
 }
 
 /* A worker that starts a new interpreter looks for the function in a file, and a cell has none. */
@@ -169,6 +176,12 @@ static const char *describe(sandpool_result *result, const struct profile *profi
         return "This is plain Python, with no '!' or '%' lines and no display(); use print, and what is installed.";
     case NOTEBOOK_IN_SHELL:
         return "This is a shell and not a notebook; write the command with no '!' or '%' before it.";
+    case BARE_AWAIT:
+        return "This is a script and not a notebook; put the await in an async function, and call asyncio.run on that.";
+    case REQUIRE_IN_MODULE:
+        return "An import or a top-level await makes this an ES module, which has no require; use import throughout.";
+    case IMPORT_IN_SCRIPT:
+        return "Node takes a .js file for CommonJS; name the file .mjs, or use require.";
     case NO_CAUSE:
         break;
     }

@@ -4,8 +4,10 @@
 #include "warden/channel.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -148,6 +150,19 @@ void children_discard(int pipe)
         close_p(&discarded[slot]);
 }
 
+/* Such a one stays listed until that parent waits for it, which may be never. */
+static bool is_zombie_of_protected(pid_t pid)
+{
+    char text[128];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    AUTO(close_p) int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    text[MAX(size, 0)] = '\0';
+    /* Its name, which may hold anything, ends at the last parenthesis. */
+    const char *rest = strrchr(text, ')');
+    return rest && strncmp(rest, ") Z ", 4) == 0 && children_is_protected((pid_t)strtol(rest + 4, NULL, 10));
+}
+
 /* Nothing is reaped meanwhile, so a process that hops to a new number still leaves one to be found. */
 static bool signal_unprotected(int signal, pid_t besides)
 {
@@ -162,7 +177,7 @@ static bool signal_unprotected(int signal, pid_t besides)
             if (kill(pid, signal) < 0 && errno != ESRCH && signal == SIGKILL)
                 channel_abort("it was not allowed to kill a process, so it ended the whole sandbox; look in the host's "
                               "log for a denial by AppArmor or SELinux, or for an 'exec' as another user");
-            found = true;
+            found |= signal != SIGKILL || !is_zombie_of_protected(pid);
         }
     }
     closedir(listing);

@@ -178,6 +178,8 @@ HINTS = {
     "full disk": failing("bash", "head -c 150M /dev/zero >big || { rm big; exit 1; }", hint="/workspace holds 128 MiB"),
     "processes": failing("python", "import subprocess as s\nwhile True: s.Popen(['sleep', '60'])", hint="64 processes"),
     "read-only": failing("python", "open('/etc/notes', 'w')", hint="read-only"),
+    "bare await": failing("python", "import asyncio\nawait asyncio.sleep(0)", hint="asyncio.run"),
+    "require beside an await": failing("js", "require('fs'); await 1", hint="use import"),
     "notebook line in bash": failing("bash", "!pip install rich", 127, hint="notebook"),
     "syntax error with a percent sign": failing("python", "text = ('%s'\n    % 1 2)"),
 }
@@ -186,6 +188,7 @@ NOTEBOOK_HABITS = [
     "import os\nif os.sep:\n    !ls -l",
     "%%bash\necho it's",
     "found = !ls",
+    "pip install rich",
     "len?",
     "display([1])",
     "get_ipython().system('ls')",

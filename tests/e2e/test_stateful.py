@@ -77,6 +77,18 @@ def test_figures_come_back_as_png(cell):
     assert "images" not in cell("1")["blocks"][0]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import subprocess, time; kept = subprocess.Popen(['sleep', '600']); time.sleep(600)",
+        "import multiprocessing as m\ndef f(x): pass\nwith m.get_context('spawn').Pool(1) as p: p.map(f, [1])",
+    ],
+)
+def test_a_timeout_does_not_wait_for_children_that_the_cell_never_reaps(cell, code):
+    result = cell(code, timeout=2)
+    assert (result["status"], result["state_lost"], cell("6 * 7")["value"]) == ("timeout", False, "42")
+
+
 def test_a_timeout_interrupts_first(cell):
     cell("x = 1")
     result = cell("import subprocess; subprocess.run('sleep 600 & wait', shell=True)", timeout=0.5)

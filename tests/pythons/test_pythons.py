@@ -18,7 +18,15 @@ PYTHON_CASES = {name: case for name, case in CASES.items() if "py" in case.reply
 
 # A cell has no file and no exit, and the interpreter has its own frames and modules.
 ONLY_FOR_SCRIPTS = {
-    *("main module", "duties at exit", "finaliser and atexit", "written module", "exit in a hook", "error in a hook"),
+    *(
+        "main module",
+        "duties at exit",
+        "finaliser and atexit",
+        "bare await",
+        "written module",
+        "exit in a hook",
+        "error in a hook",
+    ),
     *("main", "argv and path", "modules", "descriptors", "stack", "recursion", "inspect", "argparse", "interrupt"),
     *("atexit", "threads", "executor", "excepthook", "finaliser", "generator", "temporary folder", "c stdio"),
     *("unflushed", "unclosed gzip", "file on a module", "stdout to a file", "stdout cannot be flushed"),
