@@ -89,7 +89,8 @@ def command(write, *args):
             return path.stat().st_size, used.ru_utime + used.ru_stime, int(usage.read_text()) << 10
 
     def measure(count):
-        (_, base_seconds, base_bytes), (size, seconds, peak) = once(1), once(count)
+        _, base_seconds, base_bytes = map(min, zip(*(once(1) for _ in range(TRIES)), strict=True))
+        size, seconds, peak = once(count)
         return size, seconds - base_seconds, peak - base_bytes
 
     return measure
