@@ -211,7 +211,8 @@ static int search_piece(struct search *search, const struct pieces *pieces, sand
                         "the reply has more than a million paragraphs, list items and quotes, which is the limit");
         if (type == CMARK_NODE_CODE_BLOCK && is_new)
             TRY(add_fence(search, pieces, node, error));
-        else if (type == CMARK_NODE_CODE_BLOCK && (size_t)cmark_node_get_start_line(node) == continued_line)
+        else if (type == CMARK_NODE_CODE_BLOCK && search->fences.data &&
+                 (size_t)cmark_node_get_start_line(node) == continued_line)
             TRY(add_code(search, pieces, node, error));
     }
     return 0;

@@ -18,9 +18,11 @@ static int accept_one(const struct acceptor *acceptor, sandpool_error **error)
         return 0;
     if (socket < 0 || dup3(socket, copy, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot accept a connection");
-    if (!clients_expect(acceptor->clients, socket, copy))
+    int handed = TAKE_FD(copy);
+    if (!clients_expect(acceptor->clients, socket, handed)) {
+        close(handed);
         return fail_memory(error);
-    copy = -1;
+    }
     if (MHD_add_connection(acceptor->daemon, TAKE_FD(socket), (struct sockaddr *)&address, size) != MHD_YES)
         return fail_errno(error, "cannot serve a connection");
     return 0;

@@ -14,4 +14,4 @@ struct acceptor {
 };
 
 /* The body of a thread, whose argument is a struct acceptor. */
-void *acceptor_run(void *acceptor);
+void *acceptor_run(void *context);

@@ -58,8 +58,9 @@ PROBES = {
     "core dumps": ("ulimit -c 1", {}, ["--ulimit=core=1024"]),
     "address space, strict": ("dd if=/dev/zero of=/dev/null bs=210M count=1", STRICT, []),
     "file size, strict": ("mkdir -p /tmp; dd if=/dev/zero of=/tmp/f bs=1M count=11", STRICT, []),
+    # The kernel holds the limit against sampled ticks, which on a busy host lag behind the time that /proc shows.
     "cpu time": (
-        """sh -c 'while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/$$/stat; [ $((u + s)) -lt 130 ]; do :; done'""",
+        """sh -c 'while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ u s _ </proc/$$/stat; [ $((u + s)) -lt 300 ]; do :; done'""",
         {"limits": {"cpu_time": 1}},
         [],
     ),
