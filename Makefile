@@ -28,17 +28,17 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress backend backend/* images pool run,src/$(part)/*.c))
-CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/mcp/*.c src/server/*.c)
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress backend backend/* images sandbox pool session run,src/$(part)/*.c))
+CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/http/*.c src/cluster/*.c src/front/*/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) $(wildcard src/wire/*.c) src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
-FUZZ_SOURCES := $(LIBRARY_SOURCES) src/server/body.c src/server/run_body.c
+FUZZ_SOURCES := $(LIBRARY_SOURCES) src/http/body.c src/front/api/run_body.c
 FUZZ_SECONDS ?= 300
 CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 3
-KIT := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
+WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci src scripts images tests config $(wildcard packaging))
 
@@ -90,11 +90,11 @@ $(BUILD)/doctor-probe: $(call objects,plain,src/warden/probe/main.c)
 $(BUILD)/warden $(BUILD)/doctor-probe:
 	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none,--defsym=sodium_misuse=abort $^ $(shell pkg-config --libs libsodium) -o $@
 
-$(BUILD)/generated/kit.inc: $(KIT)
-	@printf '#define KIT_WARDEN "%s"\n#define KIT_PROBE "%s"\n#define KIT_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@
+$(BUILD)/generated/warden_files.inc: $(WARDEN_FILES)
+	@printf '#define WARDEN_PROGRAM "%s"\n#define PROBE_PROGRAM "%s"\n#define WARDEN_FILES_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@
 
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
-$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/kit.c)): $(BUILD)/generated/kit.inc
+$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/warden_files.c)): $(BUILD)/generated/warden_files.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor images/requirements.txt
 
@@ -195,7 +195,7 @@ image: $(BUILD)/sandpool
 
 lint:
 	@scripts/setup lint
-	@$(MAKE) -s $(JOBS) $(BUILD)/generated/filter.inc $(BUILD)/generated/kit.inc
+	@$(MAKE) -s $(JOBS) $(BUILD)/generated/filter.inc $(BUILD)/generated/warden_files.inc
 	@echo clang-format; clang-format --dry-run -Werror $(C_FILES)
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) sh -c \
 		'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics' clang-tidy

@@ -145,6 +145,9 @@ profiles:
       # allowed_imports: [math, numpy, pandas]
       # banned_calls: [eval, os.system]
       # allowed_commands: [ls, cat, grep]
+      # A profile with `languages` or one of those four lists is restricted. It takes only the variables listed here:
+      # allowed_env: [TZ]
+      processes: auto # which allows them unless the profile is restricted; or allow, or deny
       # patterns: {no-keys: {pattern: 'AKIA[0-9A-Z]{16}', message: Take the key out of the code.}}
 
     # The rest is for `sandpool serve`.
@@ -164,7 +167,8 @@ profiles:
     session:
       idle: 15m
       max_runs: 10000
-      max_time: 1h # of running, in all
+      max_time: 1h # of all runs together
+      max_process_time: 1h # the longest that a process may live
     python:
       fork_server: true
       preload: [numpy, pandas, matplotlib.pyplot]

@@ -27,7 +27,7 @@ int sandpool_session_open(sandpool_pool *pool, const char *profile, char id[SAND
                           sandpool_error **error);
 int sandpool_session_close(sandpool_pool *pool, const char *id, sandpool_error **error);
 
-/* Removes the pool's containers. No run may be in progress. */
+/* Removes the pool's containers. No call may be in progress, and no channel open. */
 void sandpool_pool_close(sandpool_pool *pool);
 
 /* Checks a request, runs it in its session or else in a clean workspace, and records it in the audit log. An error

@@ -46,6 +46,13 @@ int sandpool_request_set_stdin(sandpool_request *request, const void *bytes, siz
 /* For each block. sandpool_run refuses more than the profile's max_timeout. */
 int sandpool_request_set_timeout(sandpool_request *request, double seconds, sandpool_error **error);
 
+/* The folder that blocks or a process start in: a path from the workspace, or an absolute one. */
+int sandpool_request_set_cwd(sandpool_request *request, const char *folder, sandpool_error **error);
+
+/* Adds to the environment of blocks, of a process, or of a session that is opened with this request. */
+int sandpool_request_set_variable(sandpool_request *request, const char *name, const char *value,
+                                  sandpool_error **error);
+
 int sandpool_request_set_profile(sandpool_request *request, const char *profile, sandpool_error **error);
 
 /* Runs in this session, after its earlier runs have ended. */

@@ -16,6 +16,7 @@
 #include <sandpool/pool.h>
 #include <sandpool/request.h>
 #include <sandpool/result.h>
+#include <sandpool/session.h>
 
 #define SANDPOOL_VERSION "0.1.0"
 

@@ -60,7 +60,7 @@ struct traits {
     bool is_child;        /* of this process, and so may have inherited its namespaces */
     bool is_gvisor;       /* code can kill the warden there, so it serves one session */
     bool has_interface;   /* to a network, so it needs a fence, or a profile without IP sockets */
-    bool is_fenced;       /* it has knocked, and not got through: see knock.h */
+    bool is_fenced;       /* the sandbox tried to connect out, and could not: see network_test.h */
     bool has_plain_tmpfs; /* without nosuid and nodev, for which no-new-privileges and no capabilities stand in */
     unsigned untried_workarounds; /* those that its back end has, and did not use for it */
 };

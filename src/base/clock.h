@@ -17,9 +17,15 @@ static inline int64_t clock_after_ms(int64_t milliseconds)
     return clock_now() + milliseconds * 1000;
 }
 
+/* INT64_MAX, which never comes, for a negative time or one of many years. */
+static inline int64_t clock_after_seconds(double seconds)
+{
+    return seconds >= 0 && seconds <= 1e9 ? clock_now() + (int64_t)(seconds * 1e6) : INT64_MAX;
+}
+
 /* A timeout for poll, which is 0 once the deadline has passed. */
 static inline int clock_ms_until(int64_t deadline)
 {
-    int64_t left = (deadline - clock_now() + 999) / 1000;
-    return left <= 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
+    int64_t left = deadline - clock_now();
+    return left <= 0 ? 0 : left / 1000 >= INT_MAX ? INT_MAX : (int)((left + 999) / 1000);
 }

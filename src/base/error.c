@@ -13,16 +13,17 @@ struct sandpool_error {
     char *message;
     char run[33];
     bool is_shortage;
+    char name[32]; /* empty for that of its code */
 };
 
-static sandpool_error out_of_memory = {SANDPOOL_E_SYSTEM, (char *)"out of memory", "", true};
+static sandpool_error out_of_memory = {SANDPOOL_E_SYSTEM, (char *)"out of memory", "", true, ""};
 
 static void replace(sandpool_error **error, int code, const char *message)
 {
     sandpool_error *made = malloc(sizeof *made);
     char *line = text_line(message);
     if (made && line) {
-        *made = (sandpool_error){code, line, "", false};
+        *made = (sandpool_error){code, line, "", false, ""};
     } else {
         free(made);
         free(line);
@@ -42,6 +43,12 @@ void error_set(sandpool_error **error, int code, const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     replace(error, code, message);
+}
+
+void error_set_name(sandpool_error **error, const char *name)
+{
+    if (error && *error != &out_of_memory)
+        snprintf((*error)->name, sizeof(*error)->name, "%s", name);
 }
 
 void error_mark_shortage(sandpool_error **error)
@@ -85,6 +92,7 @@ void error_set_errno(sandpool_error **error, const char *format, ...)
 int fail_like(sandpool_error **error, const sandpool_error *model)
 {
     error_set(error, model->code, "%s", model->message);
+    error_set_name(error, model->name);
     if (model->is_shortage)
         error_mark_shortage(error);
     return model->code;
@@ -119,6 +127,20 @@ const char *error_run(const sandpool_error *error)
 sandpool_code sandpool_error_code(const sandpool_error *error)
 {
     return error->code;
+}
+
+const char *sandpool_error_name(const sandpool_error *error)
+{
+    static const char *const names[] = {
+        [-SANDPOOL_E_SYSTEM] = "internal",     [-SANDPOOL_E_INVALID] = "invalid",
+        [-SANDPOOL_E_LIMIT] = "limit",         [-SANDPOOL_E_ENGINE] = "unavailable",
+        [-SANDPOOL_E_WALL] = "wall_missing",   [-SANDPOOL_E_SANDBOX] = "sandbox_lost",
+        [-SANDPOOL_E_CANCELLED] = "cancelled", [-SANDPOOL_E_BUSY] = "busy",
+        [-SANDPOOL_E_NOT_FOUND] = "not_found", [-SANDPOOL_E_GONE] = "session_ended",
+        [-SANDPOOL_E_BUDGET] = "budget_used",  [-SANDPOOL_E_DENIED] = "denied",
+        [-SANDPOOL_E_AUDIT] = "audit_failed",
+    };
+    return *error->name ? error->name : error->is_shortage ? "shortage" : names[-error->code];
 }
 
 const char *sandpool_error_message(const sandpool_error *error)

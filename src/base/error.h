@@ -14,11 +14,16 @@ __attribute__((format(printf, 3, 4))) void error_set(sandpool_error **error, int
 /* The same, with ": " and errno's text added, and for a shortage its remedy. */
 __attribute__((format(printf, 2, 3))) void error_set_errno(sandpool_error **error, const char *format, ...);
 
+/* For sandpool_error_name, which otherwise goes by the code. */
+void error_set_name(sandpool_error **error, const char *name);
+
 /* A shortage is that this process has run out of descriptors, threads or memory, which a later try may not. */
 void error_mark_shortage(sandpool_error **error);
 bool error_is_shortage(const sandpool_error *error);
 
 #define fail(error, code, ...) (error_set(error, code, __VA_ARGS__), (int)(code))
+#define fail_named(error, code, name, ...) \
+    (error_set(error, code, __VA_ARGS__), error_set_name(error, name), (int)(code))
 #define fail_errno(error, ...) (error_set_errno(error, __VA_ARGS__), (int)SANDPOOL_E_SYSTEM)
 #define fail_shortage(error, code, ...) (error_set(error, code, __VA_ARGS__), error_mark_shortage(error), (int)(code))
 #define fail_memory(error) fail_shortage(error, SANDPOOL_E_SYSTEM, "out of memory")

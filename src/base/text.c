@@ -109,3 +109,17 @@ bool text_decode_base64(const char *text, size_t size, struct buffer *bytes)
     buffer_commit(bytes, size);
     return true;
 }
+
+void text_append_shell_word(struct buffer *line, const char *word)
+{
+    /* A bare first word could be a keyword, and would then name no program. */
+    static const char *const keywords[] = {"if",   "then", "elif",   "else", "fi",   "while",    "until", "do",
+                                           "done", "for",  "select", "case", "esac", "function", "in",    "coproc"};
+    bool is_plain = *word && !word[strspn(word, line->size ? NAME_LETTERS "./-+:,@=" : NAME_LETTERS "./-+:,@")];
+    for (size_t i = 0; line->size == 0 && i < sizeof keywords / sizeof *keywords; i++)
+        is_plain &= !text_equal(word, keywords[i]);
+    buffer_printf(line, "%s%s", line->size ? " " : "", is_plain ? "" : "'");
+    for (; *word; word++)
+        buffer_append(line, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    buffer_append_text(line, is_plain ? "" : "'");
+}

@@ -36,6 +36,9 @@ __attribute__((format(printf, 1, 0))) char *text_format_line(const char *format,
 /* Appends the decoded bytes. False for bad base64, and when memory runs out. */
 bool text_decode_base64(const char *text, size_t size, struct buffer *bytes);
 
+/* Appends one more word to a shell line, in quotes where a shell would read it otherwise. */
+void text_append_shell_word(struct buffer *line, const char *word);
+
 /* Drops what an editor adds around a one-line file: a byte-order mark, and blanks and line ends after it. */
 void text_trim(struct buffer *text);
 

@@ -23,7 +23,7 @@ static const struct {
     {"token", command_token, "make a tenant's token"},
     {"image", command_image, "build the image that blocks run in"},
     {"doctor", command_doctor, "prove the walls on this host"},
-    {"kit", command_kit, "unpack the warden, as a pod's init container does"},
+    {"kit", command_prepare_pod, "unpack the warden, as a pod's init container does"},
 };
 
 static void print_usage(FILE *stream)

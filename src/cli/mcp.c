@@ -1,5 +1,5 @@
 /* sandpool mcp: MCP on stdio, with a pool of its own or through a daemon. Each request has a thread. */
-#include "mcp/mcp.h"
+#include "front/mcp/batch.h"
 
 #include "base/environment.h"
 #include "base/lock.h"
@@ -8,7 +8,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "client/client.h"
-#include "server/body.h"
+#include "http/body.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -3,9 +3,16 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/options.h"
+#include "cluster/routing.h"
 #include "config/places.h"
-#include "server/listener.h"
-#include "server/server.h"
+#include "front/api/files.h"
+#include "front/api/processes.h"
+#include "front/api/routes.h"
+#include "front/azure/azure.h"
+#include "front/mcp/call.h"
+#include "front/mcp/http.h"
+#include "http/listener.h"
+#include "http/server.h"
 
 #include <inttypes.h>
 #include <libgen.h>
@@ -27,6 +34,7 @@ struct serving {
     int state_lock, listener;
     bool listening;
     sandpool_pool *pool;
+    struct mcp mcp;
     struct server *server;
     pthread_t reloader;
     bool has_reloader;
@@ -134,11 +142,16 @@ static int start(struct serving *serving, sandpool_error **error)
     pool_audit(serving->pool)->owns_stdout = !serving->is_private;
     TRY(audit_announce(pool_audit(serving->pool), serving->config, "serving", error));
     TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, console_progress, NULL}, error));
-    const struct server_options options = {serving->listener, &serving->secrets, serving->capacity, console_progress};
+    static const struct route *const routes[] = {api_routes,   file_routes, process_routes,
+                                                 azure_routes, mcp_routes,  NULL};
+    serving->mcp = (struct mcp){serving->pool, .lock = PTHREAD_MUTEX_INITIALIZER};
+    const struct server_options options = {
+        serving->listener, &serving->secrets, serving->capacity, console_progress, routes,
+        &serving->mcp,     routing_pass_on};
     TRY(server_start(serving->pool, options, &serving->server, error));
-    if (serving->capacity.connections_bound && !serving->is_private)
+    if (serving->capacity.working_bound && !serving->is_private)
         console_say("taking %" PRId64 " requests at a time, which is all that %s allows", serving->capacity.working,
-                    serving->capacity.connections_bound);
+                    serving->capacity.working_bound);
     console_say("listening on %s%s", serving->address.data, serving->secrets.key.size ? " with TLS" : "");
     return 0;
 }

@@ -78,6 +78,7 @@ struct rotation_settings {
 struct session_settings {
     int64_t idle;
     int64_t max_runs, max_time; /* 0 for none */
+    int64_t max_process_time;
 };
 
 struct python_settings {
@@ -111,8 +112,12 @@ struct pattern {
     int action;             /* enum rule_action */
 };
 
+enum process_rule { PROCESSES_UNLESS_RESTRICTED, PROCESSES_ALLOWED, PROCESSES_DENIED };
+
 struct policy {
-    int actions[RULES]; /* enum rule_action */
+    int processes;            /* enum process_rule */
+    struct texts allowed_env; /* never set: all, unless the profile is restricted */
+    int actions[RULES];       /* enum rule_action */
     struct texts banned_imports, banned_calls;
     struct texts allowed_imports, allowed_commands; /* never set: all */
     struct pattern *patterns;
@@ -343,6 +348,9 @@ bool profile_writes_to(const struct profile *profile, const char *path);
 
 /* For profiles, languages, tenants and rules. */
 bool is_name(const char *text);
+
+/* A name that is safe in a URL, and cannot be taken for an id. */
+bool is_session_name(const char *text);
 
 /* Whether `text` holds only what an image reference can. That also makes it safe in a URL. */
 bool is_image_reference(const char *text);

@@ -83,6 +83,7 @@ const struct field session_fields[] = {
     {"idle", read_duration, IN(session_settings, idle), .min = 1000, .max = YEAR_MS},
     {"max_runs", read_count, IN(session_settings, max_runs), .max = INT32_MAX},
     {"max_time", read_duration, IN(session_settings, max_time), .max = YEAR_MS},
+    {"max_process_time", read_duration, IN(session_settings, max_process_time), .min = 1000, .max = YEAR_MS},
     {0},
 };
 

@@ -17,7 +17,7 @@ static bool is_absolute(const char *path)
 
 static bool is_mount_point(const char *path)
 {
-    static const char *const reserved[] = {"/proc", "/sys", "/dev", WIRE_KIT_MOUNT};
+    static const char *const reserved[] = {"/proc", "/sys", "/dev", WARDEN_MOUNT};
     for (size_t i = 0; i < COUNT(reserved); i++)
         if (path_is_under(path, reserved[i]))
             return false;

@@ -8,6 +8,13 @@
 
 EMBED(default_config, "config/sandpool.yaml");
 
+bool is_session_name(const char *text)
+{
+    bool is_like_an_id = strlen(text) == 32 && !text[strspn(text, "0123456789abcdef")];
+    return is_name(text) && !strpbrk(text, "+#") && !strchr("_.-", *text) && strcasecmp(text, "new") != 0 &&
+           !is_like_an_id;
+}
+
 bool is_name(const char *text)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-");

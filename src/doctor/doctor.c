@@ -4,7 +4,7 @@
 #include "base/id.h"
 #include "base/text.h"
 #include "config/places.h"
-#include "pool/python.h"
+#include "sandbox/python.h"
 
 #include <sys/stat.h>
 #include <time.h>

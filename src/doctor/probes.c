@@ -1,6 +1,6 @@
 #include "base/units.h"
 #include "doctor/doctor.h"
-#include "pool/sandbox.h"
+#include "sandbox/sandbox.h"
 
 #include <string.h>
 

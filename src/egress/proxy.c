@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum {
-    MOST_CONNECTIONS = 5000, /* in one block, since each costs audit records */
+    MOST_CONNECTIONS = 5000, /* in one block, or of one session's processes, since each costs audit records */
     MOST_UNSENT = 1 << 20,   /* the warden's word on its window is not trusted */
 };
 
@@ -243,7 +243,8 @@ static void open_connection(struct egress_proxy *proxy, uint64_t id)
     if (++proxy->opened > MOST_CONNECTIONS + 1)
         tunnel_say(&opened.tunnel, TUNNEL_GONE, proxy->outbox);
     else if (proxy->opened > MOST_CONNECTIONS)
-        refuse(proxy, &opened, "429 Too Many Requests", "was past the 5,000 that one block may make");
+        refuse(proxy, &opened, "429 Too Many Requests",
+               "was past the 5,000 that one block, or all processes of a session, may make");
     else if (!place)
         refuse(proxy, &opened, "429 Too Many Requests", "was past the 64 that may be open at once");
     else

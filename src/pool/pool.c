@@ -7,7 +7,7 @@
 
 enum { TEND_EVERY_MS = 1000 };
 
-int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sandpool_error **error)
+int pool_open(const sandpool_config *config, struct sessions *sessions, sandpool_pool **pool, sandpool_error **error)
 {
     if (sodium_init() < 0)
         return fail(error, SANDPOOL_E_SYSTEM, "cannot start libsodium");
@@ -20,15 +20,12 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
         .rotating = PTHREAD_MUTEX_INITIALIZER,
         .config = config_hold(config),
         .newest = config_hold(config),
+        .sessions = sessions,
         .watch.cancel_fd = -1,
         .audit = AUDIT_INITIALIZER,
         .cores = sysconf(_SC_NPROCESSORS_ONLN),
     };
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&made->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    condition_init(&made->changed);
     snprintf(made->instance, sizeof made->instance, "%s", id_random().text);
     *pool = made;
     return 0;
@@ -36,8 +33,23 @@ int sandpool_pool_open(const sandpool_config *config, sandpool_pool **pool, sand
 
 void pool_wait(sandpool_pool *pool, int64_t milliseconds)
 {
-    int64_t until = clock_after_ms(milliseconds);
-    pthread_cond_timedwait(&pool->changed, &pool->lock, &(struct timespec){until / 1000000, until % 1000000 * 1000});
+    condition_wait(&pool->changed, &pool->lock, clock_after_ms(milliseconds));
+}
+
+struct sessions *pool_sessions(sandpool_pool *pool)
+{
+    return pool->sessions;
+}
+
+bool pool_is_warm(sandpool_pool *pool)
+{
+    return pool->warm;
+}
+
+bool pool_has_tenant(sandpool_pool *pool, const char *name)
+{
+    HOLD(&pool->lock);
+    return config_tenant(pool->newest, name);
 }
 
 /* Without the lock. */
@@ -121,7 +133,6 @@ static void tend(sandpool_pool *pool, void *unused)
     (void)unused;
     HOLD(&pool->lock);
     for (time_t checked = time(NULL), now = checked; !pool->closing; checked = now, now = time(NULL)) {
-        sessions_expire(pool);
         retire_unwanted(pool);
         forget_removed_groups(pool);
         rotation_tend(pool, checked, now);
@@ -159,9 +170,7 @@ int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_
     for (size_t i = 0; i < pool->config->profile_count; i++)
         if (!group_named(pool, pool->config->profiles[i].name) && !group_add(pool, &pool->config->profiles[i]))
             return fail_memory(error);
-    if (!pool->endings)
-        pool->endings = calloc(REMEMBERED_ENDINGS, sizeof *pool->endings);
-    pool->warm = pool->endings && worker_start(pool, sync_audit, NULL) && worker_start(pool, tend, NULL);
+    pool->warm = worker_start(pool, sync_audit, NULL) && worker_start(pool, tend, NULL);
     return pool->warm ? 0 : fail_memory(error);
 }
 
@@ -184,16 +193,13 @@ static void wind_down(sandpool_pool *pool)
     pool_stop_starting(pool);
     HOLD(&pool->lock);
     while (pool->slots || pool->workers > 0) {
-        sessions_expire(pool);
         retire_unwanted(pool);
         pool_wait(pool, 50);
     }
 }
 
-void sandpool_pool_close(sandpool_pool *pool)
+void pool_close(sandpool_pool *pool)
 {
-    if (!pool)
-        return;
     wind_down(pool);
     worker_join(pool->last_worker);
     audit_sync(&pool->audit, pool->config);
@@ -207,7 +213,6 @@ void sandpool_pool_close(sandpool_pool *pool)
     config_release(pool->newest);
     close_p(&pool->watch.cancel_fd);
     pthread_cond_destroy(&pool->changed);
-    free(pool->endings);
     free(pool);
 }
 
@@ -227,14 +232,26 @@ int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct pr
     return sandbox_start(pool->backend, profile, &image, watch->cancel_fd, &lease->sandbox, error);
 }
 
+int pool_lease_for_session(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
+                           int cancel_fd, struct lease *lease, sandpool_error **error)
+{
+    struct slot *slot = NULL;
+    TRY(queue_take(pool, tenant, profile->name, true, cancel_fd, &slot, error));
+    *lease = (struct lease){pool, slot->sandbox, slot->config, .slot = slot};
+    return 0;
+}
+
+bool lease_is_stale(const struct lease *lease)
+{
+    HOLD(&lease->pool->lock);
+    return slot_is_stale(lease->slot);
+}
+
 void lease_release(struct lease *lease)
 {
     if (lease->slot) {
         HOLD(&lease->pool->lock);
-        if (lease->session)
-            session_release(lease);
-        else
-            slot_return(lease->pool, lease->slot);
+        slot_return(lease->pool, lease->slot);
     } else {
         sandbox_destroy(lease->sandbox);
     }

@@ -5,21 +5,26 @@
 #include "audit/audit.h"
 #include "base/id.h"
 #include "base/json.h"
-#include "pool/sandbox.h"
+#include "sandbox/sandbox.h"
 
 #include <sandpool/pool.h>
 
-/* The use of a sandbox by one thread. Start with a zeroed one. */
+/* The use of a sandbox. Start with a zeroed one. */
 struct lease {
     sandpool_pool *pool;
     struct sandbox *sandbox;
     const sandpool_config *config; /* the one that the sandbox's profile belongs to; it lasts as long as the lease */
     struct slot *slot;             /* NULL in a cold pool */
-    struct session *session;       /* NULL for a one-shot run */
-    int64_t run_began;             /* 0 unless it counts against the session's budget */
-    int64_t run_deadline;          /* when that budget runs out; 0 for never */
-    bool stateful;
 };
+
+/* What the layer above keeps for the pool. */
+struct sessions;
+
+int pool_open(const sandpool_config *config, struct sessions *sessions, sandpool_pool **pool, sandpool_error **error);
+struct sessions *pool_sessions(sandpool_pool *pool);
+
+/* Once every lease has been released, or is about to be. */
+void pool_close(sandpool_pool *pool);
 
 /* The config in force. It stays valid, even after a reload, until config_release. */
 const sandpool_config *pool_hold_config(sandpool_pool *pool);
@@ -43,14 +48,6 @@ int pool_count_request(sandpool_pool *pool, const struct tenant *tenant, sandpoo
 int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
                const struct watch *watch, struct lease *lease, sandpool_error **error);
 
-/* A session's sandbox, once its earlier users are done. With a `request`, this is a run: it counts against the
- * session's budget, and cancelling or closing the session cancels it. */
-int pool_lease_session(sandpool_pool *pool, const struct tenant *tenant, const char *id,
-                       const sandpool_request *request, int cancel_fd, struct lease *lease, sandpool_error **error);
-
-/* Notes the code of a session's run. Gives how many of its recent runs, this one included, had the same. */
-int64_t lease_count_repeats(struct lease *lease, uint64_t fingerprint);
-
 /* Does not wait for a warm sandbox's scrub. Leaves the lease zeroed. */
 void lease_release(struct lease *lease);
 
@@ -64,26 +61,19 @@ struct warm_options {
 
 int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_error **error);
 
-struct session_options {
-    const char *profile;
-    bool stateful;    /* its Python blocks share one interpreter */
-    const char *name; /* the caller's own for it, or NULL; while the tenant has one of this name, that is given again */
-};
+bool pool_is_warm(sandpool_pool *pool);
 
-/* The id of the tenant's session of that name. */
-int pool_find_session(sandpool_pool *pool, const struct tenant *tenant, const char *name, struct id *id,
-                      sandpool_error **error);
+/* As pool_lease, for a session, which may keep it for long. */
+int pool_lease_for_session(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
+                           int cancel_fd, struct lease *lease, sandpool_error **error);
 
-/* To any other tenant, a session is as if it were not there. The owner can list and close it, and no more. */
-int pool_open_session(sandpool_pool *pool, const struct tenant *tenant, struct session_options options, int cancel_fd,
-                      struct id *id, sandpool_error **error);
+/* Whether its profile has been rotated since. */
+bool lease_is_stale(const struct lease *lease);
 
-int pool_close_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, sandpool_error **error);
-void pool_list_sessions(sandpool_pool *pool, const struct tenant *tenant, struct json_writer *json);
+/* By the newest config that was offered. */
+bool pool_has_tenant(sandpool_pool *pool, const char *name);
 
-/* Cancels the session's run, if there is one. With `restart`, then ends all its processes and keeps its files. */
-int pool_interrupt_session(sandpool_pool *pool, const struct tenant *tenant, const char *id, bool restart,
-                           sandpool_error **error);
+struct id pool_new_session_id(const sandpool_pool *pool);
 
 /* Appends a struct peer for each daemon behind the same address, or none where this one stands alone. */
 int pool_list_peers(sandpool_pool *pool, struct buffer *peers, sandpool_error **error);
@@ -91,7 +81,7 @@ bool pool_is_self(sandpool_pool *pool, const struct peer *peer);
 bool pool_has_peers(sandpool_pool *pool);
 
 /* Gives 1 if another daemon made the session of this id, or 0. */
-int pool_find_holder(sandpool_pool *pool, const char *id, struct peer *holder, sandpool_error **error);
+int pool_find_session_home(sandpool_pool *pool, const char *id, struct peer *home, sandpool_error **error);
 
 /* Gives each profile, or only the named one, a checked sandbox of its image as it is now, and retires the old ones.
  * A profile that fails keeps its old ones. */
@@ -107,7 +97,7 @@ void pool_stop_starting(sandpool_pool *pool);
 /* Whether the default profile has a sandbox, or needs none in advance. */
 bool pool_is_ready(sandpool_pool *pool);
 
-/* Writes the members of the status object. */
+/* Writes the members of the status object, but for the sessions. */
 void pool_describe(sandpool_pool *pool, struct json_writer *json);
 
 /* Appends the gauges, in Prometheus's text format. */

@@ -1,8 +1,8 @@
 /* Replacing a profile's sandboxes. A new one is started and checked before any old one is retired. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "pool/python.h"
 #include "pool/state.h"
+#include "sandbox/python.h"
 
 #include <strings.h>
 #include <sys/param.h>

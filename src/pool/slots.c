@@ -1,8 +1,8 @@
 /* A warm sandbox's life: started and destroyed by workers, and scrubbed between sessions. */
 #include "base/clock.h"
 #include "base/thread.h"
-#include "pool/python.h"
 #include "pool/state.h"
+#include "sandbox/python.h"
 
 #include <strings.h>
 #include <sys/param.h>
@@ -249,8 +249,7 @@ void slot_return(sandpool_pool *pool, struct slot *slot)
     int64_t most = sandbox_most_sessions(slot->sandbox);
     slot->sessions++;
     slot->group->last_freed = clock_now();
-    if (slot->sandbox->conversation.broken || slot_is_stale(slot) || (most && slot->sessions >= most) ||
-        pool->closing) {
+    if (sandbox_is_broken(slot->sandbox) || slot_is_stale(slot) || (most && slot->sessions >= most) || pool->closing) {
         slot_retire(pool, slot);
     } else {
         sandbox_begin_scrub(slot->sandbox);

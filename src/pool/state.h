@@ -5,8 +5,6 @@
 #include "base/lock.h"
 #include "pool/pool.h"
 
-enum { REMEMBERED_ENDINGS = 4096 };
-
 enum slot_state {
     SLOT_STARTING, /* belongs to a worker */
     SLOT_IDLE,     /* belongs to whoever holds the lock; its scrub may be under way */
@@ -24,7 +22,7 @@ struct slot {
     const sandpool_config *config; /* held */
     uint64_t generation;
     int64_t sessions;
-    int64_t born, idle_since, stale_since;
+    int64_t born, idle_since;
     bool claimed; /* it has been handed out, and from then on serves only that tenant */
     struct tenant_name tenant;
 };
@@ -73,25 +71,6 @@ struct waiter {
     sandpool_error *refusal;
 };
 
-struct session {
-    struct session *next;
-    struct id id;
-    struct digest name; /* empty for none */
-    bool stateful;
-    struct slot *slot;
-    const char *ending; /* why it is over; its last user then frees it */
-    struct turn *turns; /* in order; the first has the sandbox */
-    int64_t runs, spent, last_used;
-    uint64_t recent_code[MOST_REPEATS]; /* a ring, for whoever has the turn */
-    size_t codes_seen;
-};
-
-struct ending_record {
-    struct id id;
-    struct tenant_name tenant;
-    const char *reason;
-};
-
 /* Each worker joins the one that ended before it, and closing joins the last. A thread that was still on its way out
  * would race with the TLS library's clean-up at exit. */
 struct ended_worker {
@@ -103,7 +82,7 @@ struct sandpool_pool {
     pthread_mutex_t lock;
     pthread_mutex_t connecting;    /* guards `backend` until it is set; taken without the lock */
     pthread_mutex_t rotating;      /* one rotation or reload at a time; taken before the lock */
-    pthread_cond_t changed;        /* a worker ended, a session's turn passed on, or the pool is closing */
+    pthread_cond_t changed;        /* a worker ended, or the pool is closing */
     const sandpool_config *config; /* held, as is the next; changes only under both `rotating` and the lock */
     const sandpool_config *newest; /* that was offered, whether or not its sandboxes started */
     char instance[64];
@@ -117,9 +96,7 @@ struct sandpool_pool {
     struct group *groups;
     struct slot *slots;
     struct waiter *queue;
-    struct session *sessions;
-    struct ending_record *endings; /* a ring */
-    size_t endings_made;
+    struct sessions *sessions;
     struct buffer paces; /* see shares.c */
     struct audit audit;  /* has its own locks, and is written without this one */
 };
@@ -166,13 +143,6 @@ int queue_take(sandpool_pool *pool, const struct tenant *tenant, const char *pro
 bool slot_may_serve(const struct slot *slot, const struct waiter *waiter);
 bool share_is_used_up(const sandpool_pool *pool, const struct waiter *waiter);
 int share_admit(const sandpool_pool *pool, const struct waiter *waiter, sandpool_error **error);
-
-/* sessions.c */
-void sessions_expire(sandpool_pool *pool);
-void session_release(struct lease *lease);
-
-/* holders.c */
-struct id pool_new_session_id(const sandpool_pool *pool);
 
 /* rotation.c */
 void rotation_tend(sandpool_pool *pool, time_t from, time_t to); /* starts those that fell due between the two times */

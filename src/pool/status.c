@@ -1,7 +1,7 @@
 /* What a warm pool says about itself. */
 #include "base/clock.h"
-#include "pool/python.h"
 #include "pool/state.h"
+#include "sandbox/python.h"
 
 #include <inttypes.h>
 
@@ -59,34 +59,6 @@ static void put_slot(struct json_writer *json, const struct slot *slot)
     json_close(json, '}');
 }
 
-static void put_session(struct json_writer *json, const struct session *session)
-{
-    json_open(json, NULL, '{');
-    json_put_text(json, "id", session->id.text);
-    json_put_text(json, "profile", session->slot->group->profile->name);
-    put_tenant(json, session->slot);
-    json_put_text(json, "sandbox", session->slot->sandbox->conversation.link->name);
-    json_put_bool(json, "busy", session->turns != NULL);
-    json_put_integer(json, "runs", session->runs);
-    put_seconds_since(json, "idle_s", session->turns ? clock_now() : session->last_used);
-    json_close(json, '}');
-}
-
-static void put_sessions(const sandpool_pool *pool, const struct tenant *tenant, struct json_writer *json)
-{
-    json_open(json, "sessions", '[');
-    for (const struct session *session = pool->sessions; session; session = session->next)
-        if (!session->ending && (!tenant || tenant_has_name(tenant, &session->slot->tenant)))
-            put_session(json, session);
-    json_close(json, ']');
-}
-
-void pool_list_sessions(sandpool_pool *pool, const struct tenant *tenant, struct json_writer *json)
-{
-    HOLD(&pool->lock);
-    put_sessions(pool, tenant, json);
-}
-
 void pool_describe(sandpool_pool *pool, struct json_writer *json)
 {
     HOLD(&pool->lock);
@@ -100,7 +72,6 @@ void pool_describe(sandpool_pool *pool, struct json_writer *json)
     for (const struct slot *slot = pool->slots; slot; slot = slot->next)
         put_slot(json, slot);
     json_close(json, ']');
-    put_sessions(pool, NULL, json);
     json_open(json, "queue", '{');
     json_put_integer(json, "waiting", queue_length(pool, NULL));
     json_put_integer(json, "limit", pool->config->server.queue);

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "pool/python.h"
 #include "run/capture.h"
 #include "run/display.h"
 #include "run/hints.h"
+#include "sandbox/python.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -71,8 +71,14 @@ static void set_ending(sandpool_block *block, struct outcome outcome)
     block->status = out_of_memory ? SANDPOOL_OUT_OF_MEMORY : block->exit_code ? SANDPOOL_FAILED : SANDPOOL_OK;
 }
 
+/* What has started in advance has the profile's variables, and the workspace as its folder. */
+static bool has_own_surroundings(const struct run *run)
+{
+    return run->request->cwd || run->request->variables.size > 0 || run->plan->session_variables.count > 0;
+}
+
 /* A one-shot run would not live to use it. */
-static bool may_start_bash_ahead(const struct run *run, const struct step *step)
+static bool may_keep_spare_bash(const struct run *run, const struct step *step)
 {
     const struct texts *environment = &run->plan->profile->environment;
     for (size_t i = 0; i < environment->count; i++)
@@ -80,8 +86,8 @@ static bool may_start_bash_ahead(const struct run *run, const struct step *step)
             text_starts_with(environment->items[i], "SHELLOPTS="))
             return false;
     const struct texts *command = &step->language->command;
-    return run->request->session && text_equal(step->language->name, "bash") && command->count == 1 &&
-           text_equal(command->items[0], "bash");
+    return run->request->session && !has_own_surroundings(run) && text_equal(step->language->name, "bash") &&
+           command->count == 1 && text_equal(command->items[0], "bash");
 }
 
 static int execute_with_proxy(struct run *run, struct execution execution, struct outcome *outcome,
@@ -111,13 +117,17 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     const struct execution execution = {
         .command = &step->language->command,
         .path = step->filename ? step->filename : unnamed,
-        .flags = (step->filename                    ? RUN_SOURCE_STAYS
-                  : may_start_bash_ahead(run, step) ? RUN_BASH_AHEAD
-                                                    : 0U) |
+        .flags = (step->filename                   ? RUN_SOURCE_STAYS
+                  : may_keep_spare_bash(run, step) ? RUN_SPARE_BASH
+                                                   : 0U) |
                  (is_cell ? RUN_CELL : 0U),
         .display = is_cell ? &display : NULL,
         .source = step->code,
-        .server = step->filename ? WIRE_NO_SERVER : python_choose_server(run->sandbox, step->language, step->code),
+        .cwd = run->request->cwd,
+        .variables = {run->plan->session_variables, request_variables(run->request)},
+        .server = step->filename || has_own_surroundings(run)
+                      ? WIRE_NO_SERVER
+                      : python_choose_server(run->sandbox, step->language, step->code),
         .timeout_ms = run->plan->deadline ? MIN(run->plan->timeout_ms, clock_ms_until(run->plan->deadline))
                                           : run->plan->timeout_ms,
         .cancel_fd = run->request->watch.cancel_fd,
@@ -129,14 +139,17 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
         TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
     TRY(execute_with_proxy(run, execution, outcome, error));
-    bool has_ended = is_cell && !outcome->kernel && outcome->ending < ENDING_NOT_SAVED;
-    run->result->state_lost |= has_ended || (run->sandbox->kernel && outcome->kernel != run->sandbox->kernel);
-    run->sandbox->kernel = outcome->kernel;
+    bool has_ended = is_cell && !outcome->interpreter && outcome->ending < ENDING_NOT_SAVED;
+    run->result->state_lost |=
+        has_ended || (run->sandbox->interpreter && outcome->interpreter != run->sandbox->interpreter);
+    run->sandbox->interpreter = outcome->interpreter;
     if (!display_read(&display, &run->display_room, run->result,
                       &BUFFER_ITEMS(&run->result->blocks, sandpool_block)[step->block]))
         run->result->hint = "Some figures were left out, since a run can show 16 MiB; show fewer or smaller ones.";
     if (outcome->ending == ENDING_CANCELLED)
         return fail_cancelled(error);
+    if (outcome->ending == ENDING_NO_FOLDER)
+        return sandbox_fail_folder(run->request->cwd ? run->request->cwd : "", outcome->value, error);
     return outcome->ending == ENDING_NOT_STARTED
                ? sandbox_fail_not_started(run->sandbox, step->language, outcome->value, error)
                : 0;

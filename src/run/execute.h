@@ -1,8 +1,8 @@
 /* Runs a plan's steps in a sandbox, in order, up to the first that fails. */
 #pragma once
 
-#include "pool/sandbox.h"
 #include "run/plan.h"
+#include "sandbox/sandbox.h"
 
 /* Fills in the result's blocks, output, status and hint. After a failure the result still has all that ran. */
 int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,

@@ -5,6 +5,7 @@
 #include "blocks/filename.h"
 #include "blocks/javascript.h"
 #include "blocks/markdown.h"
+#include "policy/surroundings.h"
 
 struct planning {
     const sandpool_config *config;
@@ -152,6 +153,23 @@ static int check_files(struct plan *plan, const sandpool_request *request, sandp
     return 0;
 }
 
+/* A lasting interpreter has started already, so these would have no effect on it. */
+static int check_cell_variables(const struct plan *plan, struct texts variables, sandpool_error **error)
+{
+    static const char *const read_at_start[] = {"PYTHON", "LD_", "LC_", "LANG=", "TZ=", "MALLOC_"};
+    bool has_cell = false;
+    for (size_t i = 0; plan->stateful && i < BUFFER_COUNT(&plan->steps, struct step); i++)
+        has_cell |= text_equal(BUFFER_ITEMS(&plan->steps, struct step)[i].language->name, "python");
+    for (size_t i = 0; has_cell && i < variables.count; i++)
+        for (size_t j = 0; j < COUNT(read_at_start); j++)
+            if (text_starts_with(variables.items[i], read_at_start[j]))
+                return fail(
+                    error, SANDPOOL_E_INVALID,
+                    "Python reads %.*s only as it starts, so a cell cannot take it; give it in the session's env",
+                    (int)strcspn(variables.items[i], "="), variables.items[i]);
+    return 0;
+}
+
 int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
               sandpool_result *result, sandpool_error **error)
 {
@@ -163,9 +181,12 @@ int plan_make(const sandpool_config *config, const sandpool_request *request, st
             "a timeout of %s is above the %s that profile '%s' allows; ask for less, or raise limits.max_timeout",
             show_duration(plan->timeout_ms).text, show_duration(limits->max_timeout).text, plan->profile->name);
     TRY(check_files(plan, request, error));
+    const struct texts variables = request_variables(request);
+    TRY(policy_check_variables(plan->profile, &variables, error));
 
     struct planning planning = {.config = config, .plan = plan, .result = result};
     TRY(add_blocks(&planning, request, error));
+    TRY(check_cell_variables(plan, variables, error));
     /* It stands unless a block that runs has something to say. */
     result->hint = planning.not_run;
     if (plan->steps.size == 0)

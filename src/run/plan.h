@@ -19,6 +19,7 @@ struct plan {
     struct arena arena;
     const struct profile *profile;
     bool stateful; /* Python runs in the lasting interpreter */
+    struct texts session_variables;
     int64_t timeout_ms;
     int64_t deadline;    /* for the whole run; 0 for none */
     struct buffer steps; /* of struct step */

@@ -43,6 +43,8 @@ void sandpool_request_free(sandpool_request *request)
     buffer_free(&request->markdown);
     buffer_free(&request->blocks);
     buffer_free(&request->files);
+    buffer_free(&request->variables);
+    buffer_free(&request->labels);
     buffer_free(&request->stdin_bytes);
     free(request);
 }

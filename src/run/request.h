@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/watch.h"
+#include "config/config.h"
 
 #include <stdint.h>
 
@@ -36,6 +37,21 @@ struct sandpool_request {
     const char *default_language;
     const char *agent;
     const char *output_folder;
+    const char *cwd;         /* NULL for the workspace */
+    struct buffer variables; /* of const char *, each NAME=value */
+    size_t variable_bytes;
+
+    /* For a process. */
+    struct texts argv;
+    const char *shell_line;
+    unsigned rows, columns; /* 0 for no terminal */
+    bool has_open_stdin;
+
+    /* For a session that is opened with it. */
+    const char *session_name;
+    int64_t session_idle_ms;
+    struct buffer labels; /* as the variables */
+
     bool keep_files;
     bool check_only;
     bool stateful;               /* as if its session were */
@@ -48,6 +64,12 @@ struct sandpool_request {
 };
 
 DEFINE_RELEASE(sandpool_request, sandpool_request_free)
+
+static inline struct texts request_variables(const sandpool_request *request)
+{
+    return (struct texts){BUFFER_ITEMS(&request->variables, const char *),
+                          BUFFER_COUNT(&request->variables, const char *)};
+}
 
 /* Also cancels it when `fd` has one of these epoll events. */
 int request_cancel_on(sandpool_request *request, int fd, uint32_t events, sandpool_error **error);

@@ -4,32 +4,6 @@
 
 #include <stdarg.h>
 
-static const struct {
-    const char *name;
-    int exit_code;
-} statuses[] = {
-    [SANDPOOL_OK] = {"ok", 0},
-    [SANDPOOL_FAILED] = {"failed", 1},
-    [SANDPOOL_TIMEOUT] = {"timeout", 124},
-    [SANDPOOL_ERROR] = {"error", 125},
-    [SANDPOOL_REJECTED] = {"rejected", 126},
-    [SANDPOOL_NO_CODE] = {"no_code", 127},
-    [SANDPOOL_CANCELLED] = {"cancelled", 130},
-    [SANDPOOL_OUT_OF_MEMORY] = {"out_of_memory", 137},
-    [SANDPOOL_SKIPPED] = {"skipped", -1},
-    [SANDPOOL_NOT_RUN] = {"not_run", -1},
-};
-
-const char *sandpool_status_name(sandpool_status status)
-{
-    return (size_t)status < COUNT(statuses) ? statuses[status].name : "unknown";
-}
-
-int status_exit_code(sandpool_status status)
-{
-    return statuses[status].exit_code;
-}
-
 int result_new(sandpool_result **result, sandpool_error **error)
 {
     sandpool_result *made = sodium_init() < 0 ? NULL : calloc(1, sizeof *made);
@@ -81,10 +55,8 @@ int sandpool_result_from_error(const sandpool_error *cause, sandpool_result **re
     return 0;
 }
 
-void sandpool_result_free(sandpool_result *result)
+void result_forget_blocks(sandpool_result *result)
 {
-    if (!result)
-        return;
     for (size_t i = 0; i < BUFFER_COUNT(&result->blocks, sandpool_block); i++) {
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].out.text);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].err.text);
@@ -92,6 +64,14 @@ void sandpool_result_free(sandpool_result *result)
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].images);
     }
     buffer_free(&result->blocks);
+    result->hint = NULL;
+}
+
+void sandpool_result_free(sandpool_result *result)
+{
+    if (!result)
+        return;
+    result_forget_blocks(result);
     buffer_free(&result->files);
     buffer_free(&result->output);
     arena_free(&result->arena);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/id.h"
 #include "base/json.h"
+#include "base/status.h"
 #include "policy/policy.h"
 
 #include <sandpool/result.h>
@@ -58,7 +59,9 @@ int result_new(sandpool_result **result, sandpool_error **error);
 
 /* For a status with an exit code of its own, which is any but SANDPOOL_FAILED. */
 void result_set_status(sandpool_result *result, sandpool_status status);
-int status_exit_code(sandpool_status status);
+
+/* For one that is planned again. */
+void result_forget_blocks(sandpool_result *result);
 
 /* Makes it a cancelled or an error result, as the cause says. */
 void result_set_error(sandpool_result *result, const sandpool_error *cause);

@@ -1,23 +1,26 @@
 /* The one path that every request takes: plan, check, send the input, execute, collect, record. */
 #include "base/clock.h"
-#include "pool/transfers.h"
 #include "run/execute.h"
 #include "run/job.h"
+#include "run/records.h"
 #include "run/returned.h"
+#include "run/verdict.h"
+#include "sandbox/files.h"
 
 #include <fcntl.h>
 #include <strings.h>
 
-enum { MOST_TRIES = 3 };
-
 struct sending {
-    struct sandbox *sandbox;
+    struct channel *channel;
+    const struct profile *profile;
+    const char *name;
     crypto_hash_sha256_state hash;
     uint64_t size;
 };
 
 static void job_free(struct job *job)
 {
+    turn_end(&job->turn);
     lease_release(&job->lease);
     saver_close(&job->saver);
     plan_free(&job->plan);
@@ -26,27 +29,12 @@ static void job_free(struct job *job)
     config_release(job->config);
 }
 
-int job_in_sandbox(struct job *job, sandbox_task *task, void *context, sandpool_error **error)
-{
-    for (int tries = 1;; tries++) {
-        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-        if (!job->lease.sandbox)
-            TRY(pool_lease(job->pool, job->request->tenant, job->plan.profile, &job->request->watch, &job->lease,
-                           error));
-        int done = task(job, context, &cause);
-        if (done == 0)
-            return 0;
-        if (done != SANDPOOL_E_SANDBOX || !job->lease.slot || job->lease.session || tries == MOST_TRIES)
-            return fail_with(error, &cause);
-        lease_release(&job->lease);
-    }
-}
-
 static int send_bytes(struct sending *sending, const char *bytes, size_t size, sandpool_error **error)
 {
     crypto_hash_sha256_update(&sending->hash, (const uint8_t *)bytes, size);
     sending->size += size;
-    return upload_write(sending->sandbox, bytes, size, error);
+    return files_fail(sending->profile, "write", sending->name, files_write(sending->channel, bytes, size, error),
+                      error);
 }
 
 static int send_from_host(struct sending *sending, const char *path, int cancel_fd, sandpool_error **error)
@@ -64,14 +52,16 @@ static int send_from_host(struct sending *sending, const char *path, int cancel_
 
 static int send_file(struct job *job, const struct given_file *file, sandpool_error **error)
 {
-    struct sending sending = {.sandbox = job->lease.sandbox};
+    AUTO(access_free) struct access own = job->turn.session ? (struct access){0} : sandbox_access(job->sandbox);
+    AUTO(channel_close_p) struct channel *channel = NULL;
+    TRY(files_begin_write(job->turn.session ? &job->turn.session->access : &own, file->name,
+                          file->executable ? 0755 : 0644, 0, &channel, error));
+    struct sending sending = {channel, job->plan.profile, .name = file->name};
     crypto_hash_sha256_init(&sending.hash);
-    upload_begin(sending.sandbox, file->name, file->executable);
-    int sent = file->host_path ? send_from_host(&sending, file->host_path, job->request->watch.cancel_fd, error)
-                               : send_bytes(&sending, file->bytes, file->size, error);
-    if (sent < 0)
-        upload_abandon(sending.sandbox);
-    TRY(sent < 0 ? sent : upload_end(sending.sandbox, file->name, error));
+    TRY(file->host_path ? send_from_host(&sending, file->host_path, job->request->watch.cancel_fd, error)
+                        : send_bytes(&sending, file->bytes, file->size, error));
+    TRY(files_end_write(channel, error));
+    TRY(files_fail(sending.profile, "write", file->name, files_await(channel, error), error));
     buffer_append(&job->sent, &(sandpool_file){file->name, sending.size, digest_finish(&sending.hash), NULL},
                   sizeof(sandpool_file));
     return job->sent.failed ? fail_memory(error) : 0;
@@ -89,11 +79,11 @@ static int send_files(struct job *job, void *unused, sandpool_error **error)
 /* From here on code may have run, so failures go in the result. */
 static void execute_and_collect(struct job *job)
 {
-    struct sandbox *sandbox = job->lease.sandbox;
+    struct sandbox *sandbox = job->sandbox;
     sandpool_result *result = job->result;
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     int executed =
-        execute_plan(sandbox, job->request, &job->plan, (struct egress_log){trail_connection, job}, result, &cause);
+        execute_plan(sandbox, job->request, &job->plan, (struct egress_log){record_connection, job}, result, &cause);
     if (executed < 0)
         result_set_error(result, cause);
     if (result->state_lost && job->request->session)
@@ -104,42 +94,88 @@ static void execute_and_collect(struct job *job)
         result_set_file_error(result, cause);
 }
 
+static int take_turn(struct job *job, sandpool_error **error)
+{
+    const sandpool_request *request = job->request;
+    const struct caller caller = {job->pool, request->tenant, request->session, .cancel_fd = request->watch.cancel_fd};
+    TRY(turn_take(&caller, request, &job->turn, error));
+    job->sandbox = job->turn.session->lease.sandbox;
+    config_release(job->config);
+    job->config = pool_hold_config(job->pool);
+    return 0;
+}
+
+/* As the job's config has it, which may be newer than the one that let the request in. */
+static int find_tenant(const struct job *job, const struct tenant **tenant, sandpool_error **error)
+{
+    const struct tenant *given = job->request->tenant;
+    *tenant = given ? config_tenant(job->config, given->name) : NULL;
+    return given && !*tenant ? fail(error, SANDPOOL_E_DENIED, "the config no longer has the tenant '%s'", given->name)
+                             : 0;
+}
+
 static int make_plan(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
+    const struct session *session = job->turn.session;
+    const struct tenant *tenant = NULL;
+    TRY(find_tenant(job, &tenant, error));
     job->plan.stateful = request->stateful;
-    if (!request->session) {
-        TRY(pool_need_profile(job->config, request->tenant, request->profile, &job->plan.profile, error));
+    if (!session) {
+        const char *name = job->sandbox ? job->sandbox->profile->name : request->profile;
+        TRY(pool_need_profile(job->config, tenant, name, &job->plan.profile, error));
         return plan_make(job->config, request, &job->plan, job->result, error);
     }
-    TRY(pool_lease_session(job->pool, request->tenant, request->session, request, request->watch.cancel_fd, &job->lease,
-                           error));
-    const struct profile *profile = job->plan.profile = job->lease.sandbox->profile;
-    job->plan.stateful |= job->lease.stateful;
-    job->plan.deadline = job->lease.run_deadline;
+    const struct profile *profile = job->plan.profile = job->sandbox->profile;
+    job->plan.stateful |= session->stateful;
+    job->plan.session_variables = session->variables;
+    job->plan.deadline = job->turn.deadline;
     if (request->profile && strcasecmp(request->profile, profile->name) != 0)
         return fail(error, SANDPOOL_E_INVALID, "the session has the profile '%s', and a run cannot change that",
                     profile->name);
-    if (!tenant_may_use(request->tenant, profile))
+    if (!tenant_may_use(tenant, profile))
         return fail(error, SANDPOOL_E_DENIED, "the tenant may no longer use the profile '%s'; open a new session",
                     profile->name);
-    return plan_make(job->lease.config, request, &job->plan, job->result, error);
+    return plan_make(session->config, request, &job->plan, job->result, error);
+}
+
+/* Gives 1 if there is code to run. */
+static int prepare(struct job *job, sandpool_error **error)
+{
+    TRY(make_plan(job, error));
+    TRY(verdict_give(job, error));
+    if (job->result->status != SANDPOOL_OK || job->request->check_only)
+        return 0;
+    TRY(saver_open(&job->saver, job->request->output_folder, error));
+    TRY(job_in_sandbox(job, send_files, NULL, error));
+    return 1;
+}
+
+static void forget_plan(struct job *job)
+{
+    saver_close(&job->saver);
+    plan_free(&job->plan);
+    result_forget_blocks(job->result);
+    job->saver = (struct saver){0};
+    job->plan = (struct plan){0};
+    job->has_verdict = job->must_plan_again = false;
+    config_move_hold(&job->config, job->lease.config);
 }
 
 static int run_job(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
     TRY(pool_count_request(job->pool, request->tenant, error));
-    TRY(make_plan(job, error));
-    TRY(verdict_give(job, error));
-    if (job->result->status != SANDPOOL_OK || request->check_only)
-        return 0;
-    TRY(saver_open(&job->saver, request->output_folder, error));
-    TRY(job_in_sandbox(job, send_files, NULL, error));
-    TRY(trail_start(job, error));
+    TRY(request->session ? take_turn(job, error) : 0);
+    int has_code = 0;
+    while ((has_code = prepare(job, error)) < 0 && job->must_plan_again)
+        forget_plan(job);
+    if (has_code <= 0)
+        return has_code;
+    TRY(record_run_start(job, error));
     if (request->started)
         request->started(request->output_context);
-    job->lease.run_began = clock_now();
+    job->turn.began = clock_now();
     execute_and_collect(job);
     return 0;
 }
@@ -158,7 +194,7 @@ int sandpool_run(sandpool_pool *pool, const sandpool_request *request, sandpool_
     /* Whatever a cancel cut short, the cancel is the cause. */
     if (ran < 0 && ran != SANDPOOL_E_GONE && is_cancelled(request->watch.cancel_fd))
         ran = fail_cancelled(&failure);
-    trail_end(&job, ran < 0 ? failure : NULL, &unrecorded);
+    record_run_end(&job, ran < 0 ? failure : NULL, &unrecorded);
     if (ran < 0) {
         error_set_run(failure, job.result->id.text);
         return fail_with(error, &failure);

@@ -1,6 +1,6 @@
-/* Policy, applied to a plan. */
-#include "pool/python.h"
-#include "run/job.h"
+#include "run/verdict.h"
+
+#include "sandbox/python.h"
 
 struct inspection {
     const struct buffer *question;
@@ -11,7 +11,7 @@ static int inspect_in_sandbox(struct job *job, void *context, sandpool_error **e
 {
     const struct inspection *inspection = context;
     buffer_truncate(inspection->report, 0);
-    return python_inspect(job->lease.sandbox, config_language(job->lease.config, "python"), inspection->question->data,
+    return python_inspect(job->sandbox, config_language(job_plan_config(job), "python"), inspection->question->data,
                           job->request->watch.cancel_fd, inspection->report, error);
 }
 

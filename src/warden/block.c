@@ -2,14 +2,16 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "warden/ahead.h"
+#include "base/text.h"
 #include "warden/cgroup.h"
-#include "warden/channel.h"
 #include "warden/children.h"
-#include "warden/kernel.h"
+#include "warden/host.h"
+#include "warden/interpreter.h"
 #include "warden/notices.h"
+#include "warden/paths.h"
 #include "warden/proxy.h"
 #include "warden/servers.h"
+#include "warden/spare_bash.h"
 #include "warden/workspace.h"
 
 #include <fcntl.h>
@@ -21,7 +23,7 @@
 
 /* For an interrupted cell to end in, before its interpreter is killed. */
 enum { INTERRUPT_GRACE_MS = 2000 };
-enum { LAST_SEND_MS = 5000, OWN_POLLS = CHANNEL_POLLS + 3 };
+enum { LAST_SEND_MS = 5000, OWN_POLLS = HOST_POLLS + 3 };
 
 struct outcome {
     enum ending ending;
@@ -35,6 +37,9 @@ struct block {
     bool takes_waiting_bash;
     bool inspects;
     bool is_cell;
+    int folder;          /* where it runs; -1 for the workspace */
+    const char *cwd;     /* that folder's path, or "" */
+    char **variables[2]; /* the session's and the run's */
 };
 
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
@@ -49,24 +54,24 @@ static int receive_stdin(void)
 {
     block_forget_stdin();
     next_stdin = memfd_create("stdin", MFD_CLOEXEC);
-    int result = channel_receive_body(next_stdin < 0 ? -errno : next_stdin, NULL);
+    int result = host_receive_body(next_stdin < 0 ? -errno : next_stdin, NULL);
     lseek(next_stdin, 0, SEEK_SET);
     return result;
 }
 
 void block_receive_stdin(void)
 {
-    channel_done(receive_stdin(), "store stdin");
+    host_done(receive_stdin(), "store stdin");
 }
 
 /* Moves up to `most` bytes from a pipe to the outbox, and closes the pipe at its end. */
 static size_t forward(int *pipe, enum frame_type type, size_t most)
 {
-    struct buffer *out = channel_outbox();
+    struct buffer *out = host_outbox();
     size_t start = frame_begin(out, type);
     char *room = buffer_reserve(out, most);
     if (!room)
-        channel_abort("out of memory");
+        warden_abort("out of memory");
     ssize_t got = read(*pipe, room, most);
     if (got == 0)
         close_p(pipe);
@@ -96,10 +101,10 @@ static void drain(int outputs[2])
 
 static bool cancel_arrived(void)
 {
-    for (struct frame frame; channel_take(&frame);) {
+    for (struct frame frame; host_take(&frame);) {
         if (frame.type == FRAME_CANCEL)
             return true;
-        (frame.type == FRAME_TUNNEL ? proxy_receive : channel_defer)(frame);
+        (frame.type == FRAME_TUNNEL ? proxy_receive : host_defer)(frame);
     }
     return false;
 }
@@ -109,21 +114,21 @@ static struct outcome supervise(int outputs[2], int64_t deadline, bool is_cell)
     int status = 0;
     while (!children_ended(&status)) {
         int exit_code = 0;
-        if (is_cell && kernel_cell_ended(&exit_code))
+        if (is_cell && interpreter_cell_ended(&exit_code))
             return (struct outcome){ENDING_EXITED, exit_code};
         bool cancelled = cancel_arrived();
         if (cancelled || clock_now() >= deadline)
             return (struct outcome){cancelled ? ENDING_CANCELLED : ENDING_TIMED_OUT, 0};
         /* While the host lags, the pipes fill and the code waits. */
-        bool host_keeps_up = channel_outbox()->size < FRAME_CHUNK;
+        bool host_keeps_up = host_outbox()->size < FRAME_CHUNK;
         struct pollfd polls[OWN_POLLS + PROXY_POLLS];
         for (int i = 0; i < 2; i++)
-            polls[CHANNEL_POLLS + i] = (struct pollfd){.fd = host_keeps_up ? outputs[i] : -1, .events = POLLIN};
-        polls[CHANNEL_POLLS + 2] = (struct pollfd){.fd = is_cell ? kernel_fd() : -1, .events = POLLIN};
-        channel_wait(polls, OWN_POLLS + proxy_prepare(polls + OWN_POLLS), clock_ms_until(deadline));
+            polls[HOST_POLLS + i] = (struct pollfd){.fd = host_keeps_up ? outputs[i] : -1, .events = POLLIN};
+        polls[HOST_POLLS + 2] = (struct pollfd){.fd = is_cell ? interpreter_fd() : -1, .events = POLLIN};
+        host_wait(polls, OWN_POLLS + proxy_prepare(polls + OWN_POLLS), clock_ms_until(deadline));
         proxy_tend(polls + OWN_POLLS);
         for (int i = 0; i < 2; i++)
-            if (polls[CHANNEL_POLLS + i].revents)
+            if (polls[HOST_POLLS + i].revents)
                 forward(&outputs[i], output_frames[i], FRAME_CHUNK);
     }
     if (WIFSIGNALED(status))
@@ -136,9 +141,9 @@ static void finish_sending(void)
 {
     for (int64_t deadline = clock_after_ms(LAST_SEND_MS);
          !cancel_arrived() && proxy_is_sending() && clock_now() < deadline;) {
-        struct pollfd polls[CHANNEL_POLLS + PROXY_POLLS];
-        channel_wait(polls, CHANNEL_POLLS + proxy_prepare(polls + CHANNEL_POLLS), clock_ms_until(deadline));
-        proxy_tend(polls + CHANNEL_POLLS);
+        struct pollfd polls[HOST_POLLS + PROXY_POLLS];
+        host_wait(polls, HOST_POLLS + proxy_prepare(polls + HOST_POLLS), clock_ms_until(deadline));
+        proxy_tend(polls + HOST_POLLS);
     }
 }
 
@@ -146,34 +151,33 @@ static void finish_sending(void)
 static void stop(int outputs[2], bool is_cell)
 {
     if (is_cell)
-        kernel_interrupt();
-    if (!is_cell || supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED ||
-        !kernel_number())
-        servers_kill_others();
+        interpreter_interrupt();
+    if (is_cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED)
+        servers_kill_others(KILL_WHAT_RUNS_STARTED);
     else
-        kernel_kill_others();
+        interpreter_kill_others();
 }
 
 static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])
 {
-    pid_t pid = block->takes_waiting_bash ? ahead_release(outputs) : 0;
+    pid_t pid = block->takes_waiting_bash ? spare_bash_release(outputs) : 0;
     if (pid > 0) {
-        ahead_order(settings, block->command);
+        spare_bash_order(settings, block->command);
         return pid;
     }
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
     TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
+    const struct launch program = {block->command, &streams, -1, block->folder,
+                                   .variables = {block->variables[0], block->variables[1]}};
     if (block->is_cell)
-        return kernel_begin_cell(settings, block->command, &streams);
-    /* The session can write to its user site, and so could speak for the inspector. */
-    const char *variable = block->inspects ? "PYTHONNOUSERSITE=1" : NULL;
+        return interpreter_begin_cell(settings, &program, block->cwd);
     pid = servers_launch(block->server, streams.fds, block->inspects);
     if (pid == 0)
-        pid = launch(settings, block->command, &streams, -1, variable);
+        pid = launch(settings, &program);
     if (pid == -EAGAIN) {
         /* Earlier blocks left no room for another process, not even one that would end them. */
-        servers_kill_others();
-        pid = launch(settings, block->command, &streams, -1, variable);
+        servers_kill_others(KILL_WHAT_RUNS_STARTED);
+        pid = launch(settings, &program);
     }
     return pid;
 }
@@ -181,6 +185,7 @@ static pid_t start(const struct settings *settings, const struct block *block, i
 static struct outcome execute(const struct settings *settings, const struct block *block)
 {
     int outputs[2] = {-1, -1};
+    proxy_begin_run();
     pid_t pid = start(settings, block, outputs);
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
@@ -194,25 +199,32 @@ static struct outcome execute(const struct settings *settings, const struct bloc
     proxy_hang_up();
     drain(outputs);
     if (block->is_cell)
-        kernel_send_display();
+        interpreter_send_display();
     int failure = launch_failure();
     return failure < 0 ? (struct outcome){ENDING_NOT_STARTED, -failure} : outcome;
 }
 
 static void report(struct outcome outcome, uint64_t oom_kills, bool is_cell)
 {
-    struct buffer *out = channel_outbox();
+    struct buffer *out = host_outbox();
     size_t start = frame_begin(out, FRAME_ENDED);
     frame_add_number(out, outcome.ending);
     frame_add_number(out, (uint64_t)outcome.value);
     frame_add_number(out, oom_kills);
     struct usage usage = outcome.ending < ENDING_NOT_SAVED ? children_usage() : (struct usage){0};
     if (is_cell && outcome.ending < ENDING_NOT_SAVED)
-        kernel_add_usage(&usage);
+        interpreter_add_usage(&usage);
     frame_add_number(out, usage.cpu_us);
     frame_add_number(out, usage.peak_kib);
-    frame_add_number(out, kernel_number());
+    frame_add_number(out, interpreter_number());
     frame_end(out, start);
+}
+
+static char **end_of(char **list)
+{
+    while (*list)
+        list++;
+    return list;
 }
 
 static void inspect(const struct settings *settings, const struct block *block)
@@ -222,39 +234,62 @@ static void inspect(const struct settings *settings, const struct block *block)
     block_forget_stdin();
 }
 
+/* An unnamed block is saved where it runs, if it can be, so that its imports are found there. */
+static void save_and_run(const struct settings *settings, struct block *block, const char *path, uint64_t flags)
+{
+    AUTO(buffer_free) struct buffer source = {0};
+    bool stays = flags & RUN_SOURCE_STAYS;
+    const char *mount = block->folder < 0 || stays || faccessat(block->folder, ".", W_OK, 0) < 0
+                            ? NULL
+                            : path_writable_mount(settings, block->folder);
+    int home = mount ? block->folder : workspace_fd();
+    buffer_printf(&source, "%s/%s", mount ? block->cwd : settings->workspace, path);
+    *end_of(block->command) = source.data;
+    /* For every block, since one of another language may have the same file. */
+    block->takes_waiting_bash = spare_bash_is_ready() && (flags & RUN_SPARE_BASH) && next_stdin < 0;
+    uint64_t earlier_kills = cgroup_oom_kills();
+    int saved = workspace_receive_source(source.failed ? -ENOMEM : home, path);
+    struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, block);
+    block_forget_stdin();
+    if (!stays && unlinkat(mount ? home : workspace_fd(), path, 0) == 0 &&
+        (!mount || text_equal(mount, settings->workspace)))
+        notices_expect_removal();
+    workspace_refill_reserve();
+    report(outcome, cgroup_oom_kills() - earlier_kills, block->is_cell);
+    if ((flags & RUN_SPARE_BASH) && outcome.ending == ENDING_EXITED)
+        spare_bash_order(settings, block->command);
+}
+
 void block_run(const struct settings *settings, struct frame *request)
 {
     int64_t timeout_ms = (int64_t)frame_number(request);
-    AUTO(buffer_free) struct buffer source = {0};
-    buffer_printf(&source, "%s/%s", settings->workspace, frame_text(request));
+    AUTO(free_p) char *path = strdup(frame_text(request));
     uint64_t flags = frame_number(request);
     uint64_t server = frame_number(request);
     AUTO(free_p) char **command = frame_list(request, 1);
-    if (!command || server >= WIRE_SERVERS || source.failed || !frame_complete(request))
-        channel_abort("cannot read a RUN frame");
-    size_t words = 0;
-    while (command[words])
-        words++;
-    command[words] = flags & RUN_INSPECT ? (char *)WIRE_INSPECTOR : source.data;
-    if (flags & RUN_INSPECT) {
-        inspect(settings, &(struct block){timeout_ms, command, (enum wire_server)server, .inspects = true});
-        return;
+    const char *given_cwd = frame_text(request);
+    AUTO(free_p) char **of_session = frame_list(request, 0);
+    AUTO(free_p) char **of_run = frame_list(request, 0);
+    if (!path || !command || !of_session || !of_run || server >= WIRE_SERVERS || !frame_complete(request))
+        warden_abort("cannot read a RUN frame");
+    AUTO(buffer_free) struct buffer cwd = {0};
+    AUTO(close_p) int folder = *given_cwd ? path_open_folder(settings, given_cwd, &cwd) : -1;
+    struct block block = {timeout_ms,
+                          command,
+                          (enum wire_server)server,
+                          .inspects = flags & RUN_INSPECT,
+                          .is_cell = flags & RUN_CELL,
+                          .folder = folder,
+                          .cwd = buffer_text(&cwd),
+                          .variables = {of_session, of_run}};
+    if (*given_cwd && folder < 0) {
+        host_receive_body(folder, NULL);
+        block_forget_stdin();
+        report((struct outcome){ENDING_NO_FOLDER, -folder}, 0, false);
+    } else if (block.inspects) {
+        *end_of(command) = (char *)WIRE_INSPECTOR;
+        inspect(settings, &block);
+    } else {
+        save_and_run(settings, &block, path, flags);
     }
-
-    const char *path = source.data + strlen(settings->workspace) + 1;
-    /* For every block, since one of another language may have the same file. */
-    bool bash_waits = ahead_is_ready();
-    const struct block block = {timeout_ms, command, (enum wire_server)server,
-                                .takes_waiting_bash = bash_waits && (flags & RUN_BASH_AHEAD) && next_stdin < 0,
-                                .is_cell = flags & RUN_CELL};
-    uint64_t earlier_kills = cgroup_oom_kills();
-    int saved = workspace_receive_source(path);
-    struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, &block);
-    block_forget_stdin();
-    if (!(flags & RUN_SOURCE_STAYS) && unlinkat(workspace_fd(), path, 0) == 0)
-        notices_expect_removal();
-    workspace_refill_reserve();
-    report(outcome, cgroup_oom_kills() - earlier_kills, block.is_cell);
-    if ((flags & RUN_BASH_AHEAD) && outcome.ending == ENDING_EXITED)
-        ahead_order(settings, command);
 }

@@ -6,11 +6,13 @@
 
 #include "base/cleanup.h"
 #include "base/files.h"
-#include "warden/ahead.h"
-#include "warden/channel.h"
+#include "base/text.h"
+#include "warden/host.h"
 #include "warden/notices.h"
 #include "warden/servers.h"
+#include "warden/spare_bash.h"
 #include "warden/tree.h"
+#include "warden/workspace.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -35,8 +37,9 @@ struct collection {
 };
 
 static struct buffer known;
-static size_t sorted_size; /* of the part of `known` that is in order */
-static size_t unreached;   /* by the last walk */
+static struct buffer arrived; /* kept apart, since an upload can end in the middle of a collection */
+static size_t sorted_size;    /* of the part of `known` that is in order */
+static size_t unreached;      /* by the last walk */
 
 /* Not cryptographic: code that forges a collision hides only its own file. */
 static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
@@ -107,9 +110,9 @@ static uint64_t read_contents(int fd, off_t size, bool send)
         hash = mix(hash, chunk, (size_t)got);
         at += got;
         if (send)
-            frame_write(channel_outbox(), FRAME_DATA, chunk, (size_t)got);
-        if (channel_outbox()->size >= FRAME_CHUNK)
-            channel_flush();
+            frame_write(host_outbox(), FRAME_DATA, chunk, (size_t)got);
+        if (send && host_outbox()->size >= FRAME_CHUNK)
+            host_flush();
     }
     return hash;
 }
@@ -120,7 +123,7 @@ void changes_remember(const char *path, int fd)
     fstat(fd, &status);
     uint64_t contents = read_contents(fd, status.st_size, false);
     stamp(fd, &status);
-    buffer_append(&known, &(struct known_file){place_of(path), identity_of(path, &status), contents},
+    buffer_append(&arrived, &(struct known_file){place_of(path), identity_of(path, &status), contents},
                   sizeof(struct known_file));
 }
 
@@ -139,14 +142,6 @@ static const struct known_file *find_known(const struct tree_entry *entry)
                : NULL;
 }
 
-uint64_t changes_send_file(const char *path, int fd, off_t size)
-{
-    channel_announce_file(path, (uint64_t)size);
-    uint64_t contents = read_contents(fd, size, true);
-    frame_write(channel_outbox(), FRAME_END, NULL, 0);
-    return contents;
-}
-
 static uint64_t send_file(struct collection *collection, const char *path, int fd, off_t size)
 {
     if (collection->files_left == 0 || (uint64_t)size > collection->bytes_left) {
@@ -155,7 +150,10 @@ static uint64_t send_file(struct collection *collection, const char *path, int f
     }
     collection->files_left--;
     collection->bytes_left -= (uint64_t)size;
-    return changes_send_file(path, fd, size);
+    host_announce_file(path, (uint64_t)size);
+    uint64_t contents = read_contents(fd, size, true);
+    frame_write(host_outbox(), FRAME_END, NULL, 0);
+    return contents;
 }
 
 static void collect_entry(const struct tree_entry *entry, void *context)
@@ -163,7 +161,7 @@ static void collect_entry(const struct tree_entry *entry, void *context)
     struct collection *collection = context;
     if (S_ISDIR(entry->status->st_mode))
         notices_watch(entry->path);
-    if (!S_ISREG(entry->status->st_mode))
+    if (!S_ISREG(entry->status->st_mode) || text_starts_with(entry->path, WORKSPACE_ARRIVING))
         return;
     const struct known_file *before = find_known(entry);
     /* The mark may be fresh from a visit by another of the file's names. */
@@ -226,14 +224,14 @@ static bool each_has_one_name(int root, const struct buffer *paths)
     return true;
 }
 
-/* With no process left, nothing can swap a folder for a link meanwhile. */
 static void collect_only(int root, const struct buffer *paths, struct collection *collection)
 {
     for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1) {
         const char *path = paths->data + at;
         struct stat status;
-        if (fstatat(root, path, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            collect_entry(&(struct tree_entry){root, path, path, &status}, collection);
+        AUTO(close_p) int folder = open_parent(root, path, false);
+        if (folder >= 0 && fstatat(folder, path_leaf(path), &status, AT_SYMLINK_NOFOLLOW) == 0)
+            collect_entry(&(struct tree_entry){folder, path_leaf(path), path, &status}, collection);
         forget(path);
     }
     buffer_append(&known, collection->now_known.data, collection->now_known.size);
@@ -242,23 +240,26 @@ static void collect_only(int root, const struct buffer *paths, struct collection
 
 void changes_send(int root, uint64_t most_files, uint64_t most_bytes)
 {
+    buffer_append(&known, arrived.data, arrived.size);
+    buffer_free(&arrived);
     if (known.size > sorted_size)
         qsort(known.data, BUFFER_COUNT(&known, struct known_file), sizeof(struct known_file), by_identity);
     sorted_size = known.size;
     struct collection collection = {.files_left = most_files, .bytes_left = most_bytes, .began = time(NULL)};
     AUTO(buffer_free) struct buffer written = {0};
     /* A process that lives on may have a file mapped, and of that there is no notice yet. */
-    if (BUFFER_COUNT(&known, struct known_file) >= WORTH_WATCHING && servers_are_alone(ahead_pid()) &&
+    if (BUFFER_COUNT(&known, struct known_file) >= WORTH_WATCHING && servers_are_alone(spare_bash_pid()) &&
         notices_take(&written) && each_has_one_name(root, &written))
         collect_only(root, &written, &collection);
     else
         collect_all(root, &collection);
-    channel_end_files(collection.left_out + unreached);
+    host_end_files(collection.left_out + unreached);
 }
 
 void changes_forget(void)
 {
     notices_stop();
+    buffer_free(&arrived);
     buffer_free(&known);
     sorted_size = 0;
 }

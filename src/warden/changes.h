@@ -10,7 +10,4 @@ void changes_remember(const char *path, int fd);
 /* Sends each new or changed regular file beneath `root`, within the limits, and then COLLECTED. */
 void changes_send(int root, uint64_t most_files, uint64_t most_bytes);
 
-/* Sends one file with its body, and gives a checksum of that. */
-uint64_t changes_send_file(const char *path, int fd, off_t size);
-
 void changes_forget(void);

@@ -1,7 +1,8 @@
 #include "warden/children.h"
 
 #include "base/cleanup.h"
-#include "warden/channel.h"
+#include "warden/abort.h"
+#include "wire/channels.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -17,11 +18,18 @@
 /* Past this many the oldest is closed, so that blocks cannot use up the warden's descriptors. */
 enum { MAX_DISCARDED = 256 };
 
+/* To stop every process at once disturbs those that are spared, so that is kept for code that outruns these rounds. */
+enum { GENTLE_ROUNDS = 50 };
+
+DEFINE_RELEASE(DIR, closedir)
+
 static int events = -1;
 static int exits = -1;
 static int discarded[MAX_DISCARDED];
 static size_t next_discarded;
 static pid_t protected[CHILDREN_MAX_PROTECTED];
+static pid_t *supervisors[MOST_PROCESSES];
+static size_t supervisor_count;
 static struct {
     pid_t pid;
     int status;
@@ -87,12 +95,40 @@ pid_t children_protected(size_t index)
     return protected[index];
 }
 
+bool children_may_add_supervisor(void)
+{
+    return supervisor_count < COUNT(supervisors);
+}
+
+void children_add_supervisor(pid_t *place)
+{
+    supervisors[supervisor_count++] = place;
+}
+
+static size_t find_supervisor(pid_t pid)
+{
+    size_t index = 0;
+    while (index < supervisor_count && *supervisors[index] != pid)
+        index++;
+    return index;
+}
+
+static bool forget_supervisor(pid_t pid)
+{
+    size_t index = find_supervisor(pid);
+    if (index == supervisor_count)
+        return false;
+    *supervisors[index] = 0;
+    supervisors[index] = supervisors[--supervisor_count];
+    return true;
+}
+
 static bool reap_one(int options)
 {
     int status = 0;
     struct rusage used;
     pid_t pid = wait4(-1, &status, options | __WALL, &used);
-    if (pid > 0 && !children_unprotect(pid)) {
+    if (pid > 0 && !children_unprotect(pid) && !forget_supervisor(pid)) {
         followed.usage.cpu_us += (uint64_t)((used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                                             used.ru_utime.tv_usec + used.ru_stime.tv_usec);
         followed.usage.peak_kib = MAX(followed.usage.peak_kib, (uint64_t)used.ru_maxrss);
@@ -102,6 +138,14 @@ static bool reap_one(int options)
         followed.ended = true;
     }
     return pid > 0;
+}
+
+/* A fork may hold a copy for a moment, and epoll would go on reporting that. */
+static void stop_discarding(size_t slot)
+{
+    if (discarded[slot] >= 0)
+        epoll_ctl(events, EPOLL_CTL_DEL, discarded[slot], NULL);
+    close_p(&discarded[slot]);
 }
 
 void children_tend(void)
@@ -116,7 +160,7 @@ void children_tend(void)
             while (reap_one(WNOHANG))
                 continue;
         else if (got == 0)
-            close_p(&discarded[slot]);
+            stop_discarding(slot);
     }
 }
 
@@ -144,59 +188,154 @@ void children_discard(int pipe)
     for (size_t tried = 0; tried < MAX_DISCARDED && discarded[slot] >= 0; tried++)
         slot = (slot + 1) % MAX_DISCARDED;
     next_discarded = (slot + 1) % MAX_DISCARDED;
-    close_p(&discarded[slot]);
+    stop_discarding(slot);
     discarded[slot] = pipe;
     if (watch(pipe, (uint32_t)slot) < 0)
         close_p(&discarded[slot]);
 }
 
-/* Such a one stays listed until that parent waits for it, which may be never. */
-static bool is_zombie_of_protected(pid_t pid)
+/* -1 for a process that has gone. Its name, which may hold anything, ends at the last parenthesis. */
+static pid_t parent_of(pid_t pid, bool *is_zombie)
 {
     char text[128];
     snprintf(text, sizeof text, "/proc/%d/stat", pid);
     AUTO(close_p) int fd = open(text, O_RDONLY | O_CLOEXEC);
     ssize_t size = read(fd, text, sizeof text - 1);
     text[MAX(size, 0)] = '\0';
-    /* Its name, which may hold anything, ends at the last parenthesis. */
-    const char *rest = strrchr(text, ')');
-    return rest && strncmp(rest, ") Z ", 4) == 0 && children_is_protected((pid_t)strtol(rest + 4, NULL, 10));
+    const char *name_end = strrchr(text, ')');
+    if (!name_end || strlen(name_end) <= strlen(") S "))
+        return -1;
+    *is_zombie = name_end[2] == 'Z';
+    return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
+}
+
+/* Such a one stays listed until that parent waits for it, which may be never. */
+static bool is_zombie_of_protected(pid_t pid)
+{
+    bool is_zombie = false;
+    return children_is_protected(parent_of(pid, &is_zombie)) && is_zombie;
+}
+
+/* -1 where a process on the way up has just gone. */
+static pid_t trace_supervisor(pid_t pid)
+{
+    while (supervisor_count > 0 && pid > 1 && find_supervisor(pid) == supervisor_count)
+        pid = parent_of(pid, &(bool){false});
+    return pid < 0 ? -1 : supervisor_count > 0 && pid > 1 ? pid : 0;
+}
+
+pid_t children_supervisor_of(pid_t pid)
+{
+    pid_t found = trace_supervisor(pid);
+    /* By now it has a new parent, unless it is the one that has gone. */
+    found = found < 0 ? trace_supervisor(pid) : found;
+    return MAX(found, 0);
+}
+
+/* 0 past the last. */
+static pid_t next_process(DIR *listing)
+{
+    for (const struct dirent *each = NULL; listing && (each = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
+        if (pid > 1)
+            return pid;
+    }
+    return 0;
+}
+
+static bool holds(pid_t pid, const char *wanted)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/proc/%d/fd", pid);
+    AUTO(closedir_p) DIR *listing = opendir(text);
+    for (const struct dirent *each = NULL; listing && (each = readdir(listing));)
+        if (readlinkat(dirfd(listing), each->d_name, text, sizeof text) == (ssize_t)strlen(wanted) &&
+            memcmp(text, wanted, strlen(wanted)) == 0)
+            return true;
+    return false;
+}
+
+bool children_supervised_hold(const char *target)
+{
+    AUTO(closedir_p) DIR *listing = opendir("/proc");
+    for (pid_t pid = 0; (pid = next_process(listing));)
+        if (children_supervisor_of(pid) && holds(pid, target))
+            return true;
+    return false;
+}
+
+static void send_signal(pid_t pid, int signal)
+{
+    /* When PID 1 exits, the kernel ends every process of its namespace, with no check of permissions. */
+    if (kill(pid, signal) < 0 && errno != ESRCH && signal == SIGKILL)
+        warden_abort("it was not allowed to kill a process, so it ended the whole sandbox; look in the host's "
+                     "log for a denial by AppArmor or SELinux, or for an 'exec' as another user");
+}
+
+void children_signal_tree(pid_t supervisor, int signal)
+{
+    AUTO(closedir_p) DIR *listing = supervisor ? opendir("/proc") : NULL;
+    if (supervisor && !listing && signal == SIGKILL)
+        warden_abort("it cannot list the processes that it has to end");
+    for (pid_t pid = 0; (pid = next_process(listing));)
+        if (pid != supervisor && children_supervisor_of(pid) == supervisor)
+            send_signal(pid, signal);
 }
 
 /* Nothing is reaped meanwhile, so a process that hops to a new number still leaves one to be found. */
-static bool signal_unprotected(int signal, pid_t besides)
+static bool signal_unprotected(int signal, pid_t besides, enum kill_scope scope)
 {
-    DIR *listing = opendir("/proc");
+    AUTO(closedir_p) DIR *listing = opendir("/proc");
     if (!listing)
         return kill(-1, signal) == 0;
     bool found = false;
-    for (const struct dirent *each = NULL; (each = readdir(listing));) {
-        pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
-        if (pid > 1 && pid != besides && !children_is_protected(pid)) {
-            /* When PID 1 exits, the kernel ends every process of its namespace, with no check of permissions. */
-            if (kill(pid, signal) < 0 && errno != ESRCH && signal == SIGKILL)
-                channel_abort("it was not allowed to kill a process, so it ended the whole sandbox; look in the host's "
-                              "log for a denial by AppArmor or SELinux, or for an 'exec' as another user");
-            found |= signal != SIGKILL || !is_zombie_of_protected(pid);
-        }
+    for (pid_t pid = 0; (pid = next_process(listing));) {
+        if (pid == besides || children_is_protected(pid))
+            continue;
+        pid_t supervisor = scope == KILL_ALL ? 0 : trace_supervisor(pid);
+        if (supervisor == 0)
+            send_signal(pid, signal);
+        found |= supervisor <= 0 && (signal != SIGKILL || !is_zombie_of_protected(pid));
     }
-    closedir(listing);
     return found;
 }
 
 bool children_only_protected(pid_t besides)
 {
-    return !signal_unprotected(0, besides);
+    return !signal_unprotected(0, besides, KILL_ALL);
 }
 
-void children_kill_unprotected(void)
+static void wait_a_moment(void)
 {
-    /* The kernel signals all of them under one lock, so none can fork its way out. */
-    for (kill(-1, SIGSTOP); signal_unprotected(SIGKILL, 0); kill(-1, SIGSTOP)) {
-        poll(&(struct pollfd){.fd = exits, .events = POLLIN}, 1, 1);
-        children_tend();
+    poll(&(struct pollfd){.fd = exits, .events = POLLIN}, 1, 1);
+    children_tend();
+}
+
+void children_kill_unprotected(enum kill_scope scope)
+{
+    int gentle_rounds = scope == KILL_ALL || supervisor_count == 0 ? 0 : GENTLE_ROUNDS;
+    for (;; wait_a_moment()) {
+        /* The kernel signals all of them under one lock, so none can fork its way out. */
+        if (gentle_rounds-- <= 0)
+            kill(-1, SIGSTOP);
+        if (!signal_unprotected(SIGKILL, 0, scope))
+            break;
     }
-    kill(-1, SIGCONT);
+    if (gentle_rounds < 0)
+        kill(-1, SIGCONT);
     while (reap_one(WNOHANG))
         continue;
+}
+
+void children_kill_tree(const pid_t *supervisor)
+{
+    int gentle_rounds = GENTLE_ROUNDS;
+    for (; *supervisor; wait_a_moment()) {
+        if (gentle_rounds-- <= 0)
+            kill(-1, SIGSTOP);
+        children_signal_tree(*supervisor, SIGKILL);
+        kill(*supervisor, SIGCONT);
+    }
+    if (gentle_rounds < 0)
+        kill(-1, SIGCONT);
 }

@@ -36,5 +36,22 @@ bool children_is_protected(pid_t pid);
 pid_t children_protected(size_t index); /* 0 for an empty place */
 
 bool children_only_protected(pid_t besides);
-/* Returns when only protected processes are left. If one may not be killed, it ends the sandbox. */
-void children_kill_unprotected(void);
+
+/* See supervisor.h. The pid that `place` holds is set to 0 when it has been reaped. */
+bool children_may_add_supervisor(void);
+void children_add_supervisor(pid_t *place);
+
+/* The supervisor that this process is or descends from, or 0. */
+pid_t children_supervisor_of(pid_t pid);
+
+/* Whether a process under any supervisor has this descriptor target, such as "socket:[123]". */
+bool children_supervised_hold(const char *target);
+
+/* For all that descends from the supervisor, and not for that itself. */
+void children_signal_tree(pid_t supervisor, int signal);
+
+enum kill_scope { KILL_ALL, KILL_WHAT_RUNS_STARTED };
+
+/* These return when the processes have gone. If one may not be killed, they end the sandbox. */
+void children_kill_unprotected(enum kill_scope scope);
+void children_kill_tree(const pid_t *supervisor);

@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "warden/cgroup.h"
-#include "warden/channel.h"
 #include "warden/confine.h"
+#include "warden/host.h"
 
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -33,7 +33,7 @@ void facts_note_kernel(void)
 
 static void add_fact(const char *name, const char *value)
 {
-    struct buffer *out = channel_outbox();
+    struct buffer *out = host_outbox();
     size_t start = frame_begin(out, FRAME_FACT);
     frame_add_text(out, name);
     frame_add_text(out, value);
@@ -150,7 +150,7 @@ static void add_mount(const struct settings *settings, const struct mntent *moun
     if (stat(mount->mnt_dir, &root) < 0 || statvfs(mount->mnt_dir, &space) < 0)
         return;
     bool permits_write = may_be_own(mount->mnt_dir, &root) || access(mount->mnt_dir, W_OK) == 0;
-    struct buffer *out = channel_outbox();
+    struct buffer *out = host_outbox();
     size_t start = frame_begin(out, FRAME_MOUNT);
     frame_add_text(out, mount->mnt_dir);
     frame_add_text(out, mount->mnt_type);
@@ -181,7 +181,7 @@ static int report_as_block(const struct settings *settings)
     for (const struct mntent *mount = NULL; (mount = getmntent(mounts));)
         add_mount(settings, mount);
     endmntent(mounts);
-    channel_flush();
+    host_drain();
     return 0;
 }
 
@@ -213,7 +213,7 @@ int facts_report(const struct settings *settings)
     int can_end = can_end_a_child();
     TRY(can_end);
     add_number("signals", (unsigned)can_end);
-    channel_flush();
+    host_drain();
     pid_t pid = confine_fork();
     if (pid == 0)
         _exit(-report_as_block(settings));

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 /* A failure comes back on a pipe that exec closes, where the code cannot imitate it. */
@@ -33,23 +34,28 @@ void streams_close(struct streams *streams)
         close_p(&streams->fds[i]);
 }
 
-/* Returns only on failure. */
-static int become(const struct settings *settings, char **command, const struct streams *streams, int control,
-                  const char *variable)
+int launch_become(const struct settings *settings, const struct launch *launch)
 {
     for (int fd = 0; fd < 3; fd++)
-        if (dup2(streams->fds[fd], fd) < 0)
+        if (dup2(launch->streams->fds[fd], fd) < 0)
             return -errno;
     TRY(confine_child(settings));
     environ = settings->environment;
-    if ((control >= 0 && dup2(control, 3) < 0) || (variable && putenv((char *)variable) != 0))
+    if ((launch->folder >= 0 && fchdir(launch->folder) < 0) || (launch->control >= 0 && dup2(launch->control, 3) < 0) ||
+        (launch->has_terminal && (ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 || setenv("TERM", "xterm", 0) < 0)))
         return -errno;
-    execvp(command[0], command);
+    for (size_t i = 0; i < COUNT(launch->variables); i++)
+        for (char **variable = launch->variables[i]; variable && *variable; variable++)
+            if (putenv(*variable) != 0)
+                return -errno;
+    if (!launch->is_shell_line)
+        execvp(launch->command[0], launch->command);
+    else if (execlp("bash", "bash", "-c", "--", launch->command[0], NULL) < 0 && errno == ENOENT)
+        execl("/bin/sh", "sh", "-c", "--", launch->command[0], NULL);
     return -errno;
 }
 
-pid_t launch(const struct settings *settings, char **command, const struct streams *streams, int control,
-             const char *variable)
+pid_t launch(const struct settings *settings, const struct launch *launch)
 {
     int ends[2];
     close_p(&failures);
@@ -58,7 +64,7 @@ pid_t launch(const struct settings *settings, char **command, const struct strea
     failures = ends[0];
     pid_t pid = confine_fork();
     if (pid == 0) {
-        int failure = become(settings, command, streams, control, variable);
+        int failure = launch_become(settings, launch);
         write_all(ends[1], &failure, sizeof failure);
         _exit(127);
     }
@@ -73,7 +79,7 @@ int launch_failure(void)
     return pipe >= 0 && read(pipe, &failure, sizeof failure) == sizeof failure ? failure : 0;
 }
 
-bool launch_send(int socket, const char *message, const int *fds, size_t count)
+bool launch_send(int socket, const char *message, size_t size, const int *fds, size_t count)
 {
     union {
         struct cmsghdr header;
@@ -82,7 +88,7 @@ bool launch_send(int socket, const char *message, const int *fds, size_t count)
     extra.header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(&extra.header), fds, count * sizeof(int));
-    struct msghdr letter = {.msg_iov = &(struct iovec){(char *)message, strlen(message)},
+    struct msghdr letter = {.msg_iov = &(struct iovec){(char *)message, size},
                             .msg_iovlen = 1,
                             .msg_control = &extra,
                             .msg_controllen = CMSG_SPACE(count * sizeof(int))};

@@ -1,4 +1,4 @@
-/* Starting a block's process: descriptors in, pid out. The warden does all the waiting. */
+/* Starting a program: descriptors in, pid out. The warden does all the waiting. */
 #pragma once
 
 #include "warden/settings.h"
@@ -23,14 +23,25 @@ struct streams {
 int streams_open(struct streams *streams, int input, int outputs[2]);
 void streams_close(struct streams *streams);
 
+struct launch {
+    char **command;
+    const struct streams *streams;
+    int control;         /* becomes its descriptor 3; -1 for none */
+    int folder;          /* where it starts; -1 for the workspace */
+    char **variables[2]; /* lists of NAME=value that join its environment, in this order; each may be NULL */
+    bool is_shell_line;  /* the command's one word is for bash, or else sh */
+    bool has_terminal;   /* on its stdin */
+};
+
 /* Gives the pid or -errno. It does not wait for the program to start, since an earlier block's process could stop it on
- * the way. A `control` other than -1 becomes its descriptor 3, and `variable`, NAME=value or NULL, joins its
- * environment. */
-pid_t launch(const struct settings *settings, char **command, const struct streams *streams, int control,
-             const char *variable);
+ * the way. */
+pid_t launch(const struct settings *settings, const struct launch *launch);
 
 /* Once the last process launched has ended: the -errno that kept its program from starting, or 0. */
 int launch_failure(void);
 
-/* Hands up to four descriptors, and a text, to a process that is already running. It never waits. */
-bool launch_send(int socket, const char *message, const int *fds, size_t count);
+/* In a child: confines it and runs the program. Returns only on failure, with -errno. */
+int launch_become(const struct settings *settings, const struct launch *launch);
+
+/* Hands up to four descriptors, and a message, to a process that is already running. It never waits. */
+bool launch_send(int socket, const char *message, size_t size, const int *fds, size_t count);

@@ -1,18 +1,24 @@
-/* The warden: PID 1 of each sandbox. It serves the requests of wire/protocol.h, one at a time, until its stream ends.
+/* The warden: PID 1 of each sandbox. It serves the requests of wire/protocol.h, one at a time, and the channels
+ * of wire/channels.h beside them, until its stream ends.
  *
  * It installs no signal handler. The kernel drops a signal to PID 1 that has none, so code cannot stop or kill it. */
 #include "base/cleanup.h"
 #include "warden/block.h"
 #include "warden/changes.h"
-#include "warden/channel.h"
 #include "warden/children.h"
 #include "warden/confine.h"
+#include "warden/entries.h"
 #include "warden/facts.h"
-#include "warden/kernel.h"
+#include "warden/host.h"
+#include "warden/interpreter.h"
+#include "warden/output.h"
+#include "warden/ports.h"
+#include "warden/processes.h"
 #include "warden/proxy.h"
 #include "warden/scrub.h"
 #include "warden/servers.h"
-#include "warden/transfer.h"
+#include "warden/transfers.h"
+#include "warden/watches.h"
 #include "warden/workspace.h"
 #include "wire/seal.h"
 
@@ -20,6 +26,12 @@
 #include <sys/mman.h>
 
 static struct settings settings;
+
+static const struct channel_kind *const channel_kinds[] = {
+    &stat_channel,      &list_channel,   &read_channel,   &write_channel, &make_folder_channel,
+    &make_link_channel, &move_channel,   &remove_channel, &watch_channel, &connect_channel,
+    &start_channel,     &attach_channel, &egress_channel, NULL,
+};
 
 static void read_settings(struct frame request)
 {
@@ -35,7 +47,7 @@ static void read_settings(struct frame request)
     settings.ip_sockets = frame_number(&request);
     if (request.type != FRAME_SETUP || !frame_complete(&request) || !settings.workspace || !settings.home ||
         !settings.skeleton || !settings.environment || !settings.writable || !settings.noexec)
-        channel_abort("cannot read the SETUP frame");
+        warden_abort("cannot read the SETUP frame");
 }
 
 static int set_up(const char **step)
@@ -66,20 +78,20 @@ static void serve_server(struct frame *request)
     AUTO(free_p) char *preload = strdup(frame_text(request));
     AUTO(free_p) char **command = frame_list(request, 0);
     if (!preload || !command || kind >= WIRE_SERVERS || !frame_complete(request))
-        channel_abort("cannot read a SERVE frame");
+        warden_abort("cannot read a SERVE frame");
     int result = servers_start(&settings, (enum wire_server)kind, command, preload);
     /* What the server left as it started is no part of a clean sandbox. */
-    servers_kill_others();
+    servers_kill_others(KILL_ALL);
     if (scrub_clear(&settings) < 0 || scrub_take_baseline(&settings) < 0)
-        channel_abort("cannot clear up after starting a fork server");
-    channel_done(result, "");
+        warden_abort("cannot clear up after starting a fork server");
+    host_done(result, "");
 }
 
 static void serve_scrub(void)
 {
     const char *doubt = "";
     int result = scrub(&settings, &doubt);
-    channel_done(result, doubt);
+    host_done(result, doubt);
 }
 
 static void serve_collect(struct frame *request)
@@ -91,18 +103,6 @@ static void serve_collect(struct frame *request)
 static void serve(struct frame request)
 {
     switch (request.type) {
-    case FRAME_PUT:
-        transfer_put(&request);
-        break;
-    case FRAME_GET:
-        transfer_get(&request);
-        break;
-    case FRAME_DELETE:
-        transfer_delete(&request);
-        break;
-    case FRAME_LIST:
-        transfer_list(&request);
-        break;
     case FRAME_SERVE:
         serve_server(&request);
         break;
@@ -116,11 +116,12 @@ static void serve(struct frame request)
         block_run(&settings, &request);
         break;
     case FRAME_CANCEL: /* too late for its block, and no reason to lose an interpreter */
-        if (!kernel_number())
-            servers_kill_others();
+        if (!interpreter_number())
+            servers_kill_others(KILL_WHAT_RUNS_STARTED);
         break;
     case FRAME_RESTART:
-        servers_kill_others();
+        servers_kill_others(KILL_ALL);
+        host_done(0, "");
         break;
     case FRAME_COLLECT:
         serve_collect(&request);
@@ -128,7 +129,7 @@ static void serve(struct frame request)
     case FRAME_TUNNEL: /* its block has ended */
         break;
     default:
-        channel_abort("the host sent an unknown frame");
+        warden_abort("the host sent an unknown frame");
     }
 }
 
@@ -136,21 +137,22 @@ int main(int argc, char **argv)
 {
     /* It kills every process that it can see, which anywhere else would be the user's own. */
     if (getpid() != 1)
-        channel_abort("it runs only as PID 1 of a sandbox");
+        warden_abort("it runs only as PID 1 of a sandbox");
     /* What started it may have left descriptors of the host's open. */
     closefrom(STDERR_FILENO + 1);
-    channel_open(argc > 1 && strcmp(argv[1], SEAL_FLAG) == 0);
+    host_open(argc > 1 && strcmp(argv[1], SEAL_FLAG) == 0);
     facts_note_kernel();
     if (confine_warden() < 0)
-        channel_abort("the seccomp wall is missing: the kernel or the runtime refused sandpool's filter");
+        warden_abort("the seccomp wall is missing: the kernel or the runtime refused sandpool's filter");
     if (children_open() < 0)
-        channel_abort("cannot watch for children");
+        warden_abort("cannot watch for children");
 
-    read_settings(channel_receive());
+    channels_offer(channel_kinds, &settings);
+    read_settings(host_receive());
     const char *step = "";
     int result = set_up(&step);
-    channel_done(result, step);
+    host_done(result, step);
     release_code_pages();
     for (;;)
-        serve(channel_receive());
+        serve(host_receive());
 }

@@ -1,12 +1,20 @@
-/* The proxy's door in the sandbox. It only carries connections to the host, which reads and judges them. */
+/* The proxy's listener in the sandbox. It only carries connections to the host, which reads and judges them.
+ * One that a session's process made goes over the EGRESS channel. Any other is served only while a block runs. */
 #pragma once
 
+#include "warden/channels.h"
 #include "wire/tunnel.h"
 
 enum { PROXY_POLLS = 1 + TUNNELS };
 
 /* Gives 0 or -errno. Without it, the rest does nothing. */
 int proxy_open(void);
+
+extern const struct channel_kind egress_channel;
+
+/* The rest is for a block's connections. */
+
+void proxy_begin_run(void);
 
 /* Fills in what to wait for, and gives how many. proxy_tend takes the same entries afterwards. */
 size_t proxy_prepare(struct pollfd polls[PROXY_POLLS]);

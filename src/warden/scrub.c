@@ -2,14 +2,15 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "warden/ahead.h"
 #include "warden/block.h"
 #include "warden/cgroup.h"
 #include "warden/changes.h"
+#include "warden/channels.h"
 #include "warden/children.h"
-#include "warden/kernel.h"
+#include "warden/interpreter.h"
 #include "warden/proxy.h"
 #include "warden/servers.h"
+#include "warden/spare_bash.h"
 #include "warden/wipe.h"
 #include "warden/workspace.h"
 
@@ -173,8 +174,8 @@ int scrub_clear(const struct settings *settings)
         TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
     changes_forget();
     block_forget_stdin();
-    ahead_drop();
-    kernel_drop();
+    spare_bash_drop();
+    interpreter_drop();
     proxy_hang_up();
     workspace_refill_reserve();
     return workspace_seed_home(settings);
@@ -182,7 +183,8 @@ int scrub_clear(const struct settings *settings)
 
 int scrub(const struct settings *settings, const char **step)
 {
-    servers_kill_others();
+    channels_close_all();
+    servers_kill_others(KILL_ALL);
     *step = "a fork server has died";
     TRY(servers_all_well() ? 0 : -ESRCH);
     *step = "IPC objects could not be removed";

@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "warden/channel.h"
 #include "warden/children.h"
+#include "warden/host.h"
 #include "warden/launch.h"
 
 #include <fcntl.h>
@@ -44,7 +44,7 @@ static void order_spare(struct server *server)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     server->job = ends[0];
-    launch_send(server->control, ".", &ends[1], 1); /* a failure shows when the answer is awaited */
+    launch_send(server->control, ".", 1, &ends[1], 1); /* a failure shows when the answer is awaited */
     close(ends[1]);
 }
 
@@ -57,10 +57,10 @@ static void await_spare(struct server *server)
     pid_t spare = 0;
     if (children_is_protected(server->pid))
         kill(server->pid, SIGCONT);
-    if (!channel_await(server->control, &(char){0}, 1, deadline)) {
+    if (!host_await(server->control, &(char){0}, 1, deadline)) {
         one_was_lost = true;
         drop(server);
-    } else if (channel_await(server->job, &spare, sizeof spare, deadline) && spare > 1) {
+    } else if (host_await(server->job, &spare, sizeof spare, deadline) && spare > 1) {
         children_protect(server->spare = spare);
         /* If it has died and been reaped meanwhile, the number may be another's by now. */
         if (poll(&(struct pollfd){.fd = server->job, .events = POLLIN}, 1, 0) != 0)
@@ -79,7 +79,8 @@ static pid_t start_process(const struct settings *settings, char **command, int 
         return -errno;
     AUTO(close_p) int output = ends[1];
     children_discard(ends[0]);
-    return launch(settings, command, &(struct streams){{input, output, output}}, control, "SANDPOOL_FORK_SERVER=1");
+    return launch(settings, &(struct launch){command, &(struct streams){{input, output, output}}, control, -1,
+                                             .variables = {(char *[]){(char *)"SANDPOOL_FORK_SERVER=1", NULL}}});
 }
 
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload)
@@ -99,7 +100,7 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
     close(ends[1]);
     if (server->pid > 0)
         children_protect(server->pid);
-    if (server->pid < 0 || !channel_await(server->control, &(char){0}, 1, clock_after_ms(WIRE_SERVER_START_MS))) {
+    if (server->pid < 0 || !host_await(server->control, &(char){0}, 1, clock_after_ms(WIRE_SERVER_START_MS))) {
         drop(server);
         return -ENOEXEC;
     }
@@ -115,7 +116,7 @@ static pid_t launch_from(struct server *server, const int streams[3], bool inspe
     await_spare(server);
     if (!server->spare)
         return 0;
-    pid_t pid = children_is_protected(server->spare) && launch_send(server->job, inspects ? "i" : ".", streams, 3)
+    pid_t pid = children_is_protected(server->spare) && launch_send(server->job, inspects ? "i" : ".", 1, streams, 3)
                     ? server->spare
                     : 0;
     if (pid)
@@ -145,10 +146,10 @@ bool servers_are_alone(pid_t besides)
     return children_only_protected(besides);
 }
 
-void servers_kill_others(void)
+void servers_kill_others(enum kill_scope scope)
 {
     await_spares();
-    children_kill_unprotected();
+    children_kill_unprotected(scope);
 }
 
 bool servers_all_well(void)

@@ -1,6 +1,7 @@
 /* The Python fork servers. Each keeps one fork waiting, so that no block waits for a fork. */
 #pragma once
 
+#include "warden/children.h"
 #include "warden/settings.h"
 
 #include <stdbool.h>
@@ -17,8 +18,8 @@ pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects)
 /* Whether no process is left but the servers, their waiting forks and this one. */
 bool servers_are_alone(pid_t besides);
 
-/* Ends every process but the servers and their waiting forks. */
-void servers_kill_others(void);
+/* As children_kill_unprotected, which spares the servers and their waiting forks. */
+void servers_kill_others(enum kill_scope scope);
 
 /* Whether every server that started still works. */
 bool servers_all_well(void);

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# BASH_ENV of a bash that the warden starts ahead of its block. Bash opens the block's file only after this one.
+# BASH_ENV of a bash that the warden starts before its block. Bash opens the block's file only after this one.
 unset BASH_ENV
 printf . >&3 && read -r -u 3 _ || exit
 exec 3>&-

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-enum { MAX_DEPTH = 32 };
+enum { MAX_DEPTH = 32, MOST_PASSES = 100 };
 
 DEFINE_RELEASE(DIR, closedir)
 
@@ -83,4 +83,17 @@ int wipe_mount(const char *path, unsigned mode)
         continue;
     TRY(found);
     return futimens(root, NULL) < 0 ? -errno : 0;
+}
+
+int wipe_folder(int parent, const char *name)
+{
+    AUTO(close_p) int root = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    if (root < 0 || fstat(root, &status) < 0 ||
+        ((status.st_mode & S_IRWXU) != S_IRWXU && fchmodat(parent, name, S_IRWXU, 0) < 0))
+        return -errno;
+    int found = 1;
+    for (int passes = 0; found > 0 && passes < MOST_PASSES; passes++)
+        found = empty_folder(root, root, ".", 0);
+    return found > 0 ? -ENOTEMPTY : found;
 }

@@ -2,14 +2,11 @@
 
 #include "base/cleanup.h"
 #include "base/files.h"
-#include "warden/changes.h"
-#include "warden/channel.h"
+#include "warden/host.h"
 #include "warden/tree.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
-
-#define ARRIVING ".sandpool-arriving"
 
 enum { RESERVE_SIZE = 128 << 10, RESERVE_STEP = 4 << 10 };
 
@@ -62,8 +59,9 @@ int workspace_open(const struct settings *settings)
     umask(022);
     root = open(settings->workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* gVisor has no O_TMPFILE. */
-    if (root < 0 || fchdir(root) < 0 || (reserve = open(ARRIVING, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600)) < 0 ||
-        unlink(ARRIVING) < 0)
+    if (root < 0 || fchdir(root) < 0 ||
+        (reserve = open(WORKSPACE_ARRIVING, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600)) < 0 ||
+        unlink(WORKSPACE_ARRIVING) < 0)
         return -errno;
     workspace_refill_reserve();
     return workspace_seed_home(settings);
@@ -92,37 +90,20 @@ static bool release_some_reserve(void)
 }
 
 /* Always a new file, so that a link or a pipe of that name is replaced and not written through. */
-static int create_file(const char *path, mode_t mode)
+static int create_file(int folder, const char *name)
 {
-    AUTO(close_p) int folder = open_parent(workspace_fd(), path, true);
-    TRY(folder);
-    if (unlinkat(folder, path_leaf(path), 0) < 0 && errno != ENOENT)
+    if (unlinkat(folder, name, 0) < 0 && errno != ENOENT)
         return -errno;
-    int fd = openat(folder, path_leaf(path), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return fd < 0 ? -errno : fd;
 }
 
-static int remove_on_failure(const char *path, int fd, int result)
+int workspace_receive_source(int folder, const char *path)
 {
+    AUTO(close_p) int parent = folder < 0 ? folder : open_parent(folder, path, true);
+    AUTO(close_p) int fd = parent < 0 ? parent : create_file(parent, path_leaf(path));
+    int result = host_receive_body(fd, release_some_reserve);
     if (fd >= 0 && result < 0)
-        unlinkat(root, path, 0);
+        unlinkat(parent, path_leaf(path), 0);
     return result;
-}
-
-/* Under another name until it is whole, so that a transfer that fails costs no earlier file. */
-int workspace_receive_file(const char *path, bool executable)
-{
-    AUTO(close_p) int fd = create_file(ARRIVING, executable ? 0755 : 0644);
-    int result = channel_receive_body(fd, NULL);
-    AUTO(close_p) int folder = result < 0 ? result : open_parent(root, path, true);
-    result = folder < 0 ? folder : renameat(root, ARRIVING, folder, path_leaf(path)) < 0 ? -errno : 0;
-    TRY(remove_on_failure(ARRIVING, fd, result));
-    changes_remember(path, fd);
-    return 0;
-}
-
-int workspace_receive_source(const char *path)
-{
-    AUTO(close_p) int fd = create_file(path, 0644);
-    return remove_on_failure(path, fd, channel_receive_body(fd, release_some_reserve));
 }

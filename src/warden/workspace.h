@@ -5,6 +5,9 @@
 
 #include <stdbool.h>
 
+/* How the names of files start that are not whole yet. */
+#define WORKSPACE_ARRIVING ".sandpool-arriving"
+
 /* Enters the workspace, and seeds HOME. */
 int workspace_open(const struct settings *settings);
 
@@ -14,11 +17,9 @@ int workspace_seed_home(const struct settings *settings);
 /* The workspace's root, with its owner's permissions given back if the code took them away. */
 int workspace_fd(void);
 
-/* Receives a body from the host as a new file at `path`, which the host is not told of again until it changes. */
-int workspace_receive_file(const char *path, bool executable);
-
-/* Receives a block's source, drawing on a reserve if the workspace is full: that block may be the one to free it. */
-int workspace_receive_source(const char *path);
+/* Receives a block's source as `path` under `folder`, drawing on a reserve if the workspace is full: that block may be
+ * the one to free it. */
+int workspace_receive_source(int folder, const char *path);
 
 /* Builds the reserve up again, as far as there is space. */
 void workspace_refill_reserve(void);

@@ -1,20 +1,17 @@
 /* What the host and the warden say to each other. They ship as one binary, so this has no versions.
  *
- * The host asks one thing at a time. A body is any number of DATA frames and then END.
+ * The host asks one of these things at a time, and channels.h has what goes on beside them.
+ * A body is any number of DATA frames and then END.
  * Fields are numbers, texts and lists of texts, in the order given.
  *
  *   (start)                     -> HELLO
  *   SETUP                       -> FACT... MOUNT... DONE
  *   SERVE                       -> DONE           WIRE_NO_SERVER ends the servers that have started
- *   PUT, body                   -> DONE           a CANCEL in place of END keeps the old file
- *   GET                         -> FILE, body; or DONE for a failure
- *   DELETE                      -> DONE
- *   LIST                        -> ENTRY... COLLECTED
  *   SCRUB                       -> DONE
  *   STDIN, body                 -> DONE
  *   RUN, body (the source)      -> STDOUT... STDERR... DISPLAY... ENDED
  *   CANCEL                         no answer of its own; it may arrive during RUN
- *   RESTART                        no answer; it ends the session's processes
+ *   RESTART                     -> DONE           it ends every process of the session
  *   COLLECT                     -> (FILE, body)... COLLECTED   it may arrive during RUN, and is then served after it
  *   TUNNEL                         goes both ways during RUN; one that comes later is dropped
  */
@@ -23,14 +20,14 @@
 #define WIRE_MAGIC "sandpool warden"
 
 /* Where a sandbox sees the warden and the files that come with it. */
-#define WIRE_KIT_MOUNT "/.sandpool"
-#define WIRE_KIT WIRE_KIT_MOUNT "/current"
-#define WIRE_INSPECTOR WIRE_KIT "/python/sandpool_inspect.py"
-#define WIRE_KERNEL WIRE_KIT "/python/sandpool_kernel.py"
-#define WIRE_PROBE WIRE_KIT "/probe"
+#define WARDEN_MOUNT "/.sandpool"
+#define WARDEN_FILES WARDEN_MOUNT "/current"
+#define WIRE_INSPECTOR WARDEN_FILES "/python/sandpool_inspect.py"
+#define WIRE_INTERPRETER WARDEN_FILES "/python/sandpool_interpreter.py"
+#define WIRE_PROBE WARDEN_FILES "/probe"
 
 /* For a mount that an engine insists on, and that the code must not reach: its folder is closed to all. */
-#define WIRE_OUT_OF_REACH WIRE_KIT_MOUNT "/closed/file"
+#define WIRE_OUT_OF_REACH WARDEN_MOUNT "/closed/file"
 
 enum frame_type {
     FRAME_HELLO = 1, /* WIRE_MAGIC */
@@ -41,9 +38,10 @@ enum frame_type {
     FRAME_DONE,      /* errno or 0, the step that failed */
     FRAME_DATA,      /* bare bytes */
     FRAME_END,       /* nothing */
-    FRAME_PUT,       /* path, whether executable */
+    FRAME_CHANNEL,   /* see channels.h */
     FRAME_STDIN,     /* nothing */
-    FRAME_RUN,       /* timeout in ms, the source's path, run_flags, wire_server, [command] */
+    FRAME_RUN,       /* timeout in ms, the source's path, run_flags, wire_server, [command], cwd or "",
+                      * [the session's variables], [the run's] */
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
@@ -53,26 +51,25 @@ enum frame_type {
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
     FRAME_SERVE,     /* wire_server, modules to preload, [command, with the source's absolute path] */
-    FRAME_GET,       /* path, most bytes */
-    FRAME_DELETE,    /* path */
-    FRAME_LIST,      /* the one path to list or "" for all, most files */
     FRAME_SCRUB,     /* nothing */
     FRAME_DISPLAY,   /* bare bytes, up to WIRE_MOST_DISPLAYED in all */
     FRAME_RESTART,   /* nothing */
     FRAME_TUNNEL,    /* see tunnel.h */
-    FRAME_ENTRY,     /* path, size, the time of its last change in signed seconds, and its nanoseconds */
 };
 
 enum run_flags {
     RUN_SOURCE_STAYS = 1 << 0,
-    RUN_BASH_AHEAD = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
+    RUN_SPARE_BASH = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
     RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
-    RUN_CELL = 1 << 3,       /* the command is Python, and the lasting WIRE_KERNEL runs the source */
+    RUN_CELL = 1 << 3,       /* the command is Python, and the lasting WIRE_INTERPRETER runs the source */
 };
 
 /* A fork server that is missing is stood in for by the one before it. */
 enum wire_server { WIRE_NO_SERVER, WIRE_PLAIN_SERVER, WIRE_PRELOADED_SERVER, WIRE_SERVERS };
 enum { WIRE_SERVER_START_MS = 120000, WIRE_MOST_DISPLAYED = 16 << 20, WIRE_PROXY_PORT = 3128 };
+
+/* A session can write to its user site, and so could speak for the inspector. */
+#define WIRE_INSPECTOR_VARIABLE "PYTHONNOUSERSITE=1"
 
 /* A block with no name of its own has this one, with its extension. Fork servers are started for it. */
 #define WIRE_UNNAMED_BLOCK ".sandpool-block."
@@ -84,6 +81,7 @@ enum ending {
     ENDING_CANCELLED,
     ENDING_NOT_SAVED,   /* errno from writing the source */
     ENDING_NOT_STARTED, /* errno from starting the interpreter */
+    ENDING_NO_FOLDER,   /* errno from looking cwd up */
     ENDING_KINDS,
 };
 

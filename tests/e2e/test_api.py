@@ -45,7 +45,7 @@ def problem(answer, status, words):
 
 def test_the_openapi_file_is_valid_and_has_the_servers_routes(client):
     openapi_spec_validator.validate(contract.SPEC)
-    source = (ROOT / "src/server/routes.c").read_text().replace('SESSION "', '"/v1/sessions/{id}')
+    source = (ROOT / "src/front/api/routes.c").read_text().replace('SESSION "', '"/v1/sessions/{id}')
     assert (
         set(re.findall(r'\{"([A-Z]+)", "(/\S+)",', source.replace("SESSION,", '"/v1/sessions/{id}",')))
         == contract.OPERATIONS

@@ -1,6 +1,6 @@
 /* The host against a warden that has been taken over, which no real one can be made to play. */
 #include "base/files.h"
-#include "pool/sandbox.h"
+#include "sandbox/sandbox.h"
 #include "scripted_link.h"
 #include "unit.h"
 
@@ -31,8 +31,8 @@ static int end_file(void *room, sandpool_error **error)
 static int collect(const struct buffer *script)
 {
     struct scripted_link link = scripted_link(script);
-    struct sandbox sandbox = {.conversation.link = &link.link,
-                              .profile = &(struct profile){.limits.workspace = WORKSPACE}};
+    struct sandbox sandbox = {.profile = &(struct profile){.limits.workspace = WORKSPACE}};
+    ck_assert_int_eq(conversation_begin(&sandbox.conversation, &link.link, NULL), 0);
     uint64_t room = 0;
     uint64_t left_out = 0;
     int result =

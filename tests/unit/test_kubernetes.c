@@ -1,7 +1,7 @@
 /* tests/kubernetes runs a real cluster. These cover what that does not produce. */
-#include "backend/knock.h"
 #include "backend/kubernetes/status.h"
 #include "backend/kubernetes/websocket.h"
+#include "backend/network_test.h"
 #include "config/kubeconfig.h"
 #include "unit.h"
 #include "wire/seal.h"
@@ -88,16 +88,16 @@ START_TEST(a_status_is_judged)
     ck_assert_holds(error ? sandpool_error_message(error) : buffer_text(&why), pods[_i].words);
 }
 
-START_TEST(a_knock_tells_a_listener_from_none)
+START_TEST(the_network_test_tells_a_listener_from_none)
 {
-    struct door door = {0};
-    ck_assert_int_eq(door_open(&door, "127.0.0.1", NULL), 0);
-    const struct door was = door;
+    struct test_listener target = {0};
+    ck_assert_int_eq(test_listener_open(&target, "127.0.0.1", NULL), 0);
+    const struct test_listener was = target;
     for (int i = 0; i < SOMAXCONN + 10; i++)
-        ck_assert_int_eq(knock(door.address, true, NULL), true);
-    door_close(&door);
-    ck_assert_int_eq(knock(was.address, false, NULL), true);
-    ck_assert_int_eq(knock("localhost:1", false, NULL), SANDPOOL_E_INVALID);
+        ck_assert_int_eq(network_test(target.address, true, NULL), true);
+    test_listener_close(&target);
+    ck_assert_int_eq(network_test(was.address, false, NULL), true);
+    ck_assert_int_eq(network_test("localhost:1", false, NULL), SANDPOOL_E_INVALID);
 }
 
 /* Gives its path, which lasts as long as the test's process. */
@@ -155,7 +155,7 @@ void add_kubernetes_tests(TCase *tests)
     tcase_add_loop_test(tests, messages_may_be_cut_anywhere, 0, 20);
     tcase_add_loop_test(tests, a_frame_that_no_server_sends_ends_the_stream, 0, COUNT(broken_frames));
     tcase_add_loop_test(tests, a_status_is_judged, 0, COUNT(pods));
-    tcase_add_test(tests, a_knock_tells_a_listener_from_none);
+    tcase_add_test(tests, the_network_test_tells_a_listener_from_none);
     tcase_add_test(tests, kubeconfigs_merge_and_the_first_wins);
     tcase_add_loop_test(tests, a_bad_kubeconfig_names_its_fault, 0, COUNT(bad_kubeconfigs));
 }

@@ -1,6 +1,6 @@
 /* The end-to-end tests drop walls on real engines. These cover what one host cannot show, such as cgroup v2. */
-#include "pool/walls.h"
-#include "pool/workarounds.h"
+#include "sandbox/walls.h"
+#include "sandbox/workarounds.h"
 #include "unit.h"
 #include "wire/protocol.h"
 

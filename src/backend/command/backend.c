@@ -1,7 +1,7 @@
 #include "backend/command/backend.h"
 
 #include "backend/command/contract.h"
-#include "backend/kit.h"
+#include "backend/warden_files.h"
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/process.h"
@@ -13,14 +13,14 @@
 #include <sys/socket.h>
 
 /* Root's state folder is closed to the user that the sandboxes run as. */
-#define ROOTS_KIT_PARENT "/var/cache"
+#define ROOTS_FILES_PARENT "/var/cache"
 
 enum { EXIT_GRACE_MS = 5000 };
 
 struct command_backend {
     struct backend backend;
     const struct engine_settings *settings;
-    struct buffer kit_parent;
+    struct buffer files_parent;
 };
 
 struct command_link {
@@ -89,12 +89,13 @@ static int launch(struct command_link *own, const char *const *command, const ch
                                strerror(-own->pid));
 }
 
-static const char **compose_command(const struct engine_settings *settings, const char *kit, struct arena *arena)
+static const char **compose_command(const struct engine_settings *settings, const char *warden_folder,
+                                    struct arena *arena)
 {
     if (settings->backend == BACKEND_COMMAND)
         return arena_extend(arena, settings->command.items, settings->command.count, 1, sizeof(char *));
     AUTO(buffer_free) struct buffer script = {0};
-    buffer_printf(&script, "%s/current/local.sh", kit);
+    buffer_printf(&script, "%s/current/local.sh", warden_folder);
     const char *words[] = {"/bin/sh", arena_text(arena, buffer_text(&script))};
     return words[1] ? arena_extend(arena, words, COUNT(words), 1, sizeof *words) : NULL;
 }
@@ -104,8 +105,8 @@ static int start(struct backend *backend, const struct profile *profile, const s
 {
     (void)cancel_fd;
     const struct command_backend *owner = (struct command_backend *)backend;
-    AUTO(buffer_free) struct buffer kit = {0};
-    TRY(kit_unpack(owner->kit_parent.data, &kit, error));
+    AUTO(buffer_free) struct buffer warden_folder = {0};
+    TRY(warden_files_unpack(owner->files_parent.data, &warden_folder, error));
     struct command_link *own = malloc(sizeof *own);
     if (!own)
         return fail_memory(error);
@@ -119,9 +120,9 @@ static int start(struct backend *backend, const struct profile *profile, const s
     made->traits.is_gvisor = sandbox_is_gvisor(profile);
     made->traits.by_rlimit |= (unsigned)made->traits.is_gvisor << WAIVE_PIDS;
     AUTO(arena_free) struct arena arena = {0};
-    const char **command = compose_command(owner->settings, kit.data, &arena);
-    const char **environment =
-        contract_environment(&(struct contract){owner->settings, profile, image, kit.data, made->name}, &arena);
+    const char **command = compose_command(owner->settings, warden_folder.data, &arena);
+    const char **environment = contract_environment(
+        &(struct contract){owner->settings, profile, image, warden_folder.data, made->name}, &arena);
     if (!command || !environment)
         return fail_memory(error);
     TRY(launch(own, command, environment, error));
@@ -160,7 +161,7 @@ static int describe(struct backend *backend, struct buffer *text, sandpool_error
 
 static void close_backend(struct backend *backend)
 {
-    buffer_free(&((struct command_backend *)backend)->kit_parent);
+    buffer_free(&((struct command_backend *)backend)->files_parent);
     free(backend);
 }
 
@@ -176,10 +177,10 @@ int command_backend_open(const sandpool_config *config, struct backend **backend
     *own = (struct command_backend){{.ops = &backend_ops}, .settings = &config->engine};
     AUTO(close_backend_p) struct backend *made = &own->backend;
     if (geteuid() == 0)
-        buffer_append_text(&own->kit_parent, ROOTS_KIT_PARENT);
+        buffer_append_text(&own->files_parent, ROOTS_FILES_PARENT);
     else
-        TRY(config_state_folder(config, &own->kit_parent, error));
-    if (own->kit_parent.failed)
+        TRY(config_state_folder(config, &own->files_parent, error));
+    if (own->files_parent.failed)
         return fail_memory(error);
     *backend = TAKE(made);
     return 0;

@@ -42,7 +42,7 @@ static void add_texts(const struct contract *contract, struct buffer *entries)
         {"HOME", environment_value("HOME")},
         {"XDG_RUNTIME_DIR", environment_value("XDG_RUNTIME_DIR")},
         {"DBUS_SESSION_BUS_ADDRESS", environment_value("DBUS_SESSION_BUS_ADDRESS")},
-        {"SANDPOOL_KIT", contract->kit},
+        {"SANDPOOL_KIT", contract->warden_folder},
         {"SANDPOOL_NAME", contract->name},
         {"SANDPOOL_PROFILE", contract->profile->name},
         {"SANDPOOL_IMAGE", contract->profile->image},

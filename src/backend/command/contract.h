@@ -7,7 +7,7 @@ struct contract {
     const struct engine_settings *settings;
     const struct profile *profile;
     const struct image *image;
-    const char *kit, *name;
+    const char *warden_folder, *name;
 };
 
 /* A list that ends with NULL, and lives in the arena. NULL without memory. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/engine/container.h"
-#include "backend/upgrade.h"
+#include "base/upgrade.h"
 
 enum { ATTACH_HEADER = 8 };
 

@@ -5,8 +5,8 @@
 #include "backend/engine/discover.h"
 #include "backend/engine/image.h"
 #include "backend/engine/volume.h"
-#include "backend/kit.h"
 #include "backend/orphans.h"
+#include "backend/warden_files.h"
 #include "wire/protocol.h"
 
 #include <string.h>
@@ -123,7 +123,7 @@ static int start(struct backend *backend, const struct profile *profile, const s
     int started = exists ? start_once(own, &spec, link, &first) : 0;
     if (exists && started == 0)
         return 0;
-    if (first && !strstr(sandpool_error_message(first), WIRE_KIT)) {
+    if (first && !strstr(sandpool_error_message(first), WARDEN_FILES)) {
         fail_with(error, &first);
         return started;
     }
@@ -191,7 +191,7 @@ int engine_backend_open(const struct engine_settings *settings, const char *inst
     made->ops = &backend_ops;
     own->orphans = (struct orphans){remove_container, &own->engine, .lock = PTHREAD_MUTEX_INITIALIZER};
     snprintf(own->instance, sizeof own->instance, "%s", instance);
-    snprintf(own->volume, sizeof own->volume, "sandpool-warden-" KIT_ARCHITECTURE "-%s", kit_hash());
+    snprintf(own->volume, sizeof own->volume, "sandpool-warden-" WARDEN_ARCHITECTURE "-%s", warden_files_hash());
     own->engine.cancel_fd = cancel_fd;
     TRY(engine_discover(settings, &own->engine, &own->service, error));
     own->engine.cancel_fd = -1;

@@ -2,7 +2,7 @@
 
 #include "backend/engine/credentials.h"
 #include "backend/engine/progress.h"
-#include "backend/kit.h"
+#include "backend/warden_files.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -63,9 +63,9 @@ static int inspect(const struct engine *engine, const char *name, struct image *
         return fail(error, SANDPOOL_E_ENGINE, "%s sent a broken description of the image %s; check the engine's log",
                     engine_name(engine), name);
     const char *architecture = json_member_text(reply.json, "Architecture");
-    if (*architecture && !text_equal(architecture, KIT_ARCHITECTURE))
+    if (*architecture && !text_equal(architecture, WARDEN_ARCHITECTURE))
         return fail(error, SANDPOOL_E_ENGINE,
-                    "the image %s is for the %s architecture, and this sandpool for " KIT_ARCHITECTURE
+                    "the image %s is for the %s architecture, and this sandpool for " WARDEN_ARCHITECTURE
                     "; use an image and an engine of the same one",
                     name, architecture);
     buffer_append_text(&image->name, name);

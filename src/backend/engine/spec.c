@@ -21,7 +21,7 @@ static struct user user_of(const struct spec *spec)
 static void put_process(struct json_writer *json, const struct spec *spec)
 {
     json_put_text(json, "Image", buffer_text(&spec->image->id));
-    json_put_literal(json, "Entrypoint", "[\"" WIRE_KIT "/warden\"]");
+    json_put_literal(json, "Entrypoint", "[\"" WARDEN_FILES "/warden\"]");
     json_put_literal(json, "Cmd", "[]");
     /* Docker would make a working folder itself, owned by root. The warden enters the workspace. */
     json_put_text(json, "WorkingDir", "/");
@@ -162,7 +162,7 @@ static void put_sandbox(struct json_writer *json, const void *context)
     put_ulimits(json, spec);
     put_tmpfs(json, spec);
     json_open(json, "Mounts", '[');
-    put_mount(json, "volume", spec->volume, WIRE_KIT_MOUNT, true);
+    put_mount(json, "volume", spec->volume, WARDEN_MOUNT, true);
     for (size_t i = 0; i < spec->profile->mount_count; i++)
         put_mount(json, "bind", spec->profile->mounts[i].source, spec->profile->mounts[i].path, true);
     json_close(json, ']');
@@ -177,7 +177,7 @@ static void put_installer(struct json_writer *json, const void *context)
     json_open(json, "HostConfig", '{');
     json_put_text(json, "NetworkMode", "none");
     json_open(json, "Mounts", '[');
-    put_mount(json, "volume", spec->volume, WIRE_KIT_MOUNT, false);
+    put_mount(json, "volume", spec->volume, WARDEN_MOUNT, false);
     json_close(json, ']');
     json_close(json, '}');
 }

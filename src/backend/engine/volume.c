@@ -1,7 +1,7 @@
 #include "backend/engine/volume.h"
 
 #include "backend/engine/container.h"
-#include "backend/kit.h"
+#include "backend/warden_files.h"
 #include "base/text.h"
 #include "wire/protocol.h"
 
@@ -23,9 +23,9 @@ static int check_architecture(const struct engine *engine, sandpool_error **erro
     TRY(api_check(engine, &reply, "tell its version", error));
     const char *system = json_member_text(reply.json, "Os");
     const char *architecture = json_member_text(reply.json, "Arch");
-    if (!text_equal(system, "linux") || !text_equal(architecture, KIT_ARCHITECTURE))
+    if (!text_equal(system, "linux") || !text_equal(architecture, WARDEN_ARCHITECTURE))
         return fail(error, SANDPOOL_E_ENGINE,
-                    "%s at %s runs on %s/%s, and this sandpool needs linux/" KIT_ARCHITECTURE
+                    "%s at %s runs on %s/%s, and this sandpool needs linux/" WARDEN_ARCHITECTURE
                     "; use a build of sandpool for the engine's architecture",
                     engine_name(engine), engine->address, system, architecture);
     return 0;
@@ -35,7 +35,7 @@ static int create_volume(const struct spec *spec, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer body = {0};
     AUTO(http_reply_free) struct http_reply reply = {0};
-    buffer_printf(&body, "{\"Name\":\"%s\",\"Labels\":{\"sandpool.kit\":\"%s\"}}", spec->volume, kit_hash());
+    buffer_printf(&body, "{\"Name\":\"%s\",\"Labels\":{\"sandpool.kit\":\"%s\"}}", spec->volume, warden_files_hash());
     TRY(api_call(spec->engine, (struct http_request){"POST", .body = &body}, &reply, error, "/volumes/create"));
     if (reply.status / 100 != 2 && volume_exists(spec, NULL) > 0)
         return 0;
@@ -46,13 +46,13 @@ static int fill(const struct container *installer, sandpool_error **error)
 {
     AUTO(http_reply_free) struct http_reply reply = {0};
     TRY(api_call(installer->engine, (struct http_request){.method = "HEAD"}, &reply, error,
-                 "/containers/%s/archive?path=" WIRE_KIT "/warden", installer->name));
+                 "/containers/%s/archive?path=" WARDEN_FILES "/warden", installer->name));
     if (reply.status == 200)
         return 0;
     AUTO(buffer_free) struct buffer tar = {0};
-    TRY(kit_archive(&tar, error));
+    TRY(warden_files_archive(&tar, error));
     TRY(api_call(installer->engine, (struct http_request){"PUT", .body = &tar, .content_type = "application/x-tar"},
-                 &reply, error, "/containers/%s/archive?path=" WIRE_KIT_MOUNT, installer->name));
+                 &reply, error, "/containers/%s/archive?path=" WARDEN_MOUNT, installer->name));
     return api_check(installer->engine, &reply, "copy the warden into its volume", error);
 }
 

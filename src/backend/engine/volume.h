@@ -1,4 +1,4 @@
-/* The volume that brings the kit into any image, on remote and SELinux hosts too. */
+/* The volume that brings the warden into any image, on remote and SELinux hosts too. */
 #pragma once
 
 #include "backend/engine/spec.h"

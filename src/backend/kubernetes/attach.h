@@ -3,7 +3,7 @@
 
 #include "backend/kubernetes/api.h"
 #include "backend/kubernetes/websocket.h"
-#include "backend/upgrade.h"
+#include "base/upgrade.h"
 #include "wire/seal.h"
 
 /* Start with a zeroed one. */

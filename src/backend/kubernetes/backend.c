@@ -1,10 +1,10 @@
 #include "backend/kubernetes/backend.h"
 
-#include "backend/knock.h"
 #include "backend/kubernetes/link.h"
 #include "backend/kubernetes/peers.h"
 #include "backend/kubernetes/pod.h"
 #include "backend/kubernetes/status.h"
+#include "backend/network_test.h"
 #include "backend/orphans.h"
 #include "base/id.h"
 #include "base/lock.h"
@@ -24,18 +24,18 @@ struct kubernetes_backend {
     struct orphans orphans;
     struct peer_cache peers;
 
-    pthread_mutex_t lock; /* for opening the door, which only profiles with IP sockets need */
-    struct door door;
+    pthread_mutex_t lock; /* for opening the test listener, which only profiles with IP sockets need */
+    struct test_listener target;
 };
 
 static int need_door(struct kubernetes_backend *own, int cancel_fd, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer host = {0};
     HOLD(&own->lock);
-    if (*own->door.address)
+    if (*own->target.address)
         return 0;
     TRY(cluster_own_address((struct api){&own->cluster, cancel_fd}, &host, error));
-    return door_open(&own->door, buffer_text(&host), error);
+    return test_listener_open(&own->target, buffer_text(&host), error);
 }
 
 /* `spec` comes with its profile, name, image, pull rule and kind. */
@@ -52,7 +52,7 @@ static int start_pod(struct kubernetes_backend *own, struct pod_spec spec, int c
     spec.owner_uid = owner ? json_member_text(owner, "uid") : NULL;
     if (spec.profile->ip_sockets) {
         TRY(need_door(own, cancel_fd, error));
-        spec.listener = own->door.address;
+        spec.listener = own->target.address;
     }
     orphans_retry(&own->orphans);
     return pod_start((struct api){&own->cluster, cancel_fd}, &spec, pod, error);
@@ -158,7 +158,7 @@ static void close_backend(struct backend *backend)
     peers_free(&own->peers);
     json_object_put(own->own_pod);
     access_close(&own->cluster.access);
-    door_close(&own->door);
+    test_listener_close(&own->target);
     free(own);
 }
 

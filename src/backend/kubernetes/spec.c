@@ -1,6 +1,6 @@
 #include "backend/kubernetes/spec.h"
 
-#include "backend/kit.h"
+#include "backend/warden_files.h"
 #include "wire/protocol.h"
 #include "wire/seal.h"
 
@@ -77,15 +77,15 @@ static void put_init_container(struct json_writer *json, const struct pod_spec *
     json_open(json, "command", '[');
     json_put_text(json, NULL, PROGRAM);
     json_put_text(json, NULL, "kit");
-    json_put_text(json, NULL, "--into=" WIRE_KIT_MOUNT);
-    json_put_format(json, NULL, "--hash=%s", kit_hash());
+    json_put_text(json, NULL, "--into=" WARDEN_MOUNT);
+    json_put_format(json, NULL, "--hash=%s", warden_files_hash());
     if (spec->listener)
         json_put_format(json, NULL, "--%s=%s", spec->is_scout ? "unfenced" : "fenced", spec->listener);
     json_close(json, ']');
     json_put_text(json, "terminationMessagePolicy", "FallbackToLogsOnError");
     put_confinement(json, spec);
     json_open(json, "volumeMounts", '[');
-    put_mount(json, 0, WIRE_KIT_MOUNT, false);
+    put_mount(json, 0, WARDEN_MOUNT, false);
     json_close(json, ']');
     json_close(json, '}');
 }
@@ -100,7 +100,7 @@ static void put_container(struct json_writer *json, const struct pod_spec *spec)
     json_put_text(json, "imagePullPolicy", policies[spec->pull]);
     json_put_literal(json, "command",
                      spec->is_scout ? "[\"" WIRE_PROBE "\",\"path\",\"" SCOUTS_REPORT "\"]"
-                                    : "[\"" WIRE_KIT "/warden\",\"" SEAL_FLAG "\"]");
+                                    : "[\"" WARDEN_FILES "/warden\",\"" SEAL_FLAG "\"]");
     /* With these, a dead host closes the warden's stdin, and the warden exits. */
     json_put_bool(json, "stdin", !spec->is_scout);
     json_put_bool(json, "stdinOnce", !spec->is_scout);
@@ -108,7 +108,7 @@ static void put_container(struct json_writer *json, const struct pod_spec *spec)
     json_put_text(json, "terminationMessagePath", spec->is_scout ? SCOUTS_REPORT : WIRE_OUT_OF_REACH);
     put_confinement(json, spec);
     json_open(json, "volumeMounts", '[');
-    put_mount(json, 0, WIRE_KIT_MOUNT, true);
+    put_mount(json, 0, WARDEN_MOUNT, true);
     struct tmpfs tmpfs;
     for (size_t i = 0; !spec->is_scout && profile_writable(spec->profile, i, &tmpfs); i++)
         put_mount(json, i + 1, tmpfs.path, false);
@@ -144,7 +144,7 @@ static void put_placement(struct json_writer *json, const struct profile *profil
         names_architecture |= strcmp(profile->node_selector.items[i], "kubernetes.io/arch") == 0;
     }
     if (!names_architecture)
-        json_put_text(json, "kubernetes.io/arch", KIT_ARCHITECTURE);
+        json_put_text(json, "kubernetes.io/arch", WARDEN_ARCHITECTURE);
     json_close(json, '}');
     json_open(json, "tolerations", '[');
     for (size_t i = 0; i < profile->tolerations.count; i++) {

@@ -15,9 +15,9 @@ struct pod_spec {
     enum pull_rule pull;
     struct user user;
     const char *owner_name, *owner_uid; /* of the daemon's pod; NULL where it has none */
-    const char *listener;               /* where to knock; NULL for nowhere */
+    const char *listener;               /* where the network test connects; NULL for nowhere */
 
-    /* A scout runs no code but ours. It learns the image's digest and PATH, and is the control for the knock. */
+    /* A scout runs no code but ours. It learns the image's digest and PATH, and is the control for the network test. */
     bool is_scout;
 };
 

@@ -1,7 +1,7 @@
 #include "backend/kubernetes/status.h"
 
-#include "backend/knock.h"
 #include "backend/kubernetes/spec.h"
+#include "backend/network_test.h"
 #include "base/text.h"
 
 static json_object *inside(json_object *object, const char *name)
@@ -72,13 +72,13 @@ static int judge_init(json_object *state, const char *namespace, bool is_scout, 
 {
     AUTO(buffer_free) struct buffer why = {0};
     int64_t code = json_member_integer(inside(state, "terminated"), "exitCode", 0);
-    if (code == KNOCK_WENT_WRONG && is_scout)
+    if (code == NETWORK_TEST_FAILED && is_scout)
         return fail(error, SANDPOOL_E_WALL,
                     "the network wall cannot be proved, so nothing ran: the control pod did not reach sandpool's "
                     "listener; let pods labelled sandpool.role=scout out, and leave sandpool's own ports open to the "
                     "whole namespace, or give the profile "
                     "'ip_sockets: false'");
-    if (code == KNOCK_WENT_WRONG)
+    if (code == NETWORK_TEST_FAILED)
         return fail(error, SANDPOOL_E_WALL,
                     "the network wall is missing, so nothing ran: a sandbox's pod reached sandpool's listener; apply "
                     "the NetworkPolicy in config/kubernetes to the namespace '%s', under a network plugin that "

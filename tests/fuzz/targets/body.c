@@ -1,7 +1,7 @@
 /* A run's body, in two pieces, as far as its plan. */
 #include "../fuzz.h"
+#include "front/api/run_body.h"
 #include "run/plan.h"
-#include "server/run_body.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,9 +2,11 @@
 #include "../../unit/scripted_link.h"
 #include "../fuzz.h"
 #include "base/files.h"
-#include "pool/transfers.h"
 #include "run/execute.h"
 #include "run/returned.h"
+#include "sandbox/files.h"
+#include "session/streams.h"
+#include "session/table.h"
 
 static struct scripted_link warden;
 
@@ -16,10 +18,10 @@ static int start(struct backend *backend, const struct profile *profile, const s
     return 0;
 }
 
-static void on_listed(void *context, const struct listed_file *file)
+static void on_listed(void *context, const sandpool_entry *file)
 {
     (void)context;
-    assert(path_stays_inside(file->path) && gmtime_r(&file->modified.tv_sec, &(struct tm){0}));
+    assert(path_stays_inside(file->path) && gmtime_r(&(time_t){file->modified_seconds}, &(struct tm){0}));
 }
 
 /* So nothing is dialled. */
@@ -45,14 +47,42 @@ static void run_a_block(struct sandbox *sandbox, const sandpool_config *config)
         assert(path_stays_inside(sandpool_result_file(result, i)->path));
 }
 
-static void download(struct sandbox *sandbox)
+static void take_events(struct session *session, enum channel_word word)
 {
-    struct download download = {0};
-    if (download_begin(sandbox, "a", &download, NULL) < 0)
+    AUTO(buffer_free) struct buffer request = {0};
+    AUTO(channel_close_p) struct channel *channel = NULL;
+    AUTO(sandpool_channel_close_p) sandpool_channel *stream = NULL;
+    sandpool_entry entry = {0};
+    frame_end(&request, word_begin(&request, word));
+    if (channel_open(&session->access, &request, FRAME_CHUNK, &channel, NULL) < 0 ||
+        (word == CHANNEL_READ     ? files_await_read(channel, &entry, NULL)
+         : word == CHANNEL_ATTACH ? 0
+                                  : stream_await_ready(channel, &(uint64_t){0}, NULL)) != 0 ||
+        stream_new(session, &channel, word, entry.size, &stream, NULL) < 0)
         return;
-    for (char piece[7]; download_read(&download, piece, sizeof piece, NULL) > 0;)
-        continue;
-    download_end(&download);
+    for (const sandpool_event *event = NULL;
+         stream_read(stream, INT64_MAX, -1, &event, NULL) == 0 && event->kind != SANDPOOL_EVENT_END;) {
+        assert(event->size <= entry.size || word != CHANNEL_READ);
+        assert(event->kind != SANDPOOL_EVENT_CHANGE || !*event->path || path_stays_inside(event->path));
+        assert(event->exit.code >= 0 && event->exit.code <= UINT8_MAX);
+        stream_offer(stream, "input", 5, NULL);
+    }
+}
+
+static void use_a_channel(struct sandbox *sandbox, unsigned choice)
+{
+    static const enum channel_word streams[] = {CHANNEL_READ, CHANNEL_WATCH, CHANNEL_CONNECT, CHANNEL_ATTACH};
+    AUTO(channel_close_p) struct channel *write = NULL;
+    struct session session = {&(struct sessions){.lock = PTHREAD_MUTEX_INITIALIZER}, .access = sandbox_access(sandbox),
+                              .holds = 1};
+    if (choice < COUNT(streams))
+        take_events(&session, streams[choice]);
+    else if (choice == COUNT(streams))
+        files_list(&session.access, (struct listing_order){"", 9, 3, false}, on_listed, NULL, &(uint64_t){0}, NULL);
+    else if (files_begin_write(&session.access, "a", 0644, 0, &write, NULL) == 0 &&
+             files_write(write, "a", 1, NULL) == 0)
+        files_await(write, NULL);
+    access_free(&session.access);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -63,9 +93,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         lasting_config("profiles: {default: {limits: {workspace: 1m, output: 1k}, egress: 127.0.0.1}}");
     AUTO(buffer_free) struct buffer script = copy_of(data + 1, size - 1);
     warden = scripted_link(&script);
-    struct sandbox sandbox = {.conversation.link = &warden.link, .profile = config->profiles};
+    struct sandbox sandbox = {.profile = config->profiles};
+    if (conversation_begin(&sandbox.conversation, &warden.link, NULL) < 0)
+        abort();
     AUTO(sandbox_destroy_p) struct sandbox *started = NULL;
-    switch (data[0] % 5) {
+    switch (data[0] % 9) {
     case 0:
         sandbox_start(&(struct backend){.ops = &(struct backend_ops){.start = start}}, config->profiles,
                       &(struct image){0}, -1, &started, NULL);
@@ -74,14 +106,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         run_a_block(&sandbox, config);
         break;
     case 2:
-        download(&sandbox);
-        break;
-    case 3:
-        transfer_list(&sandbox, on_listed, NULL, &(uint64_t){0}, NULL);
-        break;
-    default:
         sandbox_begin_scrub(&sandbox);
         sandbox_await_scrub(&sandbox);
+        break;
+    default:
+        use_a_channel(&sandbox, data[0] % 9 - 3U);
     }
     conversation_end(&sandbox.conversation);
     return 0;

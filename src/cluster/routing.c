@@ -1,0 +1,161 @@
+#include "cluster/routing.h"
+
+#include "base/digest.h"
+#include "base/text.h"
+#include "session/sessions.h"
+
+static int find_home(const struct call *call, const char *session, struct peer *home, sandpool_error **error)
+{
+    int found = relay_step_of(call) == RELAY_TO_HOME ? 0 : pool_find_session_home(call->pool, session, home, error);
+    return found > 0 ? relay_is_possible(call) : found;
+}
+
+static void append_body(const struct call *call, struct buffer *body)
+{
+    size_t size = 0;
+    const char *text = json_object_to_json_string_length(call->body.value, JSON_C_TO_STRING_PLAIN, &size);
+    buffer_append(body, text ? text : "", text ? size : 0);
+    body->failed |= !text;
+}
+
+static int pass_on(struct call *call, const struct peer *peer, enum relay_step step, bool has_read_body,
+                   sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer body = {0};
+    if (has_read_body)
+        append_body(call, &body);
+    return body.failed ? fail_memory(error) : relay_call(call, peer, step, has_read_body ? &body : NULL, error);
+}
+
+static struct digest rank(const struct peer *peer, const char *identifier)
+{
+    AUTO(buffer_free) struct buffer both = {0};
+    buffer_printf(&both, "%s/%s", peer->name, identifier);
+    return digest_of(buffer_text(&both), both.size);
+}
+
+static int by_rank(const void *left, const void *right, void *identifier)
+{
+    return strcmp(rank(left, identifier).text, rank(right, identifier).text);
+}
+
+/* A name or an identifier is the client's choice, so it bears no mark. Every daemon ranks the others alike for it: the
+ * first that has it keeps it, and a new one goes to the first that is ready. */
+static int locate_by_name(struct call *call, const char *identifier, bool is_azure, bool has_read_body,
+                          sandpool_error **error)
+{
+    const struct caller caller = call_caller(call);
+    AUTO(buffer_free) struct buffer list = {0};
+    AUTO(buffer_free) struct buffer question = {0};
+    if (session_is_here(&caller, identifier, is_azure) || !relay_is_possible(call))
+        return 0;
+    TRY(pool_list_peers(call->pool, &list, error));
+    if (list.size == 0)
+        return 0;
+    struct peer *peers = BUFFER_ITEMS(&list, struct peer);
+    const struct peer *chosen = NULL;
+    const struct peer *silent = NULL;
+    qsort_r(peers, BUFFER_COUNT(&list, struct peer), sizeof *peers, by_rank, (void *)identifier);
+    buffer_append_text(&question, is_azure ? "/azure/session?identifier=" : "/v1/sessions/");
+    http_escape(&question, identifier);
+    for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
+        AUTO(http_reply_free) struct http_reply reply = {0};
+        bool is_self = pool_is_self(call->pool, &peers[i]);
+        if (!is_self)
+            relay_ask(call, &peers[i], "GET", buffer_text(&question), NULL, &reply, NULL);
+        if (reply.status == MHD_HTTP_OK)
+            return pass_on(call, &peers[i], RELAY_TO_HOME, has_read_body, error);
+        if (!is_self && peers[i].is_ready && reply.status != MHD_HTTP_NOT_FOUND && reply.status != MHD_HTTP_BAD_REQUEST)
+            silent = &peers[i];
+        if (!chosen && peers[i].is_ready && !(is_self && call->draining))
+            chosen = &peers[i];
+    }
+    /* To open another would split the session in two. */
+    if (silent)
+        return fail(error, SANDPOOL_E_ENGINE, "the daemon %s, which may have this session, did not answer; try again",
+                    silent->name);
+    return !chosen || pool_is_self(call->pool, chosen) ? 0 : pass_on(call, chosen, RELAY_TO_HOME, has_read_body, error);
+}
+
+static int locate(struct call *call, const char *session, bool has_read_body, sandpool_error **error)
+{
+    struct peer home;
+    if (is_session_name(session))
+        return locate_by_name(call, session, false, has_read_body, error);
+    int found = find_home(call, session, &home, error);
+    return found > 0 ? pass_on(call, &home, RELAY_TO_HOME, has_read_body, error) : found;
+}
+
+int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error)
+{
+    return pool_has_peers(call->pool) ? locate(call, session, true, error) : 0;
+}
+
+/* Gives 1 with any other daemon that is ready, or 0. A call is handed over only once. */
+static int find_deputy(const struct call *call, struct peer *deputy, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer list = {0};
+    if (relay_step_of(call) == RELAY_NONE && relay_is_possible(call))
+        TRY(pool_list_peers(call->pool, &list, error));
+    size_t count = BUFFER_COUNT(&list, struct peer);
+    for (size_t i = 0, first = randombytes_uniform((uint32_t)count); i < count; i++) {
+        const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[(first + i) % count];
+        if (peer->is_ready && !pool_is_self(call->pool, peer)) {
+            *deputy = *peer;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int hand_over(struct call *call, sandpool_error **error)
+{
+    struct peer deputy;
+    int found = find_deputy(call, &deputy, error);
+    return found > 0 ? pass_on(call, &deputy, RELAY_HANDED_OVER, false, error) : found;
+}
+
+bool routing_hand_over_body(struct call *call)
+{
+    struct peer deputy;
+    return find_deputy(call, &deputy, NULL) > 0 && pass_on(call, &deputy, RELAY_HANDED_OVER, true, NULL) == 0;
+}
+
+int routing_pass_on(struct call *call, sandpool_error **error)
+{
+    if (!pool_has_peers(call->pool))
+        return 0;
+    if (text_starts_with(call->route->pattern, "/azure/"))
+        return locate_by_name(call, call_parameter(call, "identifier"), true, false, error);
+    if (*call->session)
+        return locate(call, call->session, false, error);
+    return call->draining && call->route->starts_work && call->route->access == ACCESS_TENANT ? hand_over(call, error)
+                                                                                              : 0;
+}
+
+int routing_tell_all(const struct call *call, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer list = {0};
+    AUTO(buffer_free) struct buffer body = {0};
+    int result = 0;
+    if (relay_step_of(call) == RELAY_TO_HOME)
+        return 0;
+    TRY(pool_list_peers(call->pool, &list, error));
+    if (list.size > 0 && !relay_is_possible(call))
+        return fail(error, SANDPOOL_E_INVALID, "the other daemons cannot be reached from a Unix socket");
+    append_body(call, &body);
+    for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
+        const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[i];
+        AUTO(http_reply_free) struct http_reply reply = {0};
+        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+        if (!peer->is_ready || pool_is_self(call->pool, peer))
+            continue;
+        if (relay_ask(call, peer, call->route->method, call->route->pattern, &body, &reply, &cause) == 0 &&
+            reply.status / 100 == 2)
+            continue;
+        if (result == 0)
+            result = fail(error, SANDPOOL_E_ENGINE, "%s: %s", peer->name,
+                          cause ? sandpool_error_message(cause) : json_member_text(reply.json, "detail"));
+    }
+    return result;
+}

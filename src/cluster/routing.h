@@ -1,0 +1,17 @@
+/* Which of several daemons serves a call. Where this one stands alone, none of these does anything. */
+#pragma once
+
+#include "cluster/relay.h"
+
+/* Before the body: has another daemon answer the call if that has the session that its URL names, or if this one
+ * is draining and the call is new work. */
+route_fn routing_pass_on;
+
+/* The same once a JSON body has been read. */
+int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error);
+
+/* For work with a JSON body that finds no room here: tells whether another daemon has answered it. */
+bool routing_hand_over_body(struct call *call);
+
+/* Sends the JSON body to each other daemon that is ready, and waits for them all. Gives the first failure. */
+int routing_tell_all(const struct call *call, sandpool_error **error);

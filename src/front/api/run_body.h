@@ -1,0 +1,15 @@
+/* The body of a run, as a request. */
+#pragma once
+
+#include "http/body.h"
+#include "run/request.h"
+
+extern const struct body_field terminal_fields[];
+
+int process_body_read(struct json_body *body, sandpool_request *request, sandpool_error **error);
+int session_body_read(struct json_body *body, sandpool_request *request, sandpool_error **error);
+
+/* The members "cwd" and "env" of any object. */
+int surroundings_read(json_object *object, sandpool_request *request, sandpool_error **error);
+
+int run_body_read(struct json_body *body, sandpool_request *request, sandpool_error **error);

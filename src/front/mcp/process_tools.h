@@ -1,0 +1,6 @@
+/* The tools for a session's processes. */
+#pragma once
+
+#include "front/mcp/use.h"
+
+extern const struct tool process_tools[];

@@ -1,0 +1,74 @@
+/* One HTTP request, as the routes see it. A route runs on a thread, and may block. */
+#pragma once
+
+#include "http/body.h"
+#include "http/exchange.h"
+#include "session/caller.h"
+
+struct call {
+    sandpool_pool *pool;
+    struct exchange *exchange;
+    const struct exchange_head *head;
+    int stop_fd;   /* readable once the daemon will wait no longer */
+    int cancel_fd; /* -1 until it is asked for */
+    bool draining;
+    struct clients *clients;
+    void *fronts;                  /* what the server was given for them */
+    const sandpool_config *config; /* held; the one that its tenant belongs to */
+    const struct tenant *tenant;   /* NULL for the owner */
+    const struct route *route;
+    const char *certificate; /* a file with this daemon's own, or "" */
+    char session[80];        /* the three parts of the URL */
+    uint64_t number;
+    const char *path;
+    struct json_body body;
+    uint64_t received;
+    unsigned refusal; /* its status, where the error's code does not give that */
+    struct buffer allowed;
+    bool answered;
+};
+
+/* Answers the call, or fails; the server then answers with the error. */
+typedef int route_fn(struct call *call, sandpool_error **error);
+
+enum route_access { ACCESS_TENANT, ACCESS_PUBLIC, ACCESS_METRICS, ACCESS_ADMIN };
+
+/* A table of these ends with a NULL method. */
+struct route {
+    const char *method;
+    const char *pattern; /* with {id} for a session, {number}, and at the end {path}, or {path?} which may be empty */
+    route_fn *serve;
+    enum route_access access;
+    bool reads_body;  /* by itself; otherwise the body is JSON, and has been read */
+    bool starts_work; /* refused while draining */
+    bool may_wait;    /* like one that starts work, it can keep its thread for long */
+};
+
+/* Sets the call's route and the parts of its URL. Otherwise lists in `allowed` the methods that the URL has, if any.
+ * `tables` ends with NULL. */
+void call_find_route(struct call *call, const struct route *const *tables);
+
+/* Each gives the value, or "". */
+const char *call_header(const struct call *call, const char *name);
+const char *call_parameter(const struct call *call, const char *name);
+
+/* These leave `value` as it is if the query has no such parameter. */
+int call_number_parameter(const struct call *call, const char *name, uint64_t *value, sandpool_error **error);
+int call_flag_parameter(const struct call *call, const char *name, bool *value, sandpool_error **error);
+
+/* As exchange_read, with an error for a client that has gone. */
+ssize_t call_read(struct call *call, const void **bytes, sandpool_error **error);
+int call_read_json(struct call *call, sandpool_error **error);
+
+/* Fails, and sets the status for that. */
+int call_refuse(struct call *call, unsigned status, const char *name, const char *detail, sandpool_error **error);
+
+/* Turns its claim into that of a stream, which holds no thread. */
+int call_claim_stream(struct call *call, sandpool_error **error);
+
+/* It is cancelled when the client hangs up, or the daemon stops. */
+int call_new_request(const struct call *call, sandpool_request **request, sandpool_error **error);
+
+/* For the session layer. Only the second is cancelled in that way. */
+struct caller call_caller(const struct call *call);
+int call_waiting_caller(struct call *call, struct caller *caller, sandpool_error **error);

@@ -1,0 +1,129 @@
+#include "http/gate.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/text.h"
+
+#include <netdb.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+enum { RECORDED_A_MINUTE = 120, MINUTE_US = 60000000 };
+
+struct remote_end {
+    bool is_owner;
+    char name[NI_MAXHOST];
+};
+
+void gate_init(struct gate *gate, const char *owner_token)
+{
+    *gate = (struct gate){*owner_token, token_hash(owner_token), .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+static struct remote_end remote_end_of(int socket)
+{
+    struct remote_end caller = {.name = "unknown"};
+    struct sockaddr_storage address = {0};
+    struct ucred user;
+    socklen_t size = sizeof address;
+    if (getpeername(socket, (struct sockaddr *)&address, &size) < 0)
+        return caller;
+    if (address.ss_family != AF_UNIX) {
+        getnameinfo((struct sockaddr *)&address, size, caller.name, sizeof caller.name, NULL, 0, NI_NUMERICHOST);
+    } else if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &user, &(socklen_t){sizeof user}) == 0) {
+        caller.is_owner = user.uid == geteuid() || user.uid == 0;
+        snprintf(caller.name, sizeof caller.name, "uid %u", user.uid);
+    }
+    return caller;
+}
+
+/* Gives how many went unrecorded since the last one, or -1 if this one must too. */
+static int64_t take_turn_to_record(struct gate *gate)
+{
+    HOLD(&gate->lock);
+    if (gate->recorded == 0 || clock_now() - gate->minute_began >= MINUTE_US) {
+        gate->minute_began = clock_now();
+        gate->recorded = 0;
+    }
+    if (gate->recorded == RECORDED_A_MINUTE) {
+        gate->unrecorded++;
+        return -1;
+    }
+    int64_t unrecorded = gate->unrecorded;
+    gate->recorded++;
+    gate->unrecorded = 0;
+    return unrecorded;
+}
+
+/* Never the token, which may be a right one with a typing mistake. */
+static void record_refusal(struct gate *gate, const struct call *call, const char *reason)
+{
+    struct audit *audit = pool_audit(call->pool);
+    metrics_count(&audit->metrics, METRIC_LOGIN_FAILURES, 1, NO_LABELS);
+    AUTO(record_free) struct audit_record record = {0};
+    int64_t unrecorded = take_turn_to_record(gate);
+    struct json_writer *json = unrecorded < 0 ? NULL : record_begin(&record, "login_failed");
+    if (!json)
+        return;
+    json_put_text(json, "tenant", call->tenant ? call->tenant->name : NULL);
+    json_put_text(json, "peer", remote_end_of(call->head->socket).name);
+    json_put_text(json, "route", call->route ? call->route->pattern : NULL);
+    json_put_text(json, "reason", reason);
+    json_put_integer(json, "unrecorded_before", unrecorded);
+    audit_write(audit, call->config, NULL, &record, NULL);
+}
+
+/* A page on a name that was pointed at a forwarded socket sends no Origin with a GET, but does send that name. */
+static bool names_a_site(const char *host)
+{
+    const char *port = strrchr(host, ':');
+    size_t length = port ? (size_t)(port - host) : 0;
+    return memchr(host, '.', length) && strspn(host, "0123456789.") < length;
+}
+
+static bool is_from_a_page(const struct call *call, bool has_token)
+{
+    const char *site = call_header(call, "Sec-Fetch-Site");
+    return *call_header(call, MHD_HTTP_HEADER_ORIGIN) || (*site && !text_equal(site, "none")) ||
+           (!has_token && remote_end_of(call->head->socket).is_owner &&
+            names_a_site(call_header(call, MHD_HTTP_HEADER_HOST)));
+}
+
+static bool identify(const struct gate *gate, struct call *call, const char *token)
+{
+    if ((call->tenant = pool_tenant_of_token(call->pool, call->config, token)))
+        return true;
+    if (gate->has_owner_token && text_equal(token_hash(token).text, gate->owner_token.text))
+        return true;
+    /* A tenant's revoked token must not turn into the owner's rights, though it comes from the owner's uid. */
+    return (call->config->tenant_count == 0 || !*call_header(call, MHD_HTTP_HEADER_AUTHORIZATION)) &&
+           remote_end_of(call->head->socket).is_owner;
+}
+
+int gate_admit(struct gate *gate, struct call *call, sandpool_error **error)
+{
+    const char *value = call_header(call, MHD_HTTP_HEADER_AUTHORIZATION);
+    const char *token = strncasecmp(value, "Bearer ", 7) == 0 ? value + 7 + strspn(value + 7, " ") : "";
+    enum route_access access = call->route ? call->route->access : ACCESS_TENANT;
+    if (access == ACCESS_PUBLIC)
+        return 0;
+    if (is_from_a_page(call, *token)) {
+        record_refusal(gate, call, "browser");
+        return fail(error, SANDPOOL_E_DENIED,
+                    "a web page may not call this daemon; send no Origin header, and localhost as the host");
+    }
+    if (!identify(gate, call, token)) {
+        record_refusal(gate, call, *value ? "wrong token" : "no token");
+        return call_refuse(
+            call, MHD_HTTP_UNAUTHORIZED, "unauthorized",
+            "the token is missing or wrong; send yours as 'Authorization: Bearer TOKEN', or set SANDPOOL_TOKEN", error);
+    }
+    const struct tenant *tenant = call->tenant;
+    if (!tenant || tenant->admin || access == ACCESS_TENANT || (access == ACCESS_METRICS && tenant->metrics))
+        return 0;
+    record_refusal(gate, call, "not an admin");
+    return fail(
+        error, SANDPOOL_E_DENIED,
+        "this needs an admin, which tenant '%s' is not; use the Unix socket as its owner, or a token with '%s: true'",
+        tenant->name, access == ACCESS_METRICS ? "metrics" : "admin");
+}

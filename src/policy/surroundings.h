@@ -1,0 +1,9 @@
+/* What a restricted profile allows beside code: variables and processes, either of which could get round its lists. */
+#pragma once
+
+#include "base/error.h"
+#include "config/config.h"
+
+/* Each is NAME=value. These two fail with SANDPOOL_E_DENIED. */
+int policy_check_variables(const struct profile *profile, const struct texts *variables, sandpool_error **error);
+int policy_check_processes(const struct profile *profile, sandpool_error **error);

@@ -1,0 +1,105 @@
+/* The host's end of one warden's stream, which many threads share: see wire/channels.h. Nothing that arrives is
+ * trusted.
+ *
+ * Nothing here blocks but the calls that say so. A thread that waits moves the stream for all, unless a pump does. */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/error.h"
+#include "wire/channels.h"
+
+#include <poll.h>
+
+/* What a warden may take to answer, on top of any time that the request itself needs. */
+enum { SANDBOX_PATIENCE_MS = 20000 };
+
+enum { MOST_CHANNELS = 4096 };
+
+/* Once there is one, it stays, and only multiplexer_end uses the link again. */
+enum stream_fault { STREAM_WELL, STREAM_LOST, STREAM_BREACHED, STREAM_SILENT, STREAM_OUT_OF_MEMORY };
+
+struct multiplexer;
+struct channel;
+
+/* Takes the link over, also when it fails. */
+int multiplexer_new(struct link *link, struct multiplexer **multiplexer, sandpool_error **error);
+
+/* Destroys the sandbox, and gives the maker's hold up. Accepts NULL. */
+void multiplexer_end(struct multiplexer *multiplexer);
+
+enum stream_fault multiplexer_fault(struct multiplexer *multiplexer);
+void multiplexer_break(struct multiplexer *multiplexer, enum stream_fault fault);
+int multiplexer_fail(struct multiplexer *multiplexer, sandpool_error **error); /* explains its fault */
+
+/* For the frames of no channel: takes all of `outbox` if there is room, and adds what has arrived to `inbox`.
+ * Gives whether anything moved. */
+bool multiplexer_exchange(struct multiplexer *multiplexer, struct buffer *outbox, struct inbox *inbox);
+
+/* What to poll before the next exchange. */
+enum { MULTIPLEXER_POLLS = 2 };
+void multiplexer_prepare(struct multiplexer *multiplexer, struct pollfd polls[MULTIPLEXER_POLLS]);
+
+/* From the first call to the second, only multiplexer_pump receives, and the eventfd `wake` asks for it. It fills in
+ * what to poll next, and gives whether anything moved. */
+void multiplexer_begin_pumping(struct multiplexer *multiplexer, int wake);
+void multiplexer_end_pumping(struct multiplexer *multiplexer);
+bool multiplexer_pump(struct multiplexer *multiplexer, struct pollfd *next);
+
+/* The right to open channels, until it is revoked. It keeps the multiplexer's memory alive, and not the sandbox. */
+struct access {
+    struct multiplexer *multiplexer;
+    uint64_t epoch;
+    const struct profile *profile;
+};
+
+struct access access_take(struct multiplexer *multiplexer, const struct profile *profile);
+void access_free(struct access *access);
+
+/* Ends every channel with SANDPOOL_E_GONE and this reason, which is static text. */
+void access_revoke(const struct access *access, const char *reason);
+
+/* Ends with SANDPOOL_E_CANCELLED the channels that this request opened. */
+void access_cancel(const struct access *access, enum channel_word request);
+
+/* `request` holds one frame. `window` is how much the warden may send ahead of the reader. */
+int channel_open(const struct access *access, const struct buffer *request, size_t window, struct channel **channel,
+                 sandpool_error **error);
+void channel_close(struct channel *channel); /* accepts NULL */
+DEFINE_RELEASE(struct channel, channel_close)
+
+uint64_t channel_number(const struct channel *channel);
+
+/* 1 with a frame, which is valid until the next call, or 0 for none yet. One thread at a time may take. */
+int channel_take(struct channel *channel, struct frame *frame, sandpool_error **error);
+
+/* How many bytes of DATA may be sent now. */
+size_t channel_room(struct channel *channel);
+
+int channel_send(struct channel *channel, enum channel_word word, const void *bytes, size_t size,
+                 sandpool_error **error);
+int channel_send_numbers(struct channel *channel, enum channel_word word, const uint64_t *numbers, size_t count,
+                         sandpool_error **error);
+
+enum channel_side { CHANNEL_READER, CHANNEL_WRITER };
+
+/* `wake` is called when there is more to take, or room again, or the channel has ended. It runs under a lock, on any
+ * thread, and so must do no more than pass the news on. */
+struct waker {
+    void (*wake)(void *context);
+    void *context;
+};
+void channel_set_waker(struct channel *channel, enum channel_side side, struct waker waker);
+
+/* Blocks until that side can go on, which gives 1, or until the deadline, which gives 0. It takes the side's waker. */
+int channel_wait(struct channel *channel, enum channel_side side, int64_t deadline, int cancel_fd,
+                 sandpool_error **error);
+
+/* These two block, and end a sandbox that keeps them waiting too long. */
+int channel_receive(struct channel *channel, struct frame *frame, sandpool_error **error);
+int channel_await(struct channel *channel, enum channel_side side, sandpool_error **error);
+
+/* For a frame that the protocol does not allow here. It ends the sandbox. */
+int channel_fail_protocol(struct channel *channel, sandpool_error **error);
+
+/* Takes a FINISHED frame, and gives its errno or 0. `detail` may be NULL. */
+int channel_read_finish(struct channel *channel, struct frame frame, uint64_t *detail, sandpool_error **error);

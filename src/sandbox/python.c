@@ -1,0 +1,133 @@
+#include "sandbox/python.h"
+
+#include "base/text.h"
+#include "sandbox/endings.h"
+
+static int start_server(struct sandbox *sandbox, const struct language *python, enum wire_server kind,
+                        const char *preload, int cancel_fd, sandpool_error **error)
+{
+    struct conversation *conversation = &sandbox->conversation;
+    struct buffer *out = &conversation->outbox;
+    size_t start = frame_begin(out, FRAME_SERVE);
+    frame_add_number(out, kind);
+    frame_add_text(out, preload);
+    frame_add_number(out, python->command.count + 1);
+    for (size_t i = 0; i < python->command.count; i++)
+        frame_add_text(out, python->command.items[i]);
+    buffer_printf(out, "%s/" WIRE_UNNAMED_BLOCK "%s%c", sandbox->profile->workspace, python->extension, 0);
+    frame_end(out, start);
+    conversation_allow(conversation, WIRE_SERVER_START_MS + SANDBOX_PATIENCE_MS);
+    int failure = conversation_receive_done(conversation, cancel_fd, error);
+    TRY(failure);
+    if (failure == 0)
+        sandbox->best_server = kind;
+    return 0;
+}
+
+int python_start_servers(struct sandbox *sandbox, const sandpool_config *config, int cancel_fd, sandpool_error **error)
+{
+    const struct python_settings *settings = &sandbox->profile->python;
+    const struct language *python = config_language(config, "python");
+    if (!settings->fork_server || !profile_allows(sandbox->profile, python))
+        return 0;
+    sandbox->python = python;
+    TRY(start_server(sandbox, python, WIRE_PLAIN_SERVER, "", cancel_fd, error));
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < settings->preload.count; i++)
+        buffer_printf(&names, "%s ", settings->preload.items[i]);
+    if (sandbox->best_server == WIRE_NO_SERVER)
+        return 0;
+    if (names.size > 0)
+        TRY(start_server(sandbox, python, WIRE_PRELOADED_SERVER, names.data, cancel_fd, error));
+    TRY(endings_compare(sandbox, cancel_fd, &sandbox->fork_fault, error));
+    return sandbox->fork_fault ? start_server(sandbox, python, WIRE_NO_SERVER, "", cancel_fd, error) : 0;
+}
+
+static bool is_preloaded(const struct texts *preload, const char *word, size_t length)
+{
+    for (size_t i = 0; i < preload->count; i++)
+        if (strcspn(preload->items[i], ".") == length && strncmp(preload->items[i], word, length) == 0)
+            return true;
+    return false;
+}
+
+/* A wrong guess costs only time. */
+static bool imports_preloaded(const struct texts *preload, const char *code)
+{
+    bool in_import = false;
+    for (size_t length = 0; *code; code += length ? length : 1) {
+        length = strspn(code, NAME_LETTERS);
+        if (in_import && length > 0 && is_preloaded(preload, code, length))
+            return true;
+        if ((length == 6 && text_starts_with(code, "import")) || (length == 4 && text_starts_with(code, "from")))
+            in_import = true;
+        in_import &= *code != '\n';
+    }
+    return false;
+}
+
+/* Ways in which a block can change how the libraries load, or see that they already have. */
+static bool may_prepare_imports(const char *code)
+{
+    static const char *const signs[] = {"environ",
+                                        "putenv",
+                                        "dotenv",
+                                        "sys.path",
+                                        "sys.modules",
+                                        "meta_path",
+                                        "matplotlibrc",
+                                        "simplefilter(\"error",
+                                        "simplefilter('error",
+                                        "filterwarnings(\"error",
+                                        "filterwarnings('error",
+                                        ".py\"",
+                                        ".py'"};
+    for (size_t i = 0; i < COUNT(signs); i++)
+        if (strstr(code, signs[i]))
+            return true;
+    return false;
+}
+
+enum wire_server python_choose_server(const struct sandbox *sandbox, const struct language *language, const char *code)
+{
+    if (language != sandbox->python || sandbox->best_server == WIRE_NO_SERVER)
+        return WIRE_NO_SERVER;
+    /* A fork tells the block's objects from the server's by their not being frozen. */
+    if (strstr(code, "gc.freeze") || strstr(code, "gc.unfreeze"))
+        return WIRE_NO_SERVER;
+    /* A hook can raise SystemExit while the top level returns, which a fork would take for a clean end. */
+    if (strstr(code, "settrace") || strstr(code, "setprofile") || strstr(code, "monitoring"))
+        return WIRE_NO_SERVER;
+    bool preloaded = imports_preloaded(&sandbox->profile->python.preload, code) && !may_prepare_imports(code);
+    return preloaded ? sandbox->best_server : WIRE_PLAIN_SERVER;
+}
+
+static void add_to_report(void *context, sandpool_stream stream, const void *bytes, size_t size)
+{
+    struct buffer *report = context;
+    if (stream == SANDPOOL_STDOUT && report->size < PYTHON_MOST_REPORT_BYTES)
+        buffer_append(report, bytes, size);
+}
+
+int python_inspect(struct sandbox *sandbox, const struct language *python, const char *question, int cancel_fd,
+                   struct buffer *report, sandpool_error **error)
+{
+    const struct execution execution = {
+        .command = &python->command,
+        .path = "",
+        .flags = RUN_INSPECT,
+        .source = question,
+        .variables = {{(const char *[]){WIRE_INSPECTOR_VARIABLE}, 1}},
+        .server =
+            sandbox->best_server != WIRE_NO_SERVER && python == sandbox->python ? WIRE_PLAIN_SERVER : WIRE_NO_SERVER,
+        .timeout_ms = PYTHON_INSPECTION_MS,
+        .cancel_fd = cancel_fd,
+        .output = add_to_report,
+        .context = report,
+    };
+    struct outcome outcome;
+    TRY(sandbox_execute(sandbox, &execution, &outcome, error));
+    if (outcome.ending == ENDING_CANCELLED)
+        return fail_cancelled(error);
+    return outcome.ending == ENDING_NOT_STARTED ? sandbox_fail_not_started(sandbox, python, outcome.value, error) : 0;
+}

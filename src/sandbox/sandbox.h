@@ -1,0 +1,102 @@
+/* One sandbox whose walls have been checked, and what can be asked of it. It serves one thread at a time,
+ * and its channels any number beside that. */
+#pragma once
+
+#include "sandbox/conversation.h"
+#include "sandbox/walls.h"
+
+struct sandbox {
+    struct conversation conversation;
+    const struct profile *profile;
+    struct buffer image_name, image_id;
+    const struct language *python; /* what its fork servers were started for */
+    enum wire_server best_server;
+    const char *fork_fault; /* static text: the ending that its forks got wrong, so that it has no server; or NULL */
+    uint64_t interpreter;   /* the lasting interpreter that the caller last knew of; 0 for none */
+    bool files_are_coming;
+    bool scrubbing;
+    char doubt[96]; /* why a scrub failed, in the warden's words */
+};
+
+/* The profile must outlive the sandbox. */
+int sandbox_start(struct backend *backend, const struct profile *profile, const struct image *image, int cancel_fd,
+                  struct sandbox **sandbox, sandpool_error **error);
+
+/* Leaves the walls to the caller to judge. Nothing but our own probes may run in such a sandbox. */
+int sandbox_start_for_probes(struct backend *backend, const struct profile *profile, const struct image *image,
+                             struct observation *seen, struct sandbox **sandbox, sandpool_error **error);
+
+/* Accepts NULL. */
+void sandbox_destroy(struct sandbox *sandbox);
+DEFINE_RELEASE(struct sandbox, sandbox_destroy)
+
+struct access sandbox_access(struct sandbox *sandbox);
+bool sandbox_is_broken(struct sandbox *sandbox);
+
+/* 0 for no limit. */
+int64_t sandbox_most_sessions(const struct sandbox *sandbox);
+
+enum sandbox_condition { SANDBOX_FIT, SANDBOX_SCRUBBING, SANDBOX_UNFIT };
+
+/* Neither of these waits. They are for a sandbox that nobody is using. */
+void sandbox_begin_scrub(struct sandbox *sandbox);
+enum sandbox_condition sandbox_condition(struct sandbox *sandbox);
+
+/* Tells whether it is fit for a new session. */
+bool sandbox_await_scrub(struct sandbox *sandbox);
+
+/* Returns once they have gone. */
+int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error);
+
+/* For the next block. */
+int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error);
+
+struct execution {
+    const struct texts *command;
+    const char *path; /* where in the workspace the source is saved */
+    unsigned flags;   /* enum run_flags */
+    const char *source;
+    const char *cwd;           /* NULL for the workspace */
+    struct texts variables[2]; /* the session's and the run's; a fork takes neither these nor a cwd */
+    enum wire_server server;
+    bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */
+    int64_t timeout_ms;
+    int cancel_fd;
+    struct buffer *display;     /* for a cell */
+    struct egress_proxy *proxy; /* with NULL, no connection gets an answer */
+    sandpool_output_fn *output;
+    void *context;
+};
+
+struct outcome {
+    enum ending ending;
+    int value;              /* from 0 to 255 */
+    bool killed_for_memory; /* any process, while the block ran */
+    int64_t cpu_us, peak_bytes;
+    uint64_t interpreter;
+};
+
+/* A cancel is an outcome, not a failure. */
+int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
+                    sandpool_error **error);
+
+/* Explains ENDING_NOT_STARTED. */
+int sandbox_fail_not_started(const struct sandbox *sandbox, const struct language *language, int failure,
+                             sandpool_error **error);
+
+/* Explains the errno of a cwd that cannot be entered. */
+int sandbox_fail_folder(const char *cwd, int failure, sandpool_error **error);
+
+/* Takes files one after another. Paths stay inside the workspace, and sizes within what was announced. */
+struct file_receiver {
+    int (*begin)(void *context, const char *path, uint64_t size, sandpool_error **error);
+    int (*write)(void *context, const char *bytes, size_t size, sandpool_error **error);
+    int (*end)(void *context, sandpool_error **error);
+    void *context;
+};
+
+/* Fetches the files that are new or changed since they were last put or collected: at most SANDPOOL_MAX_FILES,
+ * and in all no more than the workspace's size. `left_out` counts the rest.
+ * It cannot be cancelled, which would cost a session its sandbox. */
+int sandbox_collect(struct sandbox *sandbox, const struct file_receiver *receiver, uint64_t *left_out,
+                    sandpool_error **error);

@@ -1,0 +1,153 @@
+/* The public functions for sessions, which only say that the owner calls. */
+#include "base/clock.h"
+#include "base/files.h"
+#include "session/archives.h"
+#include "session/files.h"
+#include "session/processes.h"
+#include "session/sessions.h"
+#include "session/streams.h"
+
+#include <string.h>
+
+#define OWNER (&(struct caller){pool, NULL, session, -1, NULL, "library"})
+
+int sandpool_session_open(sandpool_pool *pool, const char *profile, char id[SANDPOOL_SESSION_ID_SIZE],
+                          sandpool_error **error)
+{
+    const char *session = NULL;
+    struct id made;
+    TRY(session_open(OWNER, (struct session_options){.profile = profile}, &made, error));
+    memcpy(id, made.text, sizeof made.text);
+    return 0;
+}
+
+int sandpool_session_close(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    return session_close(OWNER, error);
+}
+
+int sandpool_session_cancel(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    return session_cancel(OWNER, error);
+}
+
+int sandpool_session_restart(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    return session_restart(OWNER, error);
+}
+
+int sandpool_session_stat(sandpool_pool *pool, const char *session, const char *path, sandpool_entry_fn *found,
+                          void *context, sandpool_error **error)
+{
+    return session_stat(OWNER, path, found, context, error);
+}
+
+int sandpool_session_list(sandpool_pool *pool, const char *session, const char *path, int depth,
+                          sandpool_entry_fn *found, void *context, bool *is_whole, sandpool_error **error)
+{
+    return session_list(OWNER, path, depth, found, context, is_whole ? is_whole : &(bool){false}, error);
+}
+
+int sandpool_session_read(sandpool_pool *pool, const char *session, const char *path, uint64_t offset, uint64_t length,
+                          sandpool_channel **channel, sandpool_error **error)
+{
+    return session_read(OWNER, path, &(struct file_range){offset, length, 0}, channel, error);
+}
+
+int sandpool_session_write(sandpool_pool *pool, const char *session, const char *path, const void *bytes, size_t size,
+                           unsigned mode, sandpool_error **error)
+{
+    return session_write(OWNER, path, mode, bytes, size, error);
+}
+
+int sandpool_session_make_folder(sandpool_pool *pool, const char *session, const char *path, sandpool_error **error)
+{
+    return session_make_folder(OWNER, path, error);
+}
+
+int sandpool_session_move(sandpool_pool *pool, const char *session, const char *from, const char *to,
+                          sandpool_error **error)
+{
+    return session_move(OWNER, from, to, error);
+}
+
+int sandpool_session_remove(sandpool_pool *pool, const char *session, const char *path, bool recursive,
+                            sandpool_error **error)
+{
+    return session_remove(OWNER, path, recursive, error);
+}
+
+static int write_to_fd(void *fd, const void *bytes, size_t size, sandpool_error **error)
+{
+    return (errno = -write_all(*(int *)fd, bytes, size)) ? fail_errno(error, "cannot write the archive") : 0;
+}
+
+int sandpool_session_pack(sandpool_pool *pool, const char *session, const char *path, int fd, sandpool_error **error)
+{
+    return session_pack(OWNER, path, write_to_fd, &fd, error);
+}
+
+struct fd_source {
+    int fd;
+    char piece[32 << 10];
+};
+
+static ssize_t read_from_fd(void *context, const void **bytes, sandpool_error **error)
+{
+    struct fd_source *source = context;
+    ssize_t got = TEMP_FAILURE_RETRY(read(source->fd, source->piece, sizeof source->piece));
+    *bytes = source->piece;
+    return got < 0 ? fail_errno(error, "cannot read the archive") : got;
+}
+
+int sandpool_session_unpack(sandpool_pool *pool, const char *session, const char *path, int fd, sandpool_error **error)
+{
+    return session_unpack(OWNER, path, read_from_fd, &(struct fd_source){.fd = fd}, error);
+}
+
+int sandpool_session_watch(sandpool_pool *pool, const char *session, const char *path, bool recursive,
+                           sandpool_channel **channel, sandpool_error **error)
+{
+    return session_watch(OWNER, path, recursive, channel, error);
+}
+
+int sandpool_session_connect(sandpool_pool *pool, const char *session, unsigned port, sandpool_channel **channel,
+                             sandpool_error **error)
+{
+    return session_connect(OWNER, port, channel, error);
+}
+
+int sandpool_process_list(sandpool_pool *pool, const char *session, sandpool_process_fn *found, void *context,
+                          sandpool_error **error)
+{
+    return process_list(OWNER, found, context, error);
+}
+
+int sandpool_process_attach(sandpool_pool *pool, const char *session, uint64_t number, uint64_t position,
+                            sandpool_channel **channel, sandpool_error **error)
+{
+    return process_attach(OWNER, number, position, true, channel, error);
+}
+
+int sandpool_process_wait(sandpool_pool *pool, const char *session, uint64_t number, double seconds,
+                          sandpool_process_fn *found, void *context, sandpool_error **error)
+{
+    return process_wait(OWNER, number, clock_after_seconds(seconds), found, context, error);
+}
+
+int sandpool_process_signal(sandpool_pool *pool, const char *session, uint64_t number, int signal,
+                            sandpool_error **error)
+{
+    return process_signal(OWNER, number, signal, error);
+}
+
+int sandpool_process_resize(sandpool_pool *pool, const char *session, uint64_t number, unsigned rows, unsigned columns,
+                            sandpool_error **error)
+{
+    return process_resize(OWNER, number, rows, columns, error);
+}
+
+int sandpool_process_terminate(sandpool_pool *pool, const char *session, uint64_t number, sandpool_error **error)
+{
+    return process_terminate(OWNER, number, error);
+}

@@ -1,0 +1,150 @@
+#include "session/turns.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+
+enum { CANCEL_CHECK_MS = 100, MOST_WAITING = 32 };
+
+static int check_budget(const struct session *session, sandpool_error **error)
+{
+    const struct session_settings *budget = &session->access.profile->session;
+    bool out_of_runs = budget->max_runs && session->runs >= budget->max_runs;
+    if (!out_of_runs && (!budget->max_time || session->spent < budget->max_time * 1000))
+        return 0;
+    return fail(error, SANDPOOL_E_BUDGET,
+                "the session has used up its %s%s; its files can still be fetched, but code needs a new session",
+                out_of_runs ? show_count(budget->max_runs).text : show_duration(budget->max_time).text,
+                out_of_runs ? " runs" : " of running time");
+}
+
+int turn_count_process(struct session *session, sandpool_error **error)
+{
+    HOLD(&session->table->lock);
+    TRY(check_budget(session, error));
+    session->runs++;
+    return 0;
+}
+
+static void leave_queue(struct session *session, const struct turn *turn)
+{
+    struct turn **link = &session->turns;
+    while (*link != turn)
+        link = &(*link)->next;
+    *link = turn->next;
+    if (session->turns)
+        pthread_cond_broadcast(&session->table->changed);
+    session_return_sandbox_if_done(session);
+}
+
+/* Those whose caller has gone leave within a moment, and take no place meanwhile. */
+static bool queue_is_full(const struct session *session)
+{
+    int count = 0;
+    for (const struct turn *turn = session->turns; turn; turn = turn->next)
+        count++;
+    for (const struct turn *turn = session->turns; turn && count > MOST_WAITING; turn = turn->next)
+        count -= turn != session->turns && is_cancelled(turn->cancel_fd);
+    return count > MOST_WAITING;
+}
+
+static int join_queue(struct session *session, struct turn *turn, sandpool_error **error)
+{
+    struct turn **link = &session->turns;
+    if (turn->request && queue_is_full(session))
+        return fail(error, SANDPOOL_E_BUSY, "%d requests already wait for this session; try again shortly",
+                    MOST_WAITING);
+    if (!turn->request && *link && (*link)->request)
+        sandpool_request_cancel((*link)->request);
+    while (*link && (turn->request || link == &session->turns))
+        link = &(*link)->next;
+    turn->next = *link;
+    *link = turn;
+    return 0;
+}
+
+static int wait_for_turn(struct session *session, const struct turn *turn, sandpool_error **error)
+{
+    for (bool has_waited = false; !session->ending; has_waited = true) {
+        if (has_waited && is_cancelled(turn->cancel_fd))
+            return fail_cancelled(error);
+        if (session->turns == turn)
+            break;
+        sessions_wait(session->table, CANCEL_CHECK_MS);
+    }
+    if (session->ending)
+        return session_fail_ended(session, error);
+    if (sandbox_condition(session->lease.sandbox) == SANDBOX_UNFIT)
+        return SANDPOOL_E_SANDBOX;
+    return turn->request ? check_budget(session, error) : 0;
+}
+
+static int queue_up(struct session *session, struct session_turn *own, sandpool_error **error)
+{
+    HOLD(&session->table->lock);
+    TRY(join_queue(session, &own->turn, error));
+    int result = wait_for_turn(session, &own->turn, error);
+    if (result < 0)
+        leave_queue(session, &own->turn);
+    int64_t max_time = session->access.profile->session.max_time;
+    own->deadline = max_time ? clock_after_ms(max_time) - session->spent : 0;
+    return result;
+}
+
+int turn_take(const struct caller *caller, const sandpool_request *request, struct session_turn *turn,
+              sandpool_error **error)
+{
+    AUTO(session_release_p) struct session *session = NULL;
+    TRY(session_find(caller, &session, error));
+    /* The request is only cancelled, which any thread may do. */
+    turn->turn = (struct turn){NULL, (sandpool_request *)request, caller->cancel_fd};
+    int result = queue_up(session, turn, error);
+    if (result == SANDPOOL_E_SANDBOX) {
+        session_expire(session, SANDBOX_LOST);
+        return session_fail_ended(session, error);
+    }
+    TRY(result);
+    turn->session = TAKE(session);
+    return 0;
+}
+
+int turn_seize(const struct caller *caller, struct session_turn *turn, sandpool_error **error)
+{
+    return turn_take(caller, NULL, turn, error);
+}
+
+void turn_end(struct session_turn *turn)
+{
+    AUTO(session_release_p) struct session *session = TAKE(turn->session);
+    if (!session)
+        return;
+    pthread_mutex_lock(&session->table->lock);
+    turn->turn.request = NULL;
+    pthread_mutex_unlock(&session->table->lock);
+    if (sandbox_is_broken(session->lease.sandbox))
+        session_expire(session, SANDBOX_LOST);
+    HOLD(&session->table->lock);
+    if (turn->began) {
+        session->runs++;
+        session->spent += clock_now() - turn->began;
+    }
+    leave_queue(session, &turn->turn);
+}
+
+bool turn_cancel_run(struct session *session)
+{
+    HOLD(&session->table->lock);
+    sandpool_request *request = session->turns ? session->turns->request : NULL;
+    if (request)
+        sandpool_request_cancel(request);
+    return request;
+}
+
+int64_t turn_count_repeats(struct session_turn *turn, uint64_t fingerprint)
+{
+    struct session *session = turn->session;
+    session->recent_code[session->codes_seen++ % MOST_REPEATS] = fingerprint;
+    int64_t count = 0;
+    for (size_t i = 0; i < MOST_REPEATS && i < session->codes_seen; i++)
+        count += session->recent_code[i] == fingerprint;
+    return count;
+}
