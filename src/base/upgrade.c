@@ -97,7 +97,7 @@ ssize_t upgrade_receive(struct upgrade *upgrade, unpack_fn *unpack, void *contex
         } else if ((got = receive_raw(upgrade, bytes, size)) <= 0) {
             return got;
         }
-        ssize_t kept = unpack(context, bytes, (size_t)got);
+        ssize_t kept = unpack ? unpack(context, bytes, (size_t)got) : got;
         if (kept != 0)
             return kept;
     }

@@ -18,7 +18,7 @@ bool upgrade_open(struct upgrade *upgrade, struct buffer *request, int cancel_fd
 /* Strips a framing in place, and gives how many bytes are left at the front, or -1 once the stream has ended. */
 typedef ssize_t unpack_fn(void *context, char *bytes, size_t size);
 
-/* As in link_ops. */
+/* Neither blocks. They give a count, 0 for "not now", or -1 once the stream has ended. `unpack` may be NULL. */
 ssize_t upgrade_receive(struct upgrade *upgrade, unpack_fn *unpack, void *context, char *bytes, size_t size);
 ssize_t upgrade_send(struct upgrade *upgrade, const char *bytes, size_t size);
 

@@ -133,7 +133,7 @@ static int list(int argc, char **argv, sandpool_error **error)
     const struct usage usage = {
         "sandpool audit [OPTION...] [FILE...]\n       sandpool audit verify [OPTION...] [FILE...]\n\n"
         "Lists the records that match every filter. With no file, it reads the config's logs.",
-        flags, NULL};
+        flags, .notes = NULL};
     int parsed = options_parse(argc, argv, &usage, &logs.paths, error);
     if (parsed != 0)
         return parsed;
@@ -224,7 +224,7 @@ static int verify(int argc, char **argv, bool *intact, sandpool_error **error)
     };
     const struct usage usage = {"sandpool audit verify [OPTION...] [FILE...]\n\nChecks the hash chain through the "
                                 "files, oldest first, and prints its head.",
-                                flags, "Exit codes: 0 intact, 1 not intact, 125 it could not be checked."};
+                                flags, .notes = "Exit codes: 0 intact, 1 not intact, 125 it could not be checked."};
     int result = options_parse(argc, argv, &usage, &logs.paths, error);
     if (result != 0)
         return result;

@@ -92,7 +92,8 @@ int command_doctor(int argc, char **argv)
     };
     const struct usage usage = {"sandpool doctor [OPTION...]\n\nTries each wall with a harmless probe, in a new "
                                 "sandbox of each profile. It needs no daemon.",
-                                flags, "Exit codes: 0 nothing failed, 1 a check failed, 125 a bad option or config."};
+                                flags,
+                                .notes = "Exit codes: 0 nothing failed, 1 a check failed, 125 a bad option or config."};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     int result = options_parse(argc, argv, &usage, NULL, &error);
     if (result == 0)

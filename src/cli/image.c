@@ -140,7 +140,7 @@ int command_image(int argc, char **argv)
     };
     const struct usage usage = {"sandpool image build [OPTION...]\n\nBuilds the image that blocks run in, and tags it "
                                 "with today's date too.",
-                                flags, "A running daemon takes it up at its next rotation."};
+                                flags, .notes = "A running daemon takes it up at its next rotation."};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(buffer_free) struct buffer operands = {0};
     int result = options_parse(argc, argv, &usage, &operands, &error);

@@ -226,7 +226,7 @@ int command_mcp(int argc, char **argv)
         {0},
     };
     const struct usage usage = {"sandpool mcp [OPTION...]\n\nServes the Model Context Protocol on stdin and stdout.",
-                                flags, "With SANDPOOL_URL it passes each request on to that daemon."};
+                                flags, .notes = "With SANDPOOL_URL it passes each request on to that daemon."};
     int result = options_parse(argc, argv, &usage, NULL, &error);
     if (result == 0)
         result = serve(&server, config, &error);

@@ -30,7 +30,8 @@ int command_status(int argc, char **argv)
         {0},
     };
     const struct usage usage = {
-        "sandpool status [OPTION...]\n\nShows a daemon's profiles, sandboxes, sessions and queue.", flags, NULL};
+        "sandpool status [OPTION...]\n\nShows a daemon's profiles, sandboxes, sessions and queue.", flags,
+        .notes = NULL};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(daemon_free) struct daemon daemon = {0};
     AUTO(json_object_put_p) json_object *status = NULL;
@@ -59,7 +60,7 @@ int command_rotate(int argc, char **argv)
     const struct usage usage = {
         "sandpool rotate [OPTION...]\n\nReplaces a daemon's sandboxes with new ones from their images as those are "
         "now, and waits.",
-        flags, "It is silent on success. On failure it exits 125, and the old sandboxes go on serving."};
+        flags, .notes = "It is silent on success. On failure it exits 125, and the old sandboxes go on serving."};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(daemon_free) struct daemon daemon = {0};
     AUTO(json_object_put_p) json_object *answer = NULL;

@@ -29,18 +29,24 @@ static void store(const struct flag *flag, const char *value)
 int options_parse(int argc, char **argv, const struct usage *usage, struct buffer *operands, sandpool_error **error)
 {
     struct option known[MAX_FLAGS + 2] = {{"help", no_argument, NULL, 'h'}};
-    for (int i = 0; i < MAX_FLAGS && usage->flags[i].name; i++)
+    char letters[2 * MAX_FLAGS + 4] = "-:h";
+    for (int i = 0; i < MAX_FLAGS && usage->flags[i].name; i++) {
+        if (usage->flags[i].letter)
+            snprintf(letters + strlen(letters), 3, "%c%s", usage->flags[i].letter, usage->flags[i].is_set ? "" : ":");
         known[i + 1] = (struct option){usage->flags[i].name, usage->flags[i].is_set ? no_argument : required_argument,
                                        NULL, FIRST_FLAG + i};
+    }
     AUTO(buffer_free) struct buffer unwanted = {0};
     operands = operands ? operands : &unwanted;
     int result = 0;
     opterr = 0;
-    for (int found = 0, at = 1; (found = getopt_long(argc, argv, "-:h", known, NULL)) != -1; at = optind) {
+    for (int found = 0, at = 1; (found = getopt_long(argc, argv, letters, known, NULL)) != -1; at = optind) {
         if (found == 'h') {
             print_help(usage);
             return 1;
         }
+        for (int i = 0; found < FIRST_FLAG && usage->flags[i].name; i++)
+            found = found == usage->flags[i].letter ? FIRST_FLAG + i : found;
         if (found == OPERAND)
             buffer_append(operands, (const void *)&optarg, sizeof optarg);
         else if (found >= FIRST_FLAG)
@@ -48,6 +54,9 @@ int options_parse(int argc, char **argv, const struct usage *usage, struct buffe
         else if (result == 0)
             result = fail(error, SANDPOOL_E_INVALID, "%s '%s'; see 'sandpool %s --help'",
                           found == ':' ? "a value must follow" : "unknown option", argv[at], argv[0]);
+        if (usage->ends_options &&
+            usage->ends_options(BUFFER_ITEMS(operands, const char *), BUFFER_COUNT(operands, const char *)))
+            break;
     }
     buffer_append(operands, (const void *)(argv + optind), (size_t)(argc - optind) * sizeof *argv);
     if (result == 0 && unwanted.size > 0)

@@ -12,12 +12,15 @@ struct flag {
     bool *is_set;
     const char **value;
     struct buffer *values; /* of const char *, for a flag that may be repeated */
+    char letter;           /* its short form, or 0 */
 };
 
 struct usage {
     const char *synopsis; /* the lines above the flags */
     const struct flag *flags;
     const char *notes; /* the lines below them */
+    /* Whether all that follows these operands is operands too. May be NULL. */
+    bool (*ends_options)(const char *const *operands, size_t count);
 };
 
 /* Gives 1 after printing the help. Goes on past a bad flag, so that --json still says how to report it.

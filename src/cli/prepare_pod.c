@@ -21,7 +21,7 @@ int command_prepare_pod(int argc, char **argv)
         {0},
     };
     const struct usage usage = {"sandpool kit [OPTION...]\n\nUnpacks the warden. A sandbox's init container runs this.",
-                                flags, NULL};
+                                flags, .notes = NULL};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     int result = options_parse(argc, argv, &usage, NULL, &error);
     if (result == 0 && !folder)

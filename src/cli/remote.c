@@ -30,6 +30,20 @@ int remote_post(const struct daemon *daemon, const char *route, const char *prof
     return daemon_send(daemon, &(struct daemon_call){"POST", route, .body = &body}, answer, error);
 }
 
+int remote_read_surroundings(const char *cwd, const struct buffer *variables, sandpool_request *request,
+                             sandpool_error **error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(variables, const char *); i++) {
+        const char *given = BUFFER_ITEMS(variables, const char *)[i];
+        AUTO(free_p) char *name = strndup(given, strcspn(given, "="));
+        if (!name)
+            return fail_memory(error);
+        const char *value = given[strlen(name)] ? given + strlen(name) + 1 : getenv(name);
+        TRY(value ? sandpool_request_set_variable(request, name, value, error) : 0);
+    }
+    return cwd ? sandpool_request_set_cwd(request, cwd, error) : 0;
+}
+
 void remote_print_json(json_object *answer)
 {
     size_t size = 0;

@@ -9,6 +9,10 @@ enum { REMOTE_FLAGS = 2 };
 int remote_post(const struct daemon *daemon, const char *route, const char *profile,
                 const char *const flags[REMOTE_FLAGS], json_object **answer, sandpool_error **error);
 
+/* From --cwd, which may be NULL, and each --env. A bare NAME passes on the value that it has here, if it has one. */
+int remote_read_surroundings(const char *cwd, const struct buffer *variables, sandpool_request *request,
+                             sandpool_error **error);
+
 void remote_print_json(json_object *answer);
 
 /* A row for each object of `rows`, under headings that are its keys. `keys` ends with NULL. */

@@ -8,6 +8,7 @@
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
+#include "cli/remote.h"
 #include "client/client.h"
 #include "run/result.h"
 
@@ -18,7 +19,8 @@ DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
 struct run_options {
     bool json, check_only;
     const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent, *session;
-    struct buffer files;
+    const char *cwd;
+    struct buffer files, variables;
     struct buffer operands;
 };
 
@@ -30,6 +32,7 @@ struct streaming {
 static void run_options_free(struct run_options *options)
 {
     buffer_free(&options->files);
+    buffer_free(&options->variables);
     buffer_free(&options->operands);
 }
 
@@ -42,6 +45,8 @@ static int parse(int argc, char **argv, struct run_options *options, sandpool_er
         {"timeout", "SECONDS", "the time limit for each block", .value = &options->timeout},
         {"stdin", "FILE", "stdin for the first block; - is this command's own", .value = &options->stdin_path},
         {"file", "PATH", "copy a file or a folder into the workspace; may be repeated", .values = &options->files},
+        {"cwd", "FOLDER", "where blocks start, in place of the workspace", .value = &options->cwd},
+        {"env", "NAME[=VALUE]", "a variable for the blocks; may be repeated", .values = &options->variables},
         {"out", "DIR", "save the files that the code makes or changes here", .value = &options->out},
         {"json", NULL, "print one JSON result, and nothing else, on stdout", .is_set = &options->json},
         {"profile", "NAME", "default, strict, or one from the config", .value = &options->profile},
@@ -56,8 +61,8 @@ static int parse(int argc, char **argv, struct run_options *options, sandpool_er
         "Runs the code blocks of a Markdown reply in order, in a hardened container, up to the first that fails.\n"
         "A .py, .sh or .js file is one block.",
         flags,
-        "Exit codes: the failing block's own, or 124 timeout, 125 sandpool's own failure, 126 rejected,\n"
-        "127 no code, 130 cancelled, 137 out of memory.",
+        .notes = "Exit codes: the failing block's own, or 124 timeout, 125 sandpool's own failure, 126 rejected,\n"
+                 "127 no code, 130 cancelled, 137 out of memory.",
     };
     return options_parse(argc, argv, &usage, &options->operands, error);
 }
@@ -76,7 +81,7 @@ static int parse_check(int argc, char **argv, struct run_options *options, sandp
     };
     const struct usage usage = {
         "sandpool check [OPTION...] [FILE|-]\n\nGives the policy's verdict on a reply, and runs none of it.", flags,
-        "Exit codes: 0 allowed, 125 sandpool's own failure, 126 rejected, 127 no code."};
+        .notes = "Exit codes: 0 allowed, 125 sandpool's own failure, 126 rejected, 127 no code."};
     return options_parse(argc, argv, &usage, &options->operands, error);
 }
 
@@ -115,6 +120,7 @@ static int fill_request(const struct run_options *options, sandpool_request *req
             TRY(settings[i].set(request, settings[i].value, error));
     for (size_t i = 0; i < BUFFER_COUNT(&options->files, const char *); i++)
         TRY(input_add_files(request, BUFFER_ITEMS(&options->files, const char *)[i], error));
+    TRY(remote_read_surroundings(options->cwd, &options->variables, request, error));
     return input_add_code(request, input, options->language, error);
 }
 

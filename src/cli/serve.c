@@ -246,7 +246,7 @@ int command_serve(int argc, char **argv)
         {0},
     };
     const struct usage usage = {"sandpool serve [OPTION...]\n\nKeeps sandboxes warm, and serves the HTTP API.", flags,
-                                "SIGTERM lets runs finish and then stops. SIGHUP reloads the config."};
+                                .notes = "SIGTERM lets runs finish and then stops. SIGHUP reloads the config."};
     sigset_t signals;
     suit_a_daemon(&signals);
     int result = options_parse(argc, argv, &usage, NULL, &error);

@@ -1,34 +1,49 @@
 /* sandpool session */
-#include "base/files.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/options.h"
 #include "cli/remote.h"
+#include "cli/session_files.h"
+#include "cli/session_processes.h"
 
-#include <sys/stat.h>
+#include <sandpool/session.h>
 
-DEFINE_RELEASE(FILE, fclose)
-
-struct session_command {
-    bool json, stateful;
-    const char *config, *profile;
-    struct daemon daemon;
-    const char *id, *name, *new_name; /* the operands after the action */
-};
-
-struct action {
-    const char *name;
-    size_t least, most; /* operands */
-    const char *method, *route;
-    int (*perform)(const struct session_command *command, struct daemon_call call, sandpool_error **error);
-};
+static void put_session(struct json_writer *json, const void *context)
+{
+    const sandpool_request *request = context;
+    json_put_text(json, "profile", request->profile);
+    json_put_bool(json, "stateful", request->stateful);
+    if (request->session_name)
+        json_put_text(json, "name", request->session_name);
+    if (request->session_idle_ms)
+        json_put_thousandths(json, "idle", (uint64_t)request->session_idle_ms);
+    daemon_put_pairs(json, "labels", &request->labels);
+    daemon_put_surroundings(request, json);
+}
 
 static int open_session(const struct session_command *command, struct daemon_call call, sandpool_error **error)
 {
     AUTO(json_object_put_p) json_object *answer = NULL;
-    TRY(remote_post(&command->daemon, call.route, command->profile,
-                    (const char *[]){command->stateful ? "stateful" : NULL, NULL}, &answer, error));
+    AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
+    AUTO(buffer_free) struct buffer body = {0};
+    TRY(sandpool_request_new(&request, error));
+    request->profile = command->profile;
+    request->stateful = command->stateful;
+    request->session_name = command->name;
+    if (command->idle && (!parse_duration(command->idle, &request->session_idle_ms) || request->session_idle_ms == 0))
+        return fail(error, SANDPOOL_E_INVALID, "--idle: '%.40s' is not a time, such as 90 or 5m", command->idle);
+    TRY(remote_read_surroundings(NULL, &command->variables, request, error));
+    for (size_t i = 0; i < BUFFER_COUNT(&command->labels, const char *); i++) {
+        AUTO(free_p) char *name = strdup(BUFFER_ITEMS(&command->labels, const char *)[i]);
+        char *value = name;
+        strsep(&value, "=");
+        TRY(name ? sandpool_request_add_session_label(request, name, value ? value : "", error) : fail_memory(error));
+    }
+    call.body = &body;
+    TRY(json_compose(&body, put_session, request) ? daemon_send(&command->daemon, &call, &answer, error)
+                                                  : fail_memory(error));
     AUTO(free_p) char *id = text_line(json_member_text(answer, "id"));
     if (command->json)
         remote_print_json(answer);
@@ -41,80 +56,49 @@ static int list(const struct session_command *command, struct daemon_call call, 
 {
     AUTO(json_object_put_p) json_object *answer = NULL;
     TRY(daemon_send(&command->daemon, &call, &answer, error));
-    json_object *rows = json_member(answer, call.session ? "files" : "sessions", json_type_array);
+    json_object *rows = json_member(answer, "sessions", json_type_array);
     if (command->json)
-        remote_print_json(call.session ? answer : rows);
+        remote_print_json(rows);
     else
-        remote_print_table(rows, call.session
-                                     ? (const char *[]){"size", "path", NULL}
-                                     : (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", NULL});
-    int omitted = json_object_get_int(json_member(answer, "files_omitted", json_type_int));
-    if (omitted > 0)
-        console_say("%d more are not listed", omitted);
+        remote_print_table(
+            rows, (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", "processes", "name", NULL});
     return 0;
 }
 
-static int send_only(const struct session_command *command, struct daemon_call call, sandpool_error **error)
-{
-    return daemon_send(&command->daemon, &call, NULL, error);
-}
-
-static int upload(const struct session_command *command, struct daemon_call call, sandpool_error **error)
-{
-    AUTO(fclose_p) FILE *source = fopen(text_equal(command->name, "-") ? "/dev/stdin" : command->name, "re");
-    struct stat status;
-    if (!source || fstat(fileno(source), &status) < 0)
-        return fail_errno(error, "cannot read %s", command->name);
-    if (S_ISDIR(status.st_mode))
-        return fail(error, SANDPOOL_E_INVALID, "%s is a folder; 'sandpool run --session ID --file FOLDER' sends one",
-                    command->name);
-    call.upload = source;
-    call.file = command->new_name ? command->new_name : path_leaf(command->name);
-    return send_only(command, call, error);
-}
-
-static bool print_piece(void *context, const char *bytes, size_t size)
-{
-    (void)context;
-    return console_write(SANDPOOL_STDOUT, bytes, size) == 0;
-}
-
-static int download(const struct session_command *command, struct daemon_call call, sandpool_error **error)
-{
-    call.receive = print_piece;
-    int result = send_only(command, call, error);
-    console_finish();
-    return result;
-}
-
-static const struct action actions[] = {
-    {"open", 0, 0, "POST", "/sessions", open_session}, {"list", 0, 0, "GET", "/sessions", list},
-    {"close", 1, 1, "DELETE", "", send_only},          {"cancel", 1, 1, "POST", "/cancel", send_only},
-    {"restart", 1, 1, "POST", "/restart", send_only},  {"files", 1, 1, "GET", "/files", list},
-    {"upload", 2, 3, "PUT", "/files", upload},         {"download", 2, 2, "GET", "/files", download},
-    {"delete", 2, 2, "DELETE", "/files", send_only},
+static const struct action session_actions[] = {
+    {"open", 0, 0, "POST", "/sessions", open_session},   {"list", 0, 0, "GET", "/sessions", list},
+    {"close", 1, 1, "DELETE", "", session_send},         {"cancel", 1, 1, "POST", "/cancel", session_send},
+    {"restart", 1, 1, "POST", "/restart", session_send}, {0},
 };
 
 static int perform(struct session_command *command, const struct buffer *operands, sandpool_error **error)
 {
+    static const struct action *const tables[] = {session_actions, file_actions, process_actions};
     const char *const *words = BUFFER_ITEMS(operands, const char *);
     size_t count = BUFFER_COUNT(operands, const char *);
-    for (size_t i = 0; count > 0 && i < COUNT(actions); i++) {
-        const struct action *action = &actions[i];
-        if (!text_equal(action->name, words[0]))
-            continue;
-        if (count - 1 < action->least || count - 1 > action->most)
-            return fail(error, SANDPOOL_E_INVALID,
-                        "the wrong number of arguments for '%s'; see 'sandpool session --help'", action->name);
-        command->id = count > 1 ? words[1] : NULL;
-        command->name = count > 2 ? words[2] : NULL;
-        command->new_name = count > 3 ? words[3] : NULL;
-        TRY(daemon_locate(command->config, &command->daemon, error));
-        return action->perform(
-            command, (struct daemon_call){action->method, action->route, command->id, .file = command->name}, error);
+    for (size_t i = 0; count > 0 && i < COUNT(tables); i++) {
+        for (const struct action *action = tables[i]; action->name; action++) {
+            if (!text_equal(action->name, words[0]))
+                continue;
+            command->operands = words + 1;
+            command->count = count - 1;
+            if (command->count < action->least || command->count > action->most)
+                return fail(error, SANDPOOL_E_INVALID,
+                            "the wrong number of arguments for '%s'; see 'sandpool session --help'", action->name);
+            TRY(daemon_locate(command->config, &command->daemon, error));
+            return action->perform(
+                command, (struct daemon_call){action->method, action->route, .session = count > 1 ? words[1] : NULL},
+                error);
+        }
     }
     return fail(error, SANDPOOL_E_INVALID,
-                "name an action: open, list, close, cancel, restart, files, upload, download or delete");
+                "name an action, such as open, exec or close; 'sandpool session --help' lists them");
+}
+
+/* What follows the program's name in `exec ID PROGRAM` is the program's. */
+static bool starts_a_command(const char *const *operands, size_t count)
+{
+    return count == 3 && text_equal(operands[0], "exec");
 }
 
 int command_session(int argc, char **argv)
@@ -123,26 +107,59 @@ int command_session(int argc, char **argv)
     const struct flag flags[] = {
         {"profile", "NAME", "for open", .value = &command.profile},
         {"stateful", NULL, "for open: Python blocks share one interpreter", .is_set = &command.stateful},
-        {"json", NULL, "print JSON, for open, list and files", .is_set = &command.json},
+        {"name", "NAME", "for open: a name to use as its ID; an open one is reused", .value = &command.name},
+        {"label", "KEY=VALUE", "for open; may be repeated", .values = &command.labels},
+        {"idle", "TIME", "for open: end it after so long unused", .value = &command.idle},
+        {"env", "NAME[=VALUE]", "or -e, for open, exec and shell; may be repeated", .values = &command.variables,
+         .letter = 'e'},
+        {"cwd", "FOLDER", "or -w, for exec and shell: where it starts", .value = &command.cwd, .letter = 'w'},
+        {"timeout", "TIME", "for exec and shell", .value = &command.timeout},
+        {"agent", "NAME", "for exec and shell: who asks, for the audit log", .value = &command.agent},
+        {"interactive", NULL, "or -i, for exec and attach: pass stdin on", .is_set = &command.interactive,
+         .letter = 'i'},
+        {"tty", NULL, "or -t, for exec and attach: use a terminal", .is_set = &command.terminal, .letter = 't'},
+        {"detach", NULL, "or -d, for exec: print its number, and do not wait", .is_set = &command.detach,
+         .letter = 'd'},
+        {"recursive", NULL, "or -r, for delete and watch: with all beneath", .is_set = &command.recursive,
+         .letter = 'r'},
+        {"offset", "BYTES", "for download: where to begin", .value = &command.offset},
+        {"length", "BYTES", "for download: the most to read", .value = &command.length},
+        {"depth", "LEVELS", "for ls", .value = &command.depth},
+        {"json", NULL, "print JSON", .is_set = &command.json},
         {"config", "FILE", "the config file", .value = &command.config},
         {0},
     };
     const struct usage usage = {"sandpool session ACTION [OPTION...]\n\n"
-                                "  open                   start a session, and print its id\n"
-                                "  list                   show the open sessions\n"
-                                "  close ID               end it, and delete its files\n"
-                                "  cancel ID              end its current run\n"
-                                "  restart ID             end all its processes, and keep its files\n"
-                                "  files ID               show its files\n"
-                                "  upload ID FILE [NAME]  copy a file in\n"
-                                "  download ID NAME       write a file to stdout\n"
-                                "  delete ID NAME         delete a file",
-                                flags, "'sandpool run --session ID' runs code in it."};
+                                "  open                     start a session, and print its id\n"
+                                "  list                     show the open sessions\n"
+                                "  close ID                 end it, and delete its files\n"
+                                "  cancel ID                end its current run\n"
+                                "  restart ID               end all its processes, and keep its files\n"
+                                "  exec ID PROGRAM [ARG...] run a program, and exit as it does\n"
+                                "  shell ID                 open an interactive shell\n"
+                                "  ps ID                    show its processes\n"
+                                "  attach ID NUMBER         follow a process's output\n"
+                                "  wait ID NUMBER           wait for a process, and exit as it did\n"
+                                "  kill ID NUMBER [SIGNAL]  end a process with all that it started, or signal it\n"
+                                "  forward ID PORT [LOCAL]  reach its server from a port of this host's loopback\n"
+                                "  files ID                 show all files of its workspace\n"
+                                "  ls ID [PATH]             show what a folder holds\n"
+                                "  stat ID PATH             show one entry\n"
+                                "  upload ID FILE [PATH]    copy a file in\n"
+                                "  download ID PATH         write a file to stdout\n"
+                                "  delete ID PATH           delete a file or a folder\n"
+                                "  mkdir ID PATH            make a folder, and those above it\n"
+                                "  move ID FROM TO          move or rename\n"
+                                "  pack ID [PATH]           write a folder to stdout, as a tar\n"
+                                "  unpack ID [PATH [TAR]]   fill a folder from a tar, or from stdin\n"
+                                "  watch ID [PATH]          print a folder's changes as they happen",
+                                flags, "'sandpool run --session ID' runs code in it.", starts_a_command};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(buffer_free) struct buffer operands = {0};
-    int result = options_parse(argc, argv, &usage, &operands, &error);
-    if (result == 0)
-        result = perform(&command, &operands, &error);
+    int parsed = options_parse(argc, argv, &usage, &operands, &error);
+    int result = parsed == 0 ? perform(&command, &operands, &error) : parsed < 0 ? parsed : 0;
     daemon_free(&command.daemon);
-    return console_exit_code(result, error);
+    buffer_free(&command.variables);
+    buffer_free(&command.labels);
+    return result > 0 ? result : console_exit_code(result, error);
 }

@@ -54,7 +54,7 @@ int command_token(int argc, char **argv)
     };
     const struct usage usage = {"sandpool token [OPTION...] [TENANT]\n\nPrints a new token on stdout, and the config "
                                 "entry with its hash on stderr.",
-                                flags, NULL};
+                                flags, .notes = NULL};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(buffer_free) struct buffer operands = {0};
     int result = options_parse(argc, argv, &usage, &operands, &error);

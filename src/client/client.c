@@ -65,15 +65,21 @@ void daemon_free(struct daemon *daemon)
     buffer_free(&daemon->config_fault);
 }
 
-static CURL *new_handle(const struct daemon *daemon, const struct daemon_call *call)
+void daemon_append_target(const struct daemon_call *call, struct buffer *url)
+{
+    buffer_printf(url, "%s%s", call->mcp_headers ? "/mcp" : "/v1", call->session ? "/sessions/" : "");
+    http_escape(url, call->session ? call->session : "");
+    buffer_printf(url, "%s%s", call->route, call->file ? "/" : "");
+    http_escape(url, call->file ? call->file : "");
+    buffer_append_text(url, call->query ? call->query : "");
+}
+
+CURL *daemon_new_handle(const struct daemon *daemon, const struct daemon_call *call)
 {
     const char *socket = address_socket_path(buffer_text(&daemon->address));
     AUTO(buffer_free) struct buffer url = {0};
-    buffer_printf(&url, "%s%s%s", socket ? "http://localhost" : buffer_text(&daemon->address),
-                  call->mcp_headers ? "/mcp" : "/v1", call->session ? "/sessions/" : "");
-    http_escape(&url, call->session ? call->session : "");
-    buffer_printf(&url, "%s%s", call->route, call->file ? "/" : "");
-    http_escape(&url, call->file ? call->file : "");
+    buffer_append_text(&url, socket ? "http://localhost" : buffer_text(&daemon->address));
+    daemon_append_target(call, &url);
     CURL *curl = url.failed ? NULL : http_handle(url.data, call->watch ? call->watch->cancel_fd : -1);
     if (curl)
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket);
@@ -109,24 +115,22 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
     return reception->body.failed || reception->body.size > MAX_ANSWER ? 0 : size;
 }
 
-static int judge(const struct daemon *daemon, struct reception *reception, CURLcode code, json_object **answer,
-                 sandpool_error **error)
+int daemon_explain(const struct daemon *daemon, CURL *curl, CURLcode code, long status, json_object *body,
+                   sandpool_error **error)
 {
     const char *address = buffer_text(&daemon->address);
-    long status = 0;
     long failure = 0;
-    curl_easy_getinfo(reception->curl, CURLINFO_RESPONSE_CODE, &status);
-    curl_easy_getinfo(reception->curl, CURLINFO_OS_ERRNO, &failure);
-    AUTO(json_object_put_p) json_object *parsed = json_tokener_parse(buffer_text(&reception->body));
+    curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &failure);
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return fail_cancelled(error);
     if (status == UNAUTHORIZED && daemon->config_fault.size)
         return fail(error, SANDPOOL_E_INVALID, "the daemon needs a token; set SANDPOOL_TOKEN, or mend the config: %s",
                     daemon->config_fault.data);
-    if (*json_member_text(parsed, "detail")) {
-        error_set(error, SANDPOOL_E_INVALID, "%s", json_member_text(parsed, "detail"));
+    if (*json_member_text(body, "detail")) {
+        error_set(error, SANDPOOL_E_INVALID, "%s", json_member_text(body, "detail"));
+        error_set_name(error, json_member_text(body, "code"));
         if (error)
-            error_set_run(*error, json_member_text(parsed, "id"));
+            error_set_run(*error, json_member_text(body, "id"));
         return SANDPOOL_E_INVALID;
     }
     if (code == CURLE_COULDNT_CONNECT)
@@ -144,10 +148,18 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
                     curl_easy_strerror(code),
                     code == CURLE_GOT_NOTHING && text_starts_with(address, "http:") ? "; if it speaks TLS, use https://"
                                                                                     : "");
-    if ((status / 100 != 2 && !*json_member_text(parsed, "jsonrpc")) ||
+    return fail(error, SANDPOOL_E_ENGINE, "what answers at %s is not a sandpool daemon (HTTP %ld)", address, status);
+}
+
+static int judge(const struct daemon *daemon, struct reception *reception, CURLcode code, json_object **answer,
+                 sandpool_error **error)
+{
+    long status = 0;
+    curl_easy_getinfo(reception->curl, CURLINFO_RESPONSE_CODE, &status);
+    AUTO(json_object_put_p) json_object *parsed = json_tokener_parse(buffer_text(&reception->body));
+    if (code != CURLE_OK || (status / 100 != 2 && !*json_member_text(parsed, "jsonrpc")) ||
         (answer && !json_object_is_type(parsed, json_type_object)))
-        return fail(error, SANDPOOL_E_ENGINE, "what answers at %s is not a sandpool daemon (HTTP %ld)", address,
-                    status);
+        return daemon_explain(daemon, reception->curl, code, status, parsed, error);
     if (answer)
         *answer = TAKE(parsed);
     return 0;
@@ -156,7 +168,7 @@ static int judge(const struct daemon *daemon, struct reception *reception, CURLc
 int daemon_send(const struct daemon *daemon, const struct daemon_call *call, json_object **answer,
                 sandpool_error **error)
 {
-    AUTO(curl_easy_cleanup_p) CURL *curl = new_handle(daemon, call);
+    AUTO(curl_easy_cleanup_p) CURL *curl = daemon_new_handle(daemon, call);
     AUTO(curl_slist_free_all_p)
     struct curl_slist *headers =
         curl_slist_append(NULL, call->wants_events ? "Accept: text/event-stream" : "Accept: */*");
@@ -179,4 +191,25 @@ int daemon_send(const struct daemon *daemon, const struct daemon_call *call, jso
     int result = judge(daemon, &reception, curl_easy_perform(curl), answer, error);
     buffer_free(&reception.body);
     return result;
+}
+
+void daemon_put_pairs(struct json_writer *json, const char *key, const struct buffer *pairs)
+{
+    if (pairs->size == 0)
+        return;
+    json_open(json, key, '{');
+    for (size_t i = 0; i < BUFFER_COUNT(pairs, const char *); i++) {
+        const char *pair = BUFFER_ITEMS(pairs, const char *)[i];
+        AUTO(free_p) char *name = strndup(pair, strcspn(pair, "="));
+        json->failed |= !name;
+        json_put_text(json, name ? name : "", strchr(pair, '=') + 1);
+    }
+    json_close(json, '}');
+}
+
+void daemon_put_surroundings(const sandpool_request *request, struct json_writer *json)
+{
+    if (request->cwd)
+        json_put_text(json, "cwd", request->cwd);
+    daemon_put_pairs(json, "env", &request->variables);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/http.h"
 #include "base/json.h"
 #include "config/config.h"
 #include "run/request.h"
@@ -26,6 +27,7 @@ struct daemon_call {
     const char *route;   /* after /v1, or after the session's own path */
     const char *session; /* NULL for none */
     const char *file;    /* a path in the workspace, which follows the route; NULL for none */
+    const char *query;   /* with its "?"; NULL for none */
     const struct buffer *body;
     FILE *upload;
     bool wants_events;
@@ -40,6 +42,17 @@ struct daemon_call {
 /* Any status but 2xx is an error, in the daemon's words. `answer` may be NULL. */
 int daemon_send(const struct daemon *daemon, const struct daemon_call *call, json_object **answer,
                 sandpool_error **error);
+
+/* The parts of that, for a call that upgrades its connection. The last explains any outcome as a failure. */
+void daemon_append_target(const struct daemon_call *call, struct buffer *url);
+CURL *daemon_new_handle(const struct daemon *daemon, const struct daemon_call *call);
+int daemon_explain(const struct daemon *daemon, CURL *curl, CURLcode code, long status, json_object *body,
+                   sandpool_error **error);
+
+/* An object with a member for each NAME=value, unless there are none. */
+void daemon_put_pairs(struct json_writer *json, const char *key, const struct buffer *pairs);
+/* The request's "cwd" and "env", where it has them. */
+void daemon_put_surroundings(const sandpool_request *request, struct json_writer *json);
 
 /* As sandpool_run. */
 int daemon_run(const struct daemon *daemon, const sandpool_request *request, sandpool_result **result,

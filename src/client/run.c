@@ -76,6 +76,7 @@ static int write_body(const struct daemon *daemon, const sandpool_request *reque
         return fail_memory(error);
     json_open(&json, NULL, '{');
     put_code(request, &json);
+    daemon_put_surroundings(request, &json);
     json_put_text(&json, "profile", request->profile);
     json_put_text(&json, "agent", request->agent);
     json_put_text(&json, "default_language", request->default_language);

@@ -184,19 +184,13 @@ static int relay_plainly(struct call *call, CURL *curl, const char **lines, cons
     return call->answered ? 0 : fail_unreachable(curl_easy_strerror(result), error);
 }
 
-static ssize_t leave_as_it_is(void *context, char *bytes, size_t size) // NOLINT(readability-non-const-parameter)
-{
-    (void)context, (void)bytes;
-    return (ssize_t)size;
-}
-
 /* Until either end goes. Each way holds one piece. */
 static void carry(struct upgrade *other, int client, struct buffer *up)
 {
     AUTO(buffer_free) struct buffer down = {0};
     for (;;) {
         char *room = down.size ? NULL : buffer_reserve(&down, PIECE);
-        ssize_t got = room ? upgrade_receive(other, leave_as_it_is, NULL, room, PIECE) : 0;
+        ssize_t got = room ? upgrade_receive(other, NULL, NULL, room, PIECE) : 0;
         if (got > 0)
             buffer_commit(&down, (size_t)got);
         ssize_t sent = down.size ? send(client, down.data, down.size, MSG_NOSIGNAL) : 0;

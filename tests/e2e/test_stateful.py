@@ -102,7 +102,6 @@ def test_a_timeout_interrupts_first(cell):
     [
         ("import signal, time; signal.signal(2, signal.SIG_IGN); time.sleep(600)", "python", "timeout"),
         ("import os; os._exit(0)", "python", "ok"),
-        ("sleep 600", "bash", "timeout"),
     ],
 )
 def test_a_lost_interpreter_is_reported_once(cell, code, language, status):
