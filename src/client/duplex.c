@@ -1,6 +1,7 @@
 #include "client/duplex.h"
 
 #include "base/text.h"
+#include "config/places.h"
 
 int duplex_open(const struct daemon *daemon, const struct daemon_call *call, struct duplex *duplex,
                 sandpool_error **error)
