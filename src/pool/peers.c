@@ -1,6 +1,7 @@
 /* Among several daemons, a session's id starts with a mark of the one that holds it. The other 96 bits are its key. */
 #include "base/digest.h"
 #include "base/text.h"
+#include "pool/pool.h"
 #include "pool/state.h"
 
 enum { MARK_LENGTH = 8 };

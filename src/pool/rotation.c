@@ -1,13 +1,14 @@
-/* Replacing a profile's sandboxes. A new one is started and checked before any old one is retired. */
+#include "pool/rotation.h"
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "pool/state.h"
+#include "pool/decide/generations.h"
+#include "pool/decide/queue.h"
+#include "pool/pool.h"
+#include "pool/slots.h"
+#include "pool/vetting.h"
+#include "pool/workers.h"
 #include "sandbox/python.h"
-
-#include <strings.h>
-#include <sys/param.h>
-
-enum { RETRY_MS = 5 * 60000, LONGEST_CATCH_UP_S = 86400 };
 
 /* The first sandbox of a new generation. */
 struct candidate {
@@ -31,7 +32,7 @@ static void candidate_free(struct candidate *candidate)
 static bool is_serving(sandpool_pool *pool, const struct candidate *candidate)
 {
     HOLD(&pool->lock);
-    const struct group *group = group_named(pool, candidate->profile->name);
+    const struct group *group = group_named(&pool->roster, candidate->profile->name);
     return group && text_equal(buffer_text(&group->image.id), buffer_text(&candidate->image.id));
 }
 
@@ -54,7 +55,7 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
 {
     const struct profile *profile = candidate->profile;
     pthread_mutex_lock(&pool->lock);
-    const struct group *group = group_named(pool, profile->name);
+    const struct group *group = group_named(&pool->roster, profile->name);
     bool in_use = profile->pool.min > 0 || (group && group->image.id.size > 0);
     bool needs_python = group && group->python_starts && group->profile == profile;
     pthread_mutex_unlock(&pool->lock);
@@ -75,25 +76,12 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
     return 0;
 }
 
-static void start_generation(sandpool_pool *pool, struct group *group)
-{
-    group->generation++;
-    group->generation_born = clock_now();
-    group->failures = 0;
-    group->retry_at = 0;
-    group->fork_fault = NULL;
-    sandpool_error_free(TAKE(group->last_failure));
-    for (struct slot *slot = pool->slots; slot; slot = slot->next)
-        if (slot->group == group && slot->state == SLOT_IDLE)
-            slot_retire(pool, slot);
-}
-
 static void adopt(sandpool_pool *pool, struct candidate *candidate)
 {
-    struct group *group = group_named(pool, candidate->profile->name);
-    if (!group && !(group = group_add(pool, candidate->profile)))
+    struct group *group = group_named(&pool->roster, candidate->profile->name);
+    if (!group && !(group = group_add(&pool->roster, candidate->profile, clock_now())))
         return;
-    start_generation(pool, group);
+    generation_begin(&pool->roster, group, clock_now());
     config_move_hold(&group->config, candidate->config);
     group->profile = candidate->profile;
     group->removed = false;
@@ -101,19 +89,9 @@ static void adopt(sandpool_pool *pool, struct candidate *candidate)
     if (!candidate->sandbox)
         return;
     group_note_python(group, candidate->sandbox);
-    *candidate->slot = (struct slot){pool->slots,
-                                     group,
-                                     SLOT_IDLE,
-                                     TAKE(candidate->sandbox),
-                                     config_hold(candidate->config),
-                                     group->generation,
-                                     .born = clock_now(),
-                                     .idle_since = clock_now()};
-    pool->slots = TAKE(candidate->slot);
-    /* It has proved the image, and may stay only where the old ones have left it a place. */
-    if (census_serving(slots_count(pool, NULL)) > pool->config->server.max_sandboxes ||
-        census_serving(slots_count(pool, group)) > group->profile->pool.max)
-        slot_retire(pool, pool->slots);
+    candidate->slot->sandbox = TAKE(candidate->sandbox);
+    candidate->slot->config = config_hold(candidate->config);
+    generation_add_first(&pool->roster, group, TAKE(candidate->slot), clock_now());
 }
 
 /* A log that cannot be written stops runs. It is no reason to keep old sandboxes as well. */
@@ -150,7 +128,7 @@ static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pul
                      buffer_text(&candidate.image.id));
     HOLD(&pool->lock);
     adopt(pool, &candidate);
-    queue_balance(pool);
+    slots_balance(pool);
     return 0;
 }
 
@@ -158,7 +136,7 @@ static int rotate_profile(sandpool_pool *pool, struct candidate wanted, bool pul
 static int rotate(sandpool_pool *pool, const char *profile, bool pull, struct candidate wanted, sandpool_error **error)
 {
     HOLD(&pool->rotating);
-    const sandpool_config *config = wanted.config = pool->config;
+    const sandpool_config *config = wanted.config = pool->roster.config;
     const struct profile *only = NULL;
     if (profile)
         TRY(config_need_profile(config, profile, &only, error));
@@ -183,19 +161,19 @@ int pool_rotate(sandpool_pool *pool, const struct tenant *caller, const char *pr
 static void adopt_config(sandpool_pool *pool, const sandpool_config *config, struct candidate *candidates)
 {
     HOLD(&pool->lock);
-    config_move_hold(&pool->config, config);
+    config_move_hold(&pool->roster.config, config);
     for (size_t i = 0; i < config->profile_count; i++)
         adopt(pool, &candidates[i]);
-    for (struct group *group = pool->groups; group; group = group->next) {
+    for (struct group *group = pool->roster.groups; group; group = group->next) {
         if (group->config == config)
             continue;
         AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
         error_set(&cause, SANDPOOL_E_INVALID, "the config no longer has the profile '%s'", group->profile->name);
         group->removed = true;
-        start_generation(pool, group);
-        queue_refuse(pool, group, cause);
+        generation_begin(&pool->roster, group, clock_now());
+        queue_refuse(&pool->roster, group, cause);
     }
-    queue_balance(pool);
+    slots_balance(pool);
 }
 
 int pool_reload(sandpool_pool *pool, const sandpool_config *config, sandpool_error **error)
@@ -236,30 +214,12 @@ static void rotate_in_background(sandpool_pool *pool, void *argument)
         watch_report(&pool->watch, "rotation failed, and will be tried again in 5 minutes: %s",
                      sandpool_error_message(cause));
     HOLD(&pool->lock);
-    pool->rotation_running = false;
-    group->rotation_due = cause != NULL;
-    group->rotate_after = cause ? clock_after_ms(RETRY_MS) : 0;
-}
-
-static bool scheduled_between(const struct rotation_settings *settings, time_t from, time_t to)
-{
-    for (time_t minute = MAX(from, to - LONGEST_CATCH_UP_S) / 60 * 60 + 60; minute <= to; minute += 60) {
-        struct tm parts;
-        if ((settings->timezone == TIMEZONE_LOCAL ? localtime_r : gmtime_r)(&minute, &parts) &&
-            cron_matches(&settings->schedule, &parts))
-            return true;
-    }
-    return false;
+    generation_note_rotation(&pool->roster, group, cause != NULL, clock_now());
 }
 
 void rotation_tend(sandpool_pool *pool, time_t from, time_t to)
 {
-    for (struct group *group = pool->groups; group; group = group->next) {
-        const struct rotation_settings *settings = &group->profile->rotation;
-        /* No sandbox is older than its generation. */
-        bool too_old = settings->max_age && clock_now() - group->generation_born >= settings->max_age * 1000;
-        group->rotation_due |= too_old || scheduled_between(settings, from, to);
-        if (group->rotation_due && !group->removed && !pool->rotation_running && clock_now() >= group->rotate_after)
-            pool->rotation_running = worker_start(pool, rotate_in_background, group);
-    }
+    struct group *due = generation_find_due(&pool->roster, from, to, clock_now());
+    if (due)
+        pool->roster.rotation_running = worker_start(pool, rotate_in_background, due);
 }

@@ -1,5 +1,6 @@
 /* What a warm pool says about itself. */
 #include "base/clock.h"
+#include "pool/pool.h"
 #include "pool/state.h"
 #include "sandbox/python.h"
 
@@ -10,8 +11,8 @@ static const char *const states[] = {"starting", "idle", "busy", "session", "ret
 bool pool_is_ready(sandpool_pool *pool)
 {
     HOLD(&pool->lock);
-    const struct group *group = group_named(pool, "default");
-    struct census census = slots_count(pool, group);
+    const struct group *group = group_named(&pool->roster, "default");
+    struct census census = slots_count(&pool->roster, group);
     return census.idle + census.busy + census.held > 0 || (group->profile->pool.min == 0 && group->failures == 0);
 }
 
@@ -64,35 +65,35 @@ void pool_describe(sandpool_pool *pool, struct json_writer *json)
     HOLD(&pool->lock);
     json_put_text(json, "instance", pool->instance);
     json_open(json, "profiles", '[');
-    for (const struct group *group = pool->groups; group; group = group->next)
+    for (const struct group *group = pool->roster.groups; group; group = group->next)
         if (!group->removed)
             put_group(json, group);
     json_close(json, ']');
     json_open(json, "sandboxes", '[');
-    for (const struct slot *slot = pool->slots; slot; slot = slot->next)
+    for (const struct slot *slot = pool->roster.slots; slot; slot = slot->next)
         put_slot(json, slot);
     json_close(json, ']');
     json_open(json, "queue", '{');
-    json_put_integer(json, "waiting", queue_length(pool, NULL));
-    json_put_integer(json, "limit", pool->config->server.queue);
+    json_put_integer(json, "waiting", queue_length(&pool->roster, NULL));
+    json_put_integer(json, "limit", pool->roster.config->server.queue);
     json_close(json, '}');
 }
 
-static int64_t most_of(const sandpool_pool *pool, const struct group *group)
+static int64_t most_of(const struct roster *roster, const struct group *group)
 {
-    (void)pool;
+    (void)roster;
     return group->profile->pool.max;
 }
 
-static int64_t age_of(const sandpool_pool *pool, const struct group *group)
+static int64_t age_of(const struct roster *roster, const struct group *group)
 {
-    (void)pool;
+    (void)roster;
     return (clock_now() - group->generation_born) / 1000000;
 }
 
-static int64_t is_failing(const sandpool_pool *pool, const struct group *group)
+static int64_t is_failing(const struct roster *roster, const struct group *group)
 {
-    (void)pool;
+    (void)roster;
     return group->failures > 0;
 }
 
@@ -100,7 +101,7 @@ void pool_write_gauges(sandpool_pool *pool, struct buffer *text)
 {
     static const struct {
         const char *name;
-        int64_t (*value)(const sandpool_pool *pool, const struct group *group);
+        int64_t (*value)(const struct roster *roster, const struct group *group);
         const char *help;
     } gauges[] = {
         {"sandpool_queue_depth", queue_length, "Requests that wait for a sandbox."},
@@ -111,14 +112,14 @@ void pool_write_gauges(sandpool_pool *pool, struct buffer *text)
     HOLD(&pool->lock);
     for (size_t i = 0; i < COUNT(gauges); i++) {
         metrics_write_heading(text, gauges[i].name, "gauge", gauges[i].help);
-        for (const struct group *group = pool->groups; group; group = group->next)
+        for (const struct group *group = pool->roster.groups; group; group = group->next)
             if (!group->removed)
                 buffer_printf(text, "%s{profile=\"%s\"} %" PRId64 "\n", gauges[i].name, group->profile->name,
-                              gauges[i].value(pool, group));
+                              gauges[i].value(&pool->roster, group));
     }
     metrics_write_heading(text, "sandpool_sandboxes", "gauge", "Sandboxes, by what they are doing.");
-    for (const struct group *group = pool->groups; group; group = group->next) {
-        struct census census = slots_count(pool, group);
+    for (const struct group *group = pool->roster.groups; group; group = group->next) {
+        struct census census = slots_count(&pool->roster, group);
         const int64_t counts[] = {census.starting, census.idle, census.busy, census.held, census.retiring};
         for (size_t i = 0; i < COUNT(states); i++)
             buffer_printf(text, "sandpool_sandboxes{profile=\"%s\",state=\"%s\"} %" PRId64 "\n", group->profile->name,

@@ -1,11 +1,11 @@
-/* Keeping images that fail a profile's scan out of the pool. The state folder notes the last one that passed, so that
- * a restart neither waits for its scan again nor takes a refused image that has since got its name. */
+#include "pool/vetting.h"
+
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "config/places.h"
 #include "images/scan.h"
-#include "pool/state.h"
+#include "pool/pool.h"
 
 #include <fcntl.h>
 

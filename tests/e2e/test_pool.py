@@ -1,17 +1,22 @@
 """The warm pool: its size, its queue, rotation, and the daemon's life."""
 
 import collections
+import contextlib
+import itertools
+import json
 import os
 import pwd
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from daemon import Daemon, serving
-from harness import BUSYBOX, SUITE, records, succeeded, wait_for
+from harness import BUSYBOX, PATIENCE, SUITE, records, succeeded, wait_for
+from proxy import Proxy, reply
 
 WAIT = "sleep 600"
 
@@ -282,3 +287,30 @@ def test_a_new_daemon_sweeps_its_own_leftovers_and_no_others(engine):
             assert daemon.client().status()["instance"] == instance
             assert engine.own_containers() == [others]
     engine.cli("rm", others)
+
+
+def test_one_failed_create_refuses_nobody_while_other_sandboxes_come_up(docker):
+    creates, one_has_failed, all_are_waiting = itertools.count(), threading.Event(), threading.Event()
+
+    def fail_the_first(request):
+        if "/containers/create" not in request.path or not json.loads(request.body).get("OpenStdin"):
+            return None
+        if next(creates) > 0:
+            one_has_failed.wait(PATIENCE)
+            return None
+        all_are_waiting.wait(PATIENCE)
+        return reply(500, {"message": "the engine stumbled"})
+
+    with (
+        contextlib.closing(Proxy(docker.socket, fail_the_first)) as proxy,
+        serving(proxy.address.removeprefix("unix://"), image=BUSYBOX, pool={"min": 0, "max": 4}) as daemon,
+        ThreadPoolExecutor(20) as threads,
+    ):
+        runs = [threads.submit(says, daemon.client()) for _ in range(20)]
+        client = daemon.client()
+        wait_for(lambda: client.status()["queue"]["waiting"] == 20, "a full queue")
+        all_are_waiting.set()
+        wait_for(lambda: "stumbled" in str(client.status()["profiles"]), "the failure")
+        one_has_failed.set()
+        assert [run.result() for run in runs] == ["ran"] * 20
+    assert docker.own_containers() == []

@@ -10,7 +10,7 @@ int main(void)
         {"frame", add_frame_tests},       {"markdown", add_markdown_tests},     {"javascript", add_javascript_tests},
         {"config", add_config_tests},     {"capture", add_capture_tests},       {"walls", add_walls_tests},
         {"exchange", add_exchange_tests}, {"policy", add_policy_tests},         {"audit", add_audit_tests},
-        {"egress", add_egress_tests},     {"kubernetes", add_kubernetes_tests},
+        {"egress", add_egress_tests},     {"kubernetes", add_kubernetes_tests}, {"pool", add_pool_tests},
     };
     Suite *suite = suite_create("sandpool");
     for (size_t i = 0; i < COUNT(parts); i++) {

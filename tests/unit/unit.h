@@ -31,3 +31,4 @@ void add_policy_tests(TCase *tests);
 void add_audit_tests(TCase *tests);
 void add_egress_tests(TCase *tests);
 void add_kubernetes_tests(TCase *tests);
+void add_pool_tests(TCase *tests);

@@ -1,0 +1,43 @@
+#include "pool/workers.h"
+
+#include "base/thread.h"
+
+struct worker {
+    sandpool_pool *pool;
+    void (*work)(sandpool_pool *pool, void *argument);
+    void *argument;
+};
+
+void worker_join(struct ended_worker worker)
+{
+    if (worker.exists)
+        pthread_join(worker.thread, NULL);
+}
+
+static void *run_worker(void *context)
+{
+    struct worker worker = *(struct worker *)context;
+    free(context);
+    worker.work(worker.pool, worker.argument);
+    pthread_mutex_lock(&worker.pool->lock);
+    struct ended_worker before = worker.pool->last_worker;
+    worker.pool->last_worker = (struct ended_worker){pthread_self(), true};
+    worker.pool->workers--;
+    pthread_cond_broadcast(&worker.pool->changed);
+    pthread_mutex_unlock(&worker.pool->lock);
+    worker_join(before);
+    return NULL;
+}
+
+bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument)
+{
+    struct worker *worker = malloc(sizeof *worker);
+    if (!worker)
+        return false;
+    *worker = (struct worker){pool, work, argument};
+    bool started = thread_start(run_worker, worker, &(pthread_t){0});
+    if (!started)
+        free(worker);
+    pool->workers += started;
+    return started;
+}
