@@ -1,9 +1,5 @@
 #include "backend/backend.h"
 
-#include "backend/command/backend.h"
-#include "backend/engine/backend.h"
-#include "backend/kubernetes/backend.h"
-
 #include <string.h>
 
 void image_free(struct image *image)
@@ -26,16 +22,6 @@ void image_copy(const struct image *image, struct image *copy)
     copy->created = image->created;
     if (copy->name.failed || copy->id.failed || copy->path.failed || copy->volumes.failed)
         image_free(copy);
-}
-
-int backend_open(const sandpool_config *config, const char *instance, int cancel_fd, struct backend **backend,
-                 sandpool_error **error)
-{
-    if (config->engine.backend == BACKEND_KUBERNETES)
-        return kubernetes_backend_open(&config->engine, instance, cancel_fd, backend, error);
-    if (config->engine.backend != BACKEND_CONTAINERS)
-        return command_backend_open(config, backend, error);
-    return engine_backend_open(&config->engine, instance, cancel_fd, backend, error);
 }
 
 struct user sandbox_user(const struct profile *profile, const struct image *image)

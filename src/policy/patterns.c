@@ -1,7 +1,7 @@
-/* Operators' own patterns, which see a block with its comments blanked unless they ask for them. */
+#include "policy/patterns.h"
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "policy/judging.h"
 
 DEFINE_RELEASE(pcre2_match_data, pcre2_match_data_free)
 DEFINE_RELEASE(pcre2_match_context, pcre2_match_context_free)

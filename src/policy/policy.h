@@ -1,34 +1,7 @@
 /* The verdict on a block, before any runs. It is a filter for the plainly bad: the walls are the guarantee. */
 #pragma once
 
-#include "base/buffer.h"
-#include "config/config.h"
-
-#include <sandpool/result.h>
-
-struct sandpool_violation {
-    const char *rule;
-    const char *message; /* what was found, and what to do instead */
-    size_t line;
-    bool denies;
-};
-
-/* Has a sandbox's own Python parse the code, and appends its report: see src/warden/python/sandpool_inspect.py.
- * A parser that gives no whole answer is no failure here; it leaves the report unfinished. */
-typedef int policy_inspector(void *context, const struct buffer *question, struct buffer *report,
-                             sandpool_error **error);
-
-/* One run's checks. */
-struct policy_check {
-    const struct profile *profile;
-    struct arena *arena;       /* for the violations' texts */
-    policy_inspector *inspect; /* called only for Python that has a word which some rule needs */
-    void *context;
-    /* Code inside code multiplies the work, so limits hold for the run as a whole. */
-    size_t inspections;
-    size_t code_bytes, work;
-    int64_t pattern_us;
-};
+#include "policy/check.h"
 
 /* Appends to `violations`, which holds sandpool_violation. */
 int policy_judge(struct policy_check *check, const struct language *language, const char *code,

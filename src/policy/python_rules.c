@@ -1,6 +1,9 @@
-/* The rules for Python, over what a sandbox's parser reports. */
+#include "policy/python_rules.h"
+
 #include "base/text.h"
-#include "policy/judging.h"
+#include "policy/shell_facts.h"
+#include "policy/shell_rules.h"
+#include "policy/shell_script.h"
 #include "wire/frame.h"
 
 #include <sandpool/request.h>

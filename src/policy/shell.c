@@ -1,6 +1,8 @@
 /* Lists, pipelines and redirections. Keywords are passed over, since only the commands between them matter. */
+#include "policy/shell.h"
+
 #include "base/text.h"
-#include "policy/shell_parser.h"
+#include "policy/shell_words.h"
 
 /* What the next words are. */
 enum position { COMMAND, FUNCTION_NAME, LOOP_NAME, LOOP_HEAD, CASE_HEAD, CASE_PATTERN, CONDITION };
@@ -35,44 +37,6 @@ static bool has(const struct list *list, enum shell_part part)
 static bool has_any(const struct list *list)
 {
     return has(list, SHELL_WORDS) || has(list, SHELL_ASSIGNMENTS) || has(list, SHELL_OUTPUTS);
-}
-
-bool parser_accept(struct parser *parser, const char *text)
-{
-    if (*parser->at != *text || !text_starts_with(parser->at, text))
-        return false;
-    while (*text++)
-        parser_take(parser);
-    return true;
-}
-
-void parser_fault(struct parser *parser)
-{
-    if (!parser->script->fault_line)
-        parser->script->fault_line = parser->line;
-    parser->at += strlen(parser->at);
-}
-
-void parser_give_up(struct parser *parser)
-{
-    parser->script->past_limits = true;
-    parser_fault(parser);
-}
-
-bool parser_enter(struct parser *parser)
-{
-    if (parser->depth >= SHELL_MAX_DEPTH) {
-        parser_give_up(parser);
-        return false;
-    }
-    parser->depth++;
-    return true;
-}
-
-bool parser_may_copy(struct shell_script *script, size_t size)
-{
-    script->past_limits |= (script->copied += size) > script->most_copied;
-    return !script->past_limits;
 }
 
 static const char *count_word(struct parser *parser, const struct buffer *text)
@@ -136,7 +100,7 @@ static void read_heredoc(struct parser *parser, const struct heredoc *heredoc)
         parser->at += length;
         parser_take(parser);
     }
-    struct parser inner = {buffer_text(&body), heredoc->input->line, parser->depth, parser->script, {0}};
+    struct parser inner = {buffer_text(&body), heredoc->input->line, parser->depth, parser->script, parser->read, {0}};
     if (heredoc->expands && parser_may_copy(parser->script, body.size))
         parser_read_expanding(&inner, '\0', &expanded);
     buffer_free(&inner.heredocs);
@@ -354,7 +318,7 @@ static void read_list(struct parser *parser, bool in_parentheses, const struct s
     parser->depth--;
 }
 
-void parser_read_substitution(struct parser *parser)
+static void read_substitution(struct parser *parser)
 {
     /* The bodies of the outer line's here-documents do not start inside it. */
     struct buffer outer = parser->heredocs;
@@ -364,9 +328,9 @@ void parser_read_substitution(struct parser *parser)
     parser->heredocs = outer;
 }
 
-void parser_read_script(const struct parser *outer, const char *code, size_t line)
+static void read_script(const struct parser *outer, const char *code, size_t line)
 {
-    struct parser parser = {code, line, outer->depth, outer->script, {0}};
+    struct parser parser = {code, line, outer->depth, outer->script, outer->read, {0}};
     if (parser_may_copy(parser.script, strlen(code)))
         read_list(&parser, false, NULL);
     buffer_free(&parser.heredocs);
@@ -375,7 +339,8 @@ void parser_read_script(const struct parser *outer, const char *code, size_t lin
 void shell_split(const char *code, struct shell_script *script)
 {
     script->most_copied = 3 * strlen(code) + (1 << 20);
-    parser_read_script(&(struct parser){.script = script}, code, 1);
+    static const struct command_readers readers = {read_substitution, read_script};
+    read_script(&(struct parser){.script = script, .read = &readers}, code, 1);
     script->past_limits |= script->commands.failed;
 }
 

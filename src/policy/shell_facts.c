@@ -1,6 +1,8 @@
+#include "policy/shell_facts.h"
+
 #include "base/files.h"
 #include "base/text.h"
-#include "policy/judging.h"
+#include "policy/shell_script.h"
 
 #include <fnmatch.h>
 

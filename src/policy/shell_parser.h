@@ -1,13 +1,24 @@
 /* What the two halves of the shell splitter share: shell_words.c reads words, and shell.c commands. */
 #pragma once
 
-#include "policy/shell.h"
+#include "policy/shell_script.h"
+
+struct parser;
+
+/* Commands hold words, and a word can hold commands. The reader of words gets back to them through these. */
+struct command_readers {
+    /* Commands up to and with the closing parenthesis. */
+    void (*substitution)(struct parser *parser);
+    /* The same for text that was cut out of the script. */
+    void (*script)(const struct parser *outer, const char *code, size_t line);
+};
 
 struct parser {
     const char *at;
     size_t line;
     int depth;
     struct shell_script *script;
+    const struct command_readers *read;
     struct buffer heredocs; /* those whose bodies follow this line */
 };
 
@@ -29,17 +40,3 @@ bool parser_enter(struct parser *parser);
 
 /* Each level of nesting holds a copy of its text. False once they add up to too much. */
 bool parser_may_copy(struct shell_script *script, size_t size);
-
-/* Commands up to and with the closing parenthesis. */
-void parser_read_substitution(struct parser *parser);
-/* The same for text that was cut out of the script. */
-void parser_read_script(const struct parser *outer, const char *code, size_t line);
-
-/* Gives whether any of it was quoted. */
-bool parser_read_word(struct parser *parser, struct buffer *word);
-/* Text in which only $, ` and \ are special, up to and with `closer`, which may be NUL. */
-void parser_read_expanding(struct parser *parser, char closer, struct buffer *word);
-/* From after an opening parenthesis up to and with its partner, as data. */
-void parser_skip_parentheses(struct parser *parser);
-/* Whether the text after "((" ends in "))", and so is arithmetic and not two subshells. */
-bool parser_at_arithmetic(const char *text);

@@ -1,7 +1,9 @@
-/* The rules for shell commands. */
+#include "policy/shell_rules.h"
+
 #include "base/files.h"
 #include "base/text.h"
-#include "policy/judging.h"
+#include "policy/shell.h"
+#include "policy/shell_facts.h"
 
 /* Variables that change which program a name means, or add code to it. */
 #define STEERING " PATH BASH_ENV ENV LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT PS4 SHELLOPTS BASH_CMDS BASH_ALIASES "
@@ -196,7 +198,7 @@ static int check_interpreter(const struct scene *scene, struct texts words)
     if (reads_stdin && scene->download_is_piped)
         report_download(scene);
     if (!is_shell(words.items[0]))
-        return code ? judge_python(scene->judging, code, place, false) : 0;
+        return code ? scene->judging->judge_python(scene->judging, code, place, false) : 0;
     if (code)
         return judge_inner_shell(scene, code, place);
     if (invocation.file)

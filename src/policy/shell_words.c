@@ -1,6 +1,6 @@
-/* Quoting and expansions. */
+#include "policy/shell_words.h"
+
 #include "base/text.h"
-#include "policy/shell_parser.h"
 
 static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer *word);
 
@@ -88,7 +88,7 @@ void parser_skip_parentheses(struct parser *parser)
         if (*parser->at == '#' && strchr(" \t\n(", parser->at[-1]))
             parser->at += strcspn(parser->at, "\n");
         else if (parser_accept(parser, "<(") || parser_accept(parser, ">("))
-            parser_read_substitution(parser);
+            parser->read->substitution(parser);
         else if (!read_special(parser, &dropped) && parser_take(parser) == '(')
             parser_skip_parentheses(parser);
     }
@@ -117,7 +117,7 @@ static void read_backquoted(struct parser *parser, bool in_quotes)
     }
     expect(parser, '`');
     parser->script->past_limits |= code.failed;
-    parser_read_script(parser, buffer_text(&code), line);
+    parser->read->script(parser, buffer_text(&code), line);
 }
 
 static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer *word)
@@ -131,7 +131,7 @@ static bool read_expansion(struct parser *parser, bool in_quotes, struct buffer 
         if (*parser->at == '(' && parser_at_arithmetic(parser->at + 1))
             parser_skip_parentheses(parser);
         else
-            parser_read_substitution(parser);
+            parser->read->substitution(parser);
     } else if (parser_accept(parser, "${")) {
         is_home = text_starts_with(parser->at, "HOME}") || text_starts_with(parser->at, "HOME:?");
         skip_braces(parser, in_quotes);
@@ -155,7 +155,7 @@ bool parser_read_word(struct parser *parser, struct buffer *word)
         if (parser_accept(parser, "\\\n"))
             continue;
         if (parser_accept(parser, "<(") || parser_accept(parser, ">(")) {
-            parser_read_substitution(parser);
+            parser->read->substitution(parser);
             buffer_append_text(word, SHELL_OUTPUT);
         } else if (word->size && strchr("=@?*+", word->data[word->size - 1]) && parser_accept(parser, "(")) {
             /* An array, or an extended pattern. */
