@@ -251,7 +251,7 @@ static void put_session(struct json_writer *json, const struct session *session,
     json_put_text(json, "tenant", *session->tenant.text ? session->tenant.text : NULL);
     json_put_text(json, "sandbox", session->sandbox_name);
     json_put_bool(json, "stateful", session->stateful);
-    json_put_bool(json, "busy", session->turns != NULL);
+    json_put_bool(json, "busy", session->holds > own_holds);
     json_put_integer(json, "runs", session->runs);
     json_put_integer(json, "processes", (int64_t)session->running);
     json_put_integer(json, "idle_s", is_idle ? (clock_now() - session->last_used) / 1000000 : 0);

@@ -31,7 +31,7 @@ with socket.create_server(("127.0.0.1", 8000)) as server:
 
 @pytest.fixture(scope="module")
 def site():
-    with web_server(Echo) as port:
+    with web_server(Echo, HOST) as port:
         yield f"{HOST}:{port}"
 
 
@@ -187,7 +187,8 @@ def test_egress_serves_processes_and_not_what_a_run_left(daemon, site):
     fetch = f"python3 -c 'import urllib.request as u; print(u.urlopen(\"http://{site}/\", timeout=9).status)'"
     with Workspace(daemon, profile="online") as own:
         own.run(f"(until [ -e go ]; do sleep 0.02; done; {fetch} >out 2>&1; touch done) &")
-        assert own.exec(f"touch go; {fetch}; until [ -e done ]; do sleep 0.02; done") == (b"200\n", b"", OK)
+        fetched = own.exec(f"touch go; {fetch}; until [ -e done ]; do sleep 0.02; done")
+        assert fetched == (b"200\n", b"", OK), fetched[1][-400:]
         assert b"Error" in own.file("GET", "files", "out").body
         assert succeeded(own.run(fetch)) == "200\n"
         seen = records(daemon.audit_log, event="connection", session=own.id)

@@ -4,13 +4,14 @@ import contextlib
 import io
 import json
 import os
+import select
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from daemon import serving
-from harness import BUSYBOX, ENGINES, paths, records, succeeded, wait_for
+from harness import BUSYBOX, ENGINES, PATIENCE, paths, records, succeeded, wait_for
 from streams import Workspace, refusal
 from test_reloads import reload
 
@@ -220,18 +221,19 @@ def test_names_labels_and_idle_time(daemon):
     assert refusal(client.call("GET", "/v1/sessions/job-1")) == (404, "session_not_found")
 
 
-def send_and_leave(own, route, body):
-    with contextlib.closing(own.daemon.client()) as client:
-        client.request("POST", own.route + route, json.dumps(body))
-
-
 def test_requests_whose_client_has_gone_leave_the_queue(own):
     run = begin_run(own)
-    for _ in range(40):
-        send_and_leave(own, "/run", {"blocks": [{"language": "sh", "code": "touch abandoned"}]})
+    leaving = [own.connection() for _ in range(33)]
+    for each in leaving:
+        each.request(
+            "POST", f"{own.route}/run", json.dumps({"blocks": [{"language": "sh", "code": "touch abandoned"}]})
+        )
+    assert select.select([each.sock for each in leaving], [], [], PATIENCE)[0], "one is too many for the queue"
+    for each in leaving:
+        each.close()
+    wait_for(lambda: len(records(own.daemon.audit_log, event="run", session=own.id)) == 33, "the requests to leave")
     with ThreadPoolExecutor() as threads:
         next_run = threads.submit(own.connection().run, "ls", "sh", own.id)
-        wait_for(lambda: len(records(own.daemon.audit_log, event="run", session=own.id)) == 40, "the requests to leave")
         own.call("POST", "/cancel")
         assert (run.rest()[2]["status"], succeeded(next_run.result())) == ("cancelled", "begun\n")
 
