@@ -183,6 +183,7 @@ bench:
 	@$(MAKE) -s wheel INTO=.venv/bench
 	@scripts/with-engines .venv/bench/bin/python tests/bench/cold.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py $(CHART)
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/workspace.py
 	@$(MAKE) -s bench-growth
 
 bench-growth:

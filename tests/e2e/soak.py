@@ -16,9 +16,15 @@ from pathlib import Path
 
 from daemon import serving
 from harness import BUILD, background, listens, records, wait_for
+from streams import DATA, Workspace
 
 CLIENTS = 16
 CONFIG = {"pool": {"min": 2, "max": 6, "idle": 2}, "python": {"preload": []}, "server": {"reserve": 0}}
+
+ECHO_SERVER = """import socket
+server = socket.create_server(("127.0.0.1", 8000)); print("ready")
+client = server.accept()[0]
+while data := client.recv(99): client.sendall(data)"""
 
 
 class PrivateEngine(contextlib.ExitStack):
@@ -63,6 +69,38 @@ def one_run(client, number, answered):
     return "right"
 
 
+def use_workspace(own, word):
+    """Leaves every stream open, for the session's end to deal with."""
+    watch = own.events("/watch")
+    own.events("/processes", {"argv": ["python3", "-c", ECHO_SERVER]}).until(b"ready")
+    own.events("/processes", {"argv": ["yes"]})
+    terminal = own.duplex("/processes", {"argv": ["cat"], "terminal": {"rows": 9, "columns": 80}})
+    tunnel = own.duplex("/ports/8000")
+    for stream in (terminal, tunnel):
+        assert stream.status == 101
+        stream.send(DATA, word)
+        assert stream.until(word) == word
+    assert own.file("PUT", "files", "mine", word).status == 204
+    assert next(watch)[0] == "change"
+    assert own.file("GET", "files", "mine").body == word
+
+
+def one_workspace(daemon, number):
+    """As one_run. Only the loss of its sandbox excuses a failure. Gives None if no session fits."""
+    with contextlib.closing(daemon.client()) as client:
+        opened = client.call("POST", "/v1/sessions", {"name": f"soak-{number}"})
+    if opened.status != 201:
+        assert opened.status in (429, 503), opened.body
+        return None if opened.status == 429 else "HTTP 503"
+    with Workspace(daemon, session=opened.json()["id"]) as own:
+        try:
+            use_workspace(own, b"%d" % number)
+        except (AssertionError, StopIteration, ConnectionError):
+            wait_for(lambda: own.file("GET", "stat", "").status == 410, "the loss of the sandbox")
+            return "lost"
+    return "right"
+
+
 def under_load(daemon, runs, disturb, deadline, answered):
     """Runs at least `runs`, and until `disturb` has returned. That is given a function that tells how far they are."""
     outcomes, lock, disturbed = collections.Counter(), threading.Lock(), threading.Event()
@@ -73,7 +111,7 @@ def under_load(daemon, runs, disturb, deadline, answered):
                 assert time.monotonic() < deadline, "out of time"
                 if number >= runs and disturbed.is_set():
                     return
-                outcome = one_run(client, number, answered)
+                outcome = (number % 50 == 7 and one_workspace(daemon, number)) or one_run(client, number, answered)
                 time.sleep(0 if outcome == "right" else 0.1)
                 with lock:
                     outcomes[outcome] += 1
@@ -104,8 +142,13 @@ def at_rest(daemon):
 def check_audit(daemon, answered):
     """`answered` has each request's status by its id, or None where the answer was an HTTP error."""
     logged = collections.defaultdict(list)
+    started = {record["id"] for record in records(daemon.audit_log, event="process") if record["allowed"]}
+    ended = {record["id"] for record in records(daemon.audit_log, event="process_end")}
+    assert started
+    assert started == ended
     for record in records(daemon.audit_log):
-        logged[record.get("id")].append(record.get("status", record["event"]))
+        if not record["event"].startswith("process"):
+            logged[record.get("id")].append(record.get("status", record["event"]))
     del logged[None]
     assert logged == {key: ["start", status] if status else ["error"] for key, status in answered.items()}
     verified = daemon.command("audit", "verify")

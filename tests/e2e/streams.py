@@ -94,11 +94,11 @@ class Duplex:
 class Workspace(contextlib.ExitStack):
     """An open session, which is closed with all its connections on leaving."""
 
-    def __init__(self, daemon, token=None, **options):
+    def __init__(self, daemon, token=None, session=None, **options):
         super().__init__()
         self.daemon, self.token = daemon, token
         self.client = self.connection()
-        self.id = self.client.open(**options)
+        self.id = session or self.client.open(**options)
         self.route = f"/v1/sessions/{self.id}"
         self.callback(lambda: self.call("DELETE", ""))
 
