@@ -144,3 +144,16 @@ void sandpool_config_free(sandpool_config *config)
     arena_free(&config->arena);
     free(config);
 }
+
+bool is_session_name(const char *text)
+{
+    bool is_like_an_id = strlen(text) == 32 && !text[strspn(text, "0123456789abcdef")];
+    return is_name(text) && !strpbrk(text, "+#") && !strchr("_.-", *text) && strcasecmp(text, "new") != 0 &&
+           !is_like_an_id;
+}
+
+bool is_name(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-");
+    return length > 0 && length <= MAX_NAME_LENGTH && !text[length];
+}

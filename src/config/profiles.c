@@ -24,7 +24,6 @@ static bool is_mount_point(const char *path)
     return is_absolute(path);
 }
 
-const struct text_rule image_rule = {is_image_reference, "an image reference, such as python:3.13-slim"};
 static const struct text_rule source_rule = {is_absolute,
                                              "an absolute path on the engine's host, with no '..', comma or colon"};
 static const struct text_rule mount_point_rule = {
@@ -154,20 +153,6 @@ static int read_user(struct reader *reader, const yaml_node_t *node, const struc
     if (!parse_user(text, target))
         return reader_fail(
             reader, node, "user: '%.80s' is not UID or UID:GID in numbers other than 0; code never runs as root", text);
-    return 0;
-}
-
-int read_language_names(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
-{
-    struct texts *names = target;
-    TRY(read_texts(reader, node, field, names));
-    for (size_t i = 0; i < names->count; i++) {
-        const struct language *language = NULL;
-        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-        if (config_need_language(reader->config, names->items[i], &language, &cause) < 0)
-            return reader_fail(reader, node_item(reader, node, i), "%s", sandpool_error_message(cause));
-        names->items[i] = language->name;
-    }
     return 0;
 }
 

@@ -246,3 +246,9 @@ int reader_run(struct reader reader, const char *text, size_t size, root_reader 
     return clause.size ? fail(reader.error, result, "%s; %s", sandpool_error_message(*reader.error), clause.data)
                        : result;
 }
+
+int read_misplaced(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    (void)target;
+    return reader_fail(reader, node, "unknown key '%s'; %s", field->name, (const char *)field->detail);
+}

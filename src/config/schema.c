@@ -8,21 +8,6 @@
 
 EMBED(default_config, "config/sandpool.yaml");
 
-bool is_session_name(const char *text)
-{
-    bool is_like_an_id = strlen(text) == 32 && !text[strspn(text, "0123456789abcdef")];
-    return is_name(text) && !strpbrk(text, "+#") && !strchr("_.-", *text) && strcasecmp(text, "new") != 0 &&
-           !is_like_an_id;
-}
-
-bool is_name(const char *text)
-{
-    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+#.-");
-    return length > 0 && length <= MAX_NAME_LENGTH && !text[length];
-}
-
-const struct text_rule name_rule = {is_name, "a name of up to 63 letters, digits and _+#.-"};
-
 static const char *const pull_rules[] = {
     [PULL_MISSING] = "missing", [PULL_NEVER] = "never", [PULL_ALWAYS] = "always", NULL};
 

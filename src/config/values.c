@@ -18,12 +18,6 @@ int read_nothing(struct reader *reader, const yaml_node_t *node, const struct fi
     return 0;
 }
 
-int read_misplaced(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
-{
-    (void)target;
-    return reader_fail(reader, node, "unknown key '%s'; %s", field->name, (const char *)field->detail);
-}
-
 int read_text(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
     const struct text_rule *rule = field->detail;

@@ -98,7 +98,7 @@ static int take_turn(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
     const struct caller caller = {job->pool, request->tenant, request->session, .cancel_fd = request->watch.cancel_fd};
-    TRY(turn_take(&caller, request, &job->turn, error));
+    TRY(turn_take(&caller, request->cancel_event, &job->turn, error));
     job->sandbox = job->turn.session->lease.sandbox;
     config_release(job->config);
     job->config = pool_hold_config(job->pool);

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "session/records.h"
 
+#include <sys/eventfd.h>
+
 struct sessions *sessions_new(void)
 {
     struct sessions *table = malloc(sizeof *table);
@@ -138,8 +140,8 @@ static bool begin_end(struct session *session, const char *reason)
     session->ending = reason;
     table->endings[table->endings_made++ % REMEMBERED_ENDINGS] =
         (struct ending_record){session->id, session->tenant, reason};
-    if (session->turns && session->turns->request)
-        sandpool_request_cancel(session->turns->request);
+    if (session->turns && session->turns->run_event >= 0)
+        eventfd_write(session->turns->run_event, 1);
     session_unlist(session);
     return true;
 }

@@ -13,7 +13,7 @@ enum { REMEMBERED_ENDINGS = 4096 };
 /* A place in a session's queue of runs. */
 struct turn {
     struct turn *next;
-    sandpool_request *request; /* to cancel; NULL unless it is a run */
+    int run_event; /* an eventfd that cancels the run; -1 unless it is one */
     int cancel_fd;
 };
 

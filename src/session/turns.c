@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/units.h"
 
+#include <sys/eventfd.h>
+
 enum { CANCEL_CHECK_MS = 100, MOST_WAITING = 32 };
 
 static int check_budget(const struct session *session, sandpool_error **error)
@@ -50,12 +52,12 @@ static bool queue_is_full(const struct session *session)
 static int join_queue(struct session *session, struct turn *turn, sandpool_error **error)
 {
     struct turn **link = &session->turns;
-    if (turn->request && queue_is_full(session))
+    if (turn->run_event >= 0 && queue_is_full(session))
         return fail(error, SANDPOOL_E_BUSY, "%d requests already wait for this session; try again shortly",
                     MOST_WAITING);
-    if (!turn->request && *link && (*link)->request)
-        sandpool_request_cancel((*link)->request);
-    while (*link && (turn->request || link == &session->turns))
+    if (turn->run_event < 0 && *link && (*link)->run_event >= 0)
+        eventfd_write((*link)->run_event, 1);
+    while (*link && (turn->run_event >= 0 || link == &session->turns))
         link = &(*link)->next;
     turn->next = *link;
     *link = turn;
@@ -75,7 +77,7 @@ static int wait_for_turn(struct session *session, const struct turn *turn, sandp
         return session_fail_ended(session, error);
     if (sandbox_condition(session->lease.sandbox) == SANDBOX_UNFIT)
         return SANDPOOL_E_SANDBOX;
-    return turn->request ? check_budget(session, error) : 0;
+    return turn->run_event >= 0 ? check_budget(session, error) : 0;
 }
 
 static int queue_up(struct session *session, struct session_turn *own, sandpool_error **error)
@@ -90,13 +92,11 @@ static int queue_up(struct session *session, struct session_turn *own, sandpool_
     return result;
 }
 
-int turn_take(const struct caller *caller, const sandpool_request *request, struct session_turn *turn,
-              sandpool_error **error)
+int turn_take(const struct caller *caller, int run_event, struct session_turn *turn, sandpool_error **error)
 {
     AUTO(session_release_p) struct session *session = NULL;
     TRY(session_find(caller, &session, error));
-    /* The request is only cancelled, which any thread may do. */
-    turn->turn = (struct turn){NULL, (sandpool_request *)request, caller->cancel_fd};
+    turn->turn = (struct turn){NULL, run_event, caller->cancel_fd};
     int result = queue_up(session, turn, error);
     if (result == SANDPOOL_E_SANDBOX) {
         session_expire(session, SANDBOX_LOST);
@@ -109,7 +109,7 @@ int turn_take(const struct caller *caller, const sandpool_request *request, stru
 
 int turn_seize(const struct caller *caller, struct session_turn *turn, sandpool_error **error)
 {
-    return turn_take(caller, NULL, turn, error);
+    return turn_take(caller, -1, turn, error);
 }
 
 void turn_end(struct session_turn *turn)
@@ -118,7 +118,7 @@ void turn_end(struct session_turn *turn)
     if (!session)
         return;
     pthread_mutex_lock(&session->table->lock);
-    turn->turn.request = NULL;
+    turn->turn.run_event = -1;
     pthread_mutex_unlock(&session->table->lock);
     if (sandbox_is_broken(session->lease.sandbox))
         session_expire(session, SANDBOX_LOST);
@@ -133,10 +133,10 @@ void turn_end(struct session_turn *turn)
 bool turn_cancel_run(struct session *session)
 {
     HOLD(&session->table->lock);
-    sandpool_request *request = session->turns ? session->turns->request : NULL;
-    if (request)
-        sandpool_request_cancel(request);
-    return request;
+    bool has_run = session->turns && session->turns->run_event >= 0;
+    if (has_run)
+        eventfd_write(session->turns->run_event, 1);
+    return has_run;
 }
 
 int64_t turn_count_repeats(struct session_turn *turn, uint64_t fingerprint)

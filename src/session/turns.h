@@ -11,9 +11,8 @@ struct session_turn {
     int64_t deadline; /* when that budget runs out; 0 for never */
 };
 
-/* Waits until the earlier runs are done. Cancelling or closing the session cancels the request. */
-int turn_take(const struct caller *caller, const sandpool_request *request, struct session_turn *turn,
-              sandpool_error **error);
+/* Waits until the earlier runs are done. Cancelling or closing the session writes to the eventfd `run_event`. */
+int turn_take(const struct caller *caller, int run_event, struct session_turn *turn, sandpool_error **error);
 
 /* The same for a restart, which cancels the present run and goes before those that wait. */
 int turn_seize(const struct caller *caller, struct session_turn *turn, sandpool_error **error);
