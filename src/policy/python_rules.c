@@ -124,7 +124,7 @@ static int check_call(struct judging *judging, const char *name, struct texts ar
                        "What %.80s runs cannot be held against the list of allowed commands; give subprocess.run a "
                        "literal command.",
                        name);
-    if (is_one_of(name, REMOVING_CALLS) && is_root_or_home(text, NULL))
+    if (is_one_of(name, REMOVING_CALLS) && is_root_or_home(text, NULL, &judging->out_of_memory))
         judging_report(judging, RULE_REMOVE_ROOT, line,
                        "This removes everything under / or the home folder; name the folder that you mean.");
     if (is_one_of(name, IMPORT_CALLS))
@@ -145,6 +145,7 @@ static int judge_report(struct judging *judging, struct frame report, struct pla
         size_t line = line_at(place, (uint32_t)frame_number(&report));
         const char *name = frame_text(&report);
         AUTO(free_p) char **words = frame_list(&report, 0);
+        judging->out_of_memory |= !words && !report.malformed;
         if (!words || report.malformed) {
             judging_report(judging, RULE_UNCHECKED, place.line,
                            "Python's parser gave no answer for this code; make it shorter or less deeply nested.");

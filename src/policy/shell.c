@@ -41,6 +41,7 @@ static bool has_any(const struct list *list)
 
 static const char *count_word(struct parser *parser, const struct buffer *text)
 {
+    parser->script->out_of_memory |= text->failed;
     bool fits = !text->failed && ++parser->script->words <= SHELL_MAX_WORDS;
     if (!fits)
         parser_give_up(parser);
@@ -50,6 +51,7 @@ static const char *count_word(struct parser *parser, const struct buffer *text)
 static const char *keep(struct parser *parser, const char *text)
 {
     const char *copy = arena_text(&parser->script->arena, text);
+    parser->script->out_of_memory |= !copy;
     if (!copy)
         parser_give_up(parser);
     return copy ? copy : "";
@@ -112,7 +114,7 @@ static void read_heredocs(struct parser *parser)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&parser->heredocs, struct heredoc); i++)
         read_heredoc(parser, &BUFFER_ITEMS(&parser->heredocs, struct heredoc)[i]);
-    parser->script->past_limits |= parser->heredocs.failed;
+    parser->script->out_of_memory |= parser->heredocs.failed;
     buffer_truncate(&parser->heredocs, 0);
 }
 
@@ -147,6 +149,7 @@ static bool read_redirection(struct parser *parser, struct list *list)
         *input = (struct shell_input){is_heredoc ? "" : target, parser->line};
         list->command.input = input;
     } else if (kind <= 2) {
+        parser->script->out_of_memory = true;
         parser_give_up(parser);
     } else if (strchr(operators[kind], '>')) {
         add_text(list, SHELL_OUTPUTS, target);
@@ -341,7 +344,7 @@ void shell_split(const char *code, struct shell_script *script)
     script->most_copied = 3 * strlen(code) + (1 << 20);
     static const struct command_readers readers = {read_substitution, read_script};
     read_script(&(struct parser){.script = script, .read = &readers}, code, 1);
-    script->past_limits |= script->commands.failed;
+    script->out_of_memory |= script->commands.failed;
 }
 
 void shell_script_free(struct shell_script *script)

@@ -95,7 +95,7 @@ static bool resolve(const char *path, struct buffer *clean)
     return true;
 }
 
-bool is_root_or_home(const char *path, const char *folder)
+bool is_root_or_home(const char *path, const char *folder, bool *out_of_memory)
 {
     AUTO(buffer_free) struct buffer clean = {0};
     if (!*path || strstr(path, SHELL_UNKNOWN))
@@ -105,18 +105,21 @@ bool is_root_or_home(const char *path, const char *folder)
             return false;
         add_parts(&clean, path);
     }
+    *out_of_memory |= clean.failed;
     const char *leaf = path_leaf(buffer_text(&clean));
     if (*leaf && !leaf[strspn(leaf, "*")])
         buffer_truncate(&clean, clean.size - strlen(leaf) - 1);
     return clean.size == 0 || is_one_of(clean.data, " /home /root " SANDBOX_HOME " ");
 }
 
-bool is_disk_device(const char *path)
+bool is_disk_device(const char *path, bool *out_of_memory)
 {
     static const char *const devices[] = {"[shv]d[a-z]*", "xvd[a-z]*",  "nvme[0-9]*", "mmcblk[0-9]*", "md[0-9]*",
                                           "dm-[0-9]*",    "loop[0-9]*", "disk*",      "mapper/*",     "root"};
     AUTO(buffer_free) struct buffer clean = {0};
-    if (!resolve(path, &clean) || !text_starts_with(buffer_text(&clean), "/dev/"))
+    bool is_known = resolve(path, &clean);
+    *out_of_memory |= clean.failed;
+    if (!is_known || !text_starts_with(buffer_text(&clean), "/dev/"))
         return false;
     for (size_t i = 0; i < COUNT(devices); i++)
         if (fnmatch(devices[i], clean.data + strlen("/dev/"), 0) == 0)

@@ -68,7 +68,8 @@ static void check_assignment(struct scene *scene, const char *word)
 static bool means_everything(const struct scene *scene, const char *path)
 {
     bool from_home = *path == *SHELL_HOME || (*path != '/' && scene->folder && *scene->folder == *SHELL_HOME);
-    return !(from_home && scene->home_was_moved) && is_root_or_home(path, scene->folder);
+    return !(from_home && scene->home_was_moved) &&
+           is_root_or_home(path, scene->folder, &scene->judging->out_of_memory);
 }
 
 static void report_root(const struct scene *scene)
@@ -125,7 +126,7 @@ static int check_find(struct scene *scene, struct texts words)
 
 static void check_written(const struct scene *scene, const char *path)
 {
-    if (is_disk_device(path))
+    if (is_disk_device(path, &scene->judging->out_of_memory))
         judging_report(scene->judging, RULE_DISK_WRITE, scene->line,
                        "This writes to the disk device %.80s; write to a file in the workspace instead.", path);
 }
@@ -336,6 +337,8 @@ int judge_shell(struct judging *judging, const char *code, struct place place)
         return 0;
     AUTO(shell_script_free) struct shell_script script = {0};
     shell_split(code, &script);
+    if (script.out_of_memory)
+        return fail_memory(judging->error);
     struct scene scene = {judging, .place = place, .line = line_at(place, script.fault_line)};
     if (script.past_limits)
         judging_report(judging, RULE_UNCHECKED, scene.line,

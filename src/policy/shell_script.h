@@ -17,5 +17,6 @@ struct shell_script {
     size_t command_count, words, shells;
     size_t copied, most_copied; /* bytes of nested here-documents and backquotes */
     size_t fault_line;          /* of the first syntax error, or 0 */
-    bool past_limits;           /* or out of memory */
+    bool past_limits;
+    bool out_of_memory; /* then the commands cannot be relied on */
 };

@@ -116,7 +116,7 @@ static void read_backquoted(struct parser *parser, bool in_quotes)
         take_into(parser, &code);
     }
     expect(parser, '`');
-    parser->script->past_limits |= code.failed;
+    parser->script->out_of_memory |= code.failed;
     parser->read->script(parser, buffer_text(&code), line);
 }
 

@@ -53,7 +53,8 @@ static int add_step(struct planning *planning, const struct language *language, 
     int is_module = language->module_extension ? javascript_is_module(code) : 0;
     step.extension = is_module ? language->module_extension : language->extension;
     step.code = arena_text(&plan->arena, code);
-    buffer_append(&plan->steps, &step, sizeof step);
+    if (step.code)
+        buffer_append(&plan->steps, &step, sizeof step);
     if (!step.code || is_module < 0 || name.failed || source.failed || plan->steps.failed)
         return fail_memory(error);
     return add_entry(planning->result, language->name, SANDPOOL_NOT_RUN, error);
@@ -66,8 +67,11 @@ static const struct language *language_of_tag(const sandpool_config *config, con
     size_t length = strlen(tag);
     while (length > 0 && strchr("0123456789.", tag[length - 1]))
         length--;
-    AUTO(free_p) char *unversioned = language ? NULL : strndup(tag, length);
-    return unversioned ? config_language(config, unversioned) : language;
+    if (language || length > MAX_NAME_LENGTH)
+        return language;
+    char unversioned[MAX_NAME_LENGTH + 1] = "";
+    memcpy(unversioned, tag, length);
+    return config_language(config, unversioned);
 }
 
 static int add_fence(const struct fence *fence, void *context, sandpool_error **error)

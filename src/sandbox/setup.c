@@ -81,6 +81,7 @@ static void add_proxy_variables(const struct egress_list *egress, struct list *l
     for (size_t i = 0; i < COUNT(own_names); i++)
         if (!egress_names(egress, own_names[i]))
             buffer_printf(&direct, "%s%s", direct.size ? "," : "", own_names[i]);
+    list->texts.failed |= direct.failed;
     add_variable(list, "no_proxy=", buffer_text(&direct));
     add_variable(list, "NO_PROXY=", buffer_text(&direct));
     add_variable(list, "NODE_USE_ENV_PROXY=", "1");
@@ -101,13 +102,14 @@ static void write_environment(const struct profile *profile, const struct image 
     /* Where pip puts programs comes last, so that it cannot replace an interpreter. */
     buffer_printf(&path, "%s%s", image->path.size ? image->path.data : USUAL_PATH,
                   profile->egress.count ? ":" SANDBOX_HOME "/.local/bin" : "");
+    list.texts.failed |= path.failed;
     add_variable(&list, "PATH=", buffer_text(&path));
     if (profile->egress.count)
         add_proxy_variables(&profile->egress, &list);
     for (size_t i = 0; i < COUNT(fixed_variables); i++)
         add_variable(&list, fixed_variables[i], "");
     /* C.UTF-8 differs from C only here, and as LANG it makes each program open a dozen more files. */
-    if (!memmem(list.texts.data, list.texts.size, "LANG=", strlen("LANG=")))
+    if (!memmem(buffer_text(&list.texts), list.texts.size, "LANG=", strlen("LANG=")))
         add_variable(&list, "LC_CTYPE=", "C.UTF-8");
     char cpus[24];
     snprintf(cpus, sizeof cpus, "=%" PRId64, (profile->limits.millicpus + 999) / 1000);
