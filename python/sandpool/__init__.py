@@ -1,26 +1,39 @@
 """Runs code in sandpool's containers, through a daemon at a URL or a private one."""
 
 from .aio import AsyncClient, AsyncSession
+from .aio_process import AsyncProcess
 from .client import Client, Session
 from .errors import BadRequest, Busy, DaemonUnavailable, Denied, NotFound, SandpoolError, SessionEnded, Unavailable
+from .models import Change, Chunk, Completed, Entry, Exit, Listing, ProcessInfo, SessionInfo
+from .process import Process
 from .results import Block, File, Output, Result, Violation
 
 __all__ = [
     "AsyncClient",
+    "AsyncProcess",
     "AsyncSession",
     "BadRequest",
     "Block",
     "Busy",
+    "Change",
+    "Chunk",
     "Client",
+    "Completed",
     "DaemonUnavailable",
     "Denied",
+    "Entry",
+    "Exit",
     "File",
+    "Listing",
     "NotFound",
     "Output",
+    "Process",
+    "ProcessInfo",
     "Result",
     "SandpoolError",
     "Session",
     "SessionEnded",
+    "SessionInfo",
     "Unavailable",
     "Violation",
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from ag2.tools.code import CodeLanguage, CodeRunResult
 
-from .aio import in_thread
+from .threads import in_thread
 from .workspace import Workspace
 
 

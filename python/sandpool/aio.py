@@ -1,42 +1,29 @@
 """The client for asyncio. Cancelling a task cancels its run."""
 
 import asyncio
-import concurrent.futures
 import contextlib
-import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
-from typing import Any, BinaryIO, TypeVar
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Mapping
+from typing import Any
 
-from .client import Client, Code, Files, Session, _Runner
+from . import archive, forward
+from .aio_process import AsyncProcess, execute
+from .aio_transport import AsyncTransport
+from .calls import Call, ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
+from .client import Client, Session
+from .errors import DaemonUnavailable, SessionEnded
+from .events import cut_short, of_run, of_watch
+from .models import Change, Completed, Entry, Listing, ProcessInfo, SessionInfo
 from .results import Output, Result
-from .transport import HangUp, hang_up
-
-T = TypeVar("T")
-
-
-async def in_thread(work: Callable[[], T], stop: HangUp | None = None) -> T:
-    """On a thread of its own, since a few long runs would fill asyncio's pool."""
-    stop = stop or HangUp()
-    done: concurrent.futures.Future[T] = concurrent.futures.Future()
-    done.set_running_or_notify_cancel()
-
-    def serve() -> None:
-        hang_up.set(stop)
-        try:
-            done.set_result(work())
-        except BaseException as error:
-            done.set_exception(error)
-
-    threading.Thread(target=serve, daemon=True).start()
-    try:
-        return await asyncio.wrap_future(done)
-    except asyncio.CancelledError:
-        stop()
-        raise
+from .threads import in_thread
+from .transport import Transport
 
 
 class _AsyncRunner:
-    _runner: _Runner
+    _calls: RunCalls
+
+    async def _transport(self) -> AsyncTransport:
+        raise NotImplementedError
 
     async def run(
         self,
@@ -46,8 +33,11 @@ class _AsyncRunner:
         timeout: float | None = None,
         stdin: bytes | str | None = None,
         files: Files | None = None,
+        cwd: str | None = None,
+        env: Pairs | None = None,
     ) -> Result:
-        return await in_thread(lambda: self._runner.run(code, language, timeout=timeout, stdin=stdin, files=files))
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env)
+        return await (await self._transport()).send(call)
 
     async def stream(
         self,
@@ -57,29 +47,32 @@ class _AsyncRunner:
         timeout: float | None = None,
         stdin: bytes | str | None = None,
         files: Files | None = None,
+        cwd: str | None = None,
+        env: Pairs | None = None,
     ) -> AsyncGenerator[Output | Result, None]:
-        events = self._runner.stream(code, language, timeout=timeout, stdin=stdin, files=files)
-        stop = HangUp()
-        try:
-            while event := await in_thread(lambda: next(events, None), stop):
-                yield event
-        finally:
-            stop()
-            with contextlib.suppress(ValueError):  # its thread is still in it, and is about to fail
-                events.close()
+        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env), None
+        async with contextlib.aclosing((await self._transport()).events(call)) as events:
+            async for event in events:
+                if isinstance(item := of_run(event), Output):
+                    yield item
+                elif item:
+                    result = item
+        if not result:
+            raise cut_short("the run's result")
+        yield result
 
 
 class _Opening:
     """For `await`, and for `async with`."""
 
-    def __init__(self, open_session: Callable[[], Session]) -> None:
+    def __init__(self, open_session: Callable[[], Awaitable["AsyncSession"]]) -> None:
         self._open = open_session
 
     def __await__(self) -> Generator[Any, None, "AsyncSession"]:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> "AsyncSession":
-        self._session = AsyncSession(await in_thread(self._open))
+        self._session = await self._open()
         return self._session
 
     async def __aexit__(self, *_: object) -> None:
@@ -99,18 +92,44 @@ class AsyncClient(_AsyncRunner):
         agent: str | None = None,
         config: Mapping[str, Any] | None = None,
     ) -> None:
-        self._runner = self._client = Client(
-            url, token=token, ca_file=ca_file, profile=profile, agent=agent, config=config
-        )
+        self._client = Client(url, token=token, ca_file=ca_file, profile=profile, agent=agent, config=config)
+        self._calls: ClientCalls = self._client._calls
+
+    async def _reach(self) -> Transport:
+        return self._client._transport_at_hand() or await in_thread(self._client._transport)
+
+    async def _transport(self) -> AsyncTransport:
+        return (await self._reach()).for_asyncio
+
+    async def _session(self, call: Call[str]) -> "AsyncSession":
+        transport = await self._reach()
+        return AsyncSession(Session(self._client, transport, await transport.for_asyncio.send(call)))
 
     async def check(self, code: Code, language: str = "python") -> Result:
-        return await in_thread(lambda: self._client.check(code, language))
+        return await (await self._transport()).send(self._calls.check(code, language))
 
-    def session(self, *, stateful: bool = False) -> _Opening:
-        return _Opening(lambda: self._client.session(stateful=stateful))
+    def session(
+        self,
+        *,
+        stateful: bool = False,
+        name: str | None = None,
+        env: Pairs | None = None,
+        labels: Pairs | None = None,
+        idle: float | None = None,
+    ) -> _Opening:
+        return _Opening(lambda: self._session(self._calls.open(stateful, name, env, labels, idle)))
+
+    def attach(self, session: str) -> _Opening:
+        return _Opening(lambda: self._session(self._calls.find(session)))
+
+    async def sessions(self) -> list[SessionInfo]:
+        return await (await self._transport()).send(self._calls.sessions())
 
     async def close(self) -> None:
-        await in_thread(self._client.close)
+        if self._client._shared:
+            self._client.close()
+        else:
+            await in_thread(self._client.close)
 
     async def __aenter__(self) -> "AsyncClient":
         return self
@@ -123,29 +142,112 @@ class AsyncSession(_AsyncRunner):
     """As Session."""
 
     def __init__(self, session: Session) -> None:
-        self._runner = self._session = session
         self.id = session.id
+        self._session = session  # it keeps a private daemon alive
+        self._calls: SessionCalls = session._calls
+        self._own_transport = session._own_transport.for_asyncio
+        self._send = self._own_transport.send
 
-    async def upload(self, path: str, data: bytes | str | BinaryIO, *, executable: bool = False) -> None:
-        await in_thread(lambda: self._session.upload(path, data, executable=executable))
+    async def _transport(self) -> AsyncTransport:
+        return self._own_transport
 
-    async def download(self, path: str) -> bytes:
-        return await in_thread(lambda: self._session.download(path))
+    async def info(self) -> SessionInfo:
+        return await self._send(self._calls.info())
 
-    async def delete(self, path: str) -> None:
-        await in_thread(lambda: self._session.delete(path))
+    async def start(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Pairs | None = None,
+        timeout: float | None = None,
+        stdin: bool = False,
+        terminal: tuple[int, int] | None = None,
+    ) -> AsyncProcess:
+        return self.process((await self._send(self._calls.start(command, cwd, env, timeout, stdin, terminal))).number)
+
+    async def exec(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Pairs | None = None,
+        timeout: float | None = None,
+        stdin: Data | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> Completed:
+        start = self._calls.start(command, cwd, env, timeout, stdin is not None, terminal)
+        return await execute(self._own_transport, self._calls, start, stdin)
+
+    def process(self, number: int) -> AsyncProcess:
+        return AsyncProcess(self._own_transport, self._calls, number)
+
+    async def processes(self) -> list[ProcessInfo]:
+        return await self._send(self._calls.processes())
+
+    async def upload(self, path: str, data: Data, *, executable: bool = False) -> None:
+        await self._send(self._calls.upload(path, data, executable))
+
+    async def download(self, path: str, *, offset: int = 0, length: int | None = None) -> bytes:
+        return await self._send(self._calls.download(path, offset, length))
+
+    async def delete(self, path: str, *, recursive: bool = False) -> None:
+        await self._send(self._calls.delete(path, recursive))
 
     async def files(self) -> dict[str, int]:
-        return await in_thread(self._session.files)
+        return await self._send(self._calls.files())
+
+    async def stat(self, path: str) -> Entry:
+        return await self._send(self._calls.stat(path))
+
+    async def list_folder(self, path: str = "", *, depth: int = 1) -> Listing:
+        return await self._send(self._calls.list_folder(path, depth))
+
+    async def make_folder(self, path: str) -> None:
+        await self._send(self._calls.make_folder(path))
+
+    async def move(self, source: str, target: str) -> None:
+        await self._send(self._calls.move(source, target))
+
+    async def upload_folder(self, path: str, local: archive.Folder) -> None:
+        with tempfile.TemporaryFile() as tar:
+            await asyncio.to_thread(archive.pack, local, tar)
+            await self._send(self._calls.unpack(path, tar))
+
+    async def download_folder(self, path: str, local: archive.Folder) -> list[str]:
+        with tempfile.TemporaryFile() as tar:
+            async with contextlib.aclosing(self._own_transport.receive(self._calls.pack(path))) as body:
+                async for piece in body:
+                    tar.write(piece)
+            return await asyncio.to_thread(archive.extract, tar, local)
+
+    @contextlib.asynccontextmanager
+    async def watch(self, path: str = "", *, recursive: bool = False) -> AsyncIterator[AsyncIterator[Change]]:
+        async with contextlib.aclosing(self._own_transport.events(self._calls.watch(path, recursive))) as events:
+            await anext(events)
+            yield (change async for event in events if (change := of_watch(event)))
+
+    @contextlib.asynccontextmanager
+    async def forward(self, port: int, *, local_port: int = 0) -> AsyncIterator[int]:
+        route = self._calls.port(port)
+        await self.info()  # fails now if the session has ended, and not at the first connection
+        with forward.listen(local_port) as listener:
+            serving = asyncio.create_task(forward.serve(self._own_transport, route, listener))
+            try:
+                yield listener.getsockname()[1]
+            finally:
+                serving.cancel()
+                await asyncio.wait([serving])
 
     async def cancel(self) -> None:
-        await in_thread(self._session.cancel)
+        await self._send(self._calls.cancel())
 
     async def restart(self) -> None:
-        await in_thread(self._session.restart)
+        await self._send(self._calls.restart())
 
     async def close(self) -> None:
-        await in_thread(self._session.close)
+        with contextlib.suppress(SessionEnded, DaemonUnavailable):
+            await self._send(self._calls.close())
 
     async def __aenter__(self) -> "AsyncSession":
         return self

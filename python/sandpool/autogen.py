@@ -19,7 +19,7 @@ from autogen_core.code_executor import (
 from autogen_core.code_executor._func_with_reqs import build_python_functions_file
 from pydantic import BaseModel
 
-from .aio import in_thread
+from .threads import in_thread
 from .workspace import Workspace, filename_of
 
 Function = FunctionWithRequirements[Any, Any] | Callable[..., Any] | FunctionWithRequirementsStr

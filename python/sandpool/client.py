@@ -1,51 +1,30 @@
 """The synchronous client. Threads may share it."""
 
-import base64
 import contextlib
-import json
 import os
+import tempfile
 import threading
-from collections.abc import Generator, Mapping, Sequence
-from typing import Any, BinaryIO
-from urllib.parse import quote
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
 
+from . import archive, forward
+from .calls import ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
 from .errors import BadRequest, DaemonUnavailable, SessionEnded
+from .events import cut_short, of_run, of_watch
+from .models import Change, Completed, Entry, Listing, ProcessInfo, SessionInfo
 from .private import PrivateDaemon
-from .results import Output, Result, read_result
+from .process import Process, execute
+from .results import Output, Result
 from .transport import Transport
-
-Code = str | Sequence[tuple[str, str]]
-Files = Mapping[str, bytes | str]
-
-
-def _encoded(data: bytes | str) -> str:
-    return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
 
 
 class _Runner:
     """`code` is one block, a reply if `language` is "markdown", or a list of (language, code)."""
 
-    _route = ""
-    _profile: str | None = None
-    _agent: str | None = None
+    _calls: RunCalls
 
     def _transport(self) -> Transport:
         raise NotImplementedError
-
-    def _body(
-        self, code: Code, language: str, timeout: float | None, stdin: bytes | str | None, files: Files | None
-    ) -> bytes:
-        body: dict[str, Any] = {"timeout": timeout, "profile": self._profile, "agent": self._agent}
-        if isinstance(code, str) and language == "markdown":
-            body["markdown"] = code
-        else:
-            blocks = [(language, code)] if isinstance(code, str) else code
-            if not isinstance(blocks, Sequence) or not all(isinstance(each, tuple | list) for each in blocks):
-                raise BadRequest("code is a str, or a list of (language, code) pairs")
-            body["blocks"] = [{"language": name, "code": text} for name, text in blocks]
-        body["stdin_base64"] = None if stdin is None else _encoded(stdin)
-        body["files"] = [{"path": path, "base64": _encoded(data)} for path, data in (files or {}).items()]
-        return json.dumps(body).encode()
 
     def run(
         self,
@@ -55,9 +34,11 @@ class _Runner:
         timeout: float | None = None,
         stdin: bytes | str | None = None,
         files: Files | None = None,
+        cwd: str | None = None,
+        env: Pairs | None = None,
     ) -> Result:
-        body = self._body(code, language, timeout, stdin, files)
-        return read_result(json.loads(self._transport().call("POST", f"{self._route}/run", body)))
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env)
+        return self._transport().send(call)
 
     def stream(
         self,
@@ -67,21 +48,19 @@ class _Runner:
         timeout: float | None = None,
         stdin: bytes | str | None = None,
         files: Files | None = None,
+        cwd: str | None = None,
+        env: Pairs | None = None,
     ) -> Generator[Output | Result, None, None]:
         """Gives the output as it comes, and then the result. Closing it early cancels the run."""
-        body = self._body(code, language, timeout, stdin, files)
-        event, result = b"", None
-        with self._transport().open("POST", f"{self._route}/run", body, "text/event-stream") as response:
-            for line in response:
-                kind, _, rest = line.partition(b": ")
-                if kind == b"event":
-                    event = rest.strip()
-                elif kind == b"data" and rest.endswith(b"\n") and event == b"result":
-                    result = read_result(json.loads(rest))
-                elif kind == b"data" and rest.endswith(b"\n"):
-                    yield Output("stderr" if event == b"stderr" else "stdout", json.loads(rest)["text"])
-        if result is None:
-            raise DaemonUnavailable("the daemon went away in mid-call, before the run's result")
+        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env), None
+        with contextlib.closing(self._transport().events(call)) as events:
+            for item in map(of_run, events):
+                if isinstance(item, Output):
+                    yield item
+                elif item:
+                    result = item
+        if not result:
+            raise cut_short("the run's result")
         yield result
 
 
@@ -104,29 +83,47 @@ class Client(_Runner):
         token, ca_file = token or os.environ.get("SANDPOOL_TOKEN"), ca_file or os.environ.get("SANDPOOL_CA_FILE")
         self._shared = Transport(url, token, ca_file) if url else None
         self._private: tuple[PrivateDaemon, Transport] | None = None
-        self._profile, self._agent, self._config = profile, agent, config or {}
+        self._calls: ClientCalls = ClientCalls("", profile, agent)
+        self._config = config or {}
         self._lock = threading.Lock()
 
+    def _transport_at_hand(self) -> Transport | None:
+        """None if a private daemon must be started first."""
+        private = self._private
+        return private[1] if private and private[0].process.poll() is None else self._shared
+
     def _transport(self) -> Transport:
-        if self._shared:
-            return self._shared
         with self._lock:
-            if not self._private or self._private[0].process.poll() is not None:
-                daemon = PrivateDaemon(self._config)
-                self._private = daemon, Transport(daemon.url, None, None)
+            if transport := self._transport_at_hand():
+                return transport
+            daemon = PrivateDaemon(self._config)
+            self._private = daemon, Transport(daemon.url, None, None)
             return self._private[1]
 
     def check(self, code: Code, language: str = "python") -> Result:
         """The policy's verdict. Nothing runs."""
-        return read_result(
-            json.loads(self._transport().call("POST", "/check", self._body(code, language, None, None, None)))
-        )
+        return self._transport().send(self._calls.check(code, language))
 
-    def session(self, *, stateful: bool = False) -> "Session":
-        """Its files last between runs. With `stateful`, so do Python's variables."""
-        body = json.dumps({"profile": self._profile, "stateful": stateful}).encode()
+    def session(
+        self,
+        *,
+        stateful: bool = False,
+        name: str | None = None,
+        env: Pairs | None = None,
+        labels: Pairs | None = None,
+        idle: float | None = None,
+    ) -> "Session":
+        """Its files last between runs. With `stateful`, so do Python's variables. A `name` in use gives that one."""
         transport = self._transport()
-        return Session(self, transport, json.loads(transport.call("POST", "/sessions", body))["id"])
+        return Session(self, transport, transport.send(self._calls.open(stateful, name, env, labels, idle)))
+
+    def attach(self, session: str) -> "Session":
+        """An open session, by its id or its name."""
+        transport = self._transport()
+        return Session(self, transport, transport.send(self._calls.find(session)))
+
+    def sessions(self) -> list[SessionInfo]:
+        return self._transport().send(self._calls.sessions())
 
     def close(self) -> None:
         """Ends a private daemon. A later call starts another."""
@@ -146,46 +143,123 @@ class Client(_Runner):
 
 
 class Session(_Runner):
+    """A relative path lies in the workspace, and "" is the workspace itself. An absolute one is as the code sees it."""
+
     def __init__(self, client: Client, transport: Transport, id: str) -> None:
         self.id = id
         self._client, self._own_transport = client, transport  # the client keeps a private daemon alive
-        self._route, self._agent = f"/sessions/{id}", client._agent
+        self._calls: SessionCalls = SessionCalls(f"/sessions/{id}", None, client._calls.agent)
+        self._send = transport.send
 
     def _transport(self) -> Transport:
         return self._own_transport
 
-    def _file(self, path: str) -> str:
-        if not path:
-            raise BadRequest("a file needs a name")
-        return f"{self._route}/files/{quote(os.fsencode(path))}"
+    def info(self) -> SessionInfo:
+        return self._send(self._calls.info())
 
-    def upload(self, path: str, data: bytes | str | BinaryIO, *, executable: bool = False) -> None:
-        route = self._file(path) + "?executable=true" * executable
-        self._transport().call("PUT", route, data.encode() if isinstance(data, str) else data)
+    def start(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Pairs | None = None,
+        timeout: float | None = None,
+        stdin: bool = False,
+        terminal: tuple[int, int] | None = None,
+    ) -> Process:
+        """`command` is a shell line or an argv. `stdin` keeps its input open, and `terminal` is (rows, columns)."""
+        return self.process(self._send(self._calls.start(command, cwd, env, timeout, stdin, terminal)).number)
 
-    def download(self, path: str) -> bytes:
-        return self._transport().call("GET", self._file(path))
+    def exec(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Pairs | None = None,
+        timeout: float | None = None,
+        stdin: Data | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> Completed:
+        """Starts a process, and gives all its output once it has exited. Interrupting this call ends the process."""
+        start = self._calls.start(command, cwd, env, timeout, stdin is not None, terminal)
+        return execute(self._own_transport, self._calls, start, stdin)
 
-    def delete(self, path: str) -> None:
-        self._transport().call("DELETE", self._file(path))
+    def process(self, number: int) -> Process:
+        return Process(self._own_transport, self._calls, number)
+
+    def processes(self) -> list[ProcessInfo]:
+        """Those that run, and the last that have ended."""
+        return self._send(self._calls.processes())
+
+    def upload(self, path: str, data: Data, *, executable: bool = False) -> None:
+        self._send(self._calls.upload(path, data, executable))
+
+    def download(self, path: str, *, offset: int = 0, length: int | None = None) -> bytes:
+        return self._send(self._calls.download(path, offset, length))
+
+    def delete(self, path: str, *, recursive: bool = False) -> None:
+        """A folder must be empty, unless `recursive`."""
+        self._send(self._calls.delete(path, recursive))
 
     def files(self) -> dict[str, int]:
         """The sizes of up to 10,000, by path."""
-        return {
-            each["path"]: each["size"]
-            for each in json.loads(self._transport().call("GET", f"{self._route}/files"))["files"]
-        }
+        return self._send(self._calls.files())
+
+    def stat(self, path: str) -> Entry:
+        """Of a link itself, where the path ends in one."""
+        return self._send(self._calls.stat(path))
+
+    def list_folder(self, path: str = "", *, depth: int = 1) -> Listing:
+        return self._send(self._calls.list_folder(path, depth))
+
+    def make_folder(self, path: str) -> None:
+        """Also those above it."""
+        self._send(self._calls.make_folder(path))
+
+    def move(self, source: str, target: str) -> None:
+        self._send(self._calls.move(source, target))
+
+    def upload_folder(self, path: str, local: archive.Folder) -> None:
+        """Copies the contents of `local` into `path`."""
+        with tempfile.TemporaryFile() as tar:
+            archive.pack(local, tar)
+            self._send(self._calls.unpack(path, tar))
+
+    def download_folder(self, path: str, local: archive.Folder) -> list[str]:
+        """Copies the contents of `path` into `local`. Gives the names that it left out for leading outside that."""
+        with tempfile.TemporaryFile() as tar:
+            with contextlib.closing(self._own_transport.receive(self._calls.pack(path))) as body:
+                tar.writelines(body)
+            return archive.extract(tar, local)
+
+    @contextlib.contextmanager
+    def watch(self, path: str = "", *, recursive: bool = False) -> Iterator[Iterator[Change]]:
+        """Gives every change in the folder from the moment that the block is entered."""
+        with contextlib.closing(self._own_transport.events(self._calls.watch(path, recursive))) as events:
+            next(events)
+            yield filter(None, map(of_watch, events))
+
+    @contextlib.contextmanager
+    def forward(self, port: int, *, local_port: int = 0) -> Iterator[int]:
+        """Gives a port on 127.0.0.1 that leads to `port` on the sandbox's loopback."""
+        route = self._calls.port(port)
+        self.info()  # fails now if the session has ended, and not at the first connection
+        with (
+            forward.listen(local_port) as listener,
+            forward.serving_on_a_thread(self._own_transport.for_asyncio, route, listener),
+        ):
+            yield listener.getsockname()[1]
 
     def cancel(self) -> None:
-        self._transport().call("POST", f"{self._route}/cancel")
+        self._send(self._calls.cancel())
 
     def restart(self) -> None:
         """Ends every process, and so drops Python's variables. The files stay."""
-        self._transport().call("POST", f"{self._route}/restart")
+        self._send(self._calls.restart())
 
     def close(self) -> None:
         with contextlib.suppress(SessionEnded, DaemonUnavailable):
-            self._transport().call("DELETE", self._route)
+            self._send(self._calls.close())
 
     def __enter__(self) -> "Session":
         return self

@@ -70,22 +70,22 @@ class Result:
         return [image for block in self.blocks for image in block.images]
 
 
-def _known(kind: type, given: dict[str, Any], **changes: Any) -> dict[str, Any]:
+def known_fields(kind: type, given: dict[str, Any], **changes: Any) -> dict[str, Any]:
     """A newer daemon may send more."""
     return {each.name: given[each.name] for each in fields(kind) if each.name in given} | changes
 
 
 def _block(given: dict[str, Any]) -> Block:
-    violations = [Violation(**_known(Violation, each)) for each in given["violations"]]
+    violations = [Violation(**known_fields(Violation, each)) for each in given["violations"]]
     images = [base64.b64decode(each) for each in given.get("images", [])]
-    return Block(**_known(Block, given, violations=violations, images=images))
+    return Block(**known_fields(Block, given, violations=violations, images=images))
 
 
 def _file(given: dict[str, Any]) -> File:
-    return File(**_known(File, given, data=base64.b64decode(given["base64"]) if "base64" in given else None))
+    return File(**known_fields(File, given, data=base64.b64decode(given["base64"]) if "base64" in given else None))
 
 
 def read_result(given: dict[str, Any]) -> Result:
     return Result(
-        **_known(Result, given, blocks=list(map(_block, given["blocks"])), files=list(map(_file, given["files"])))
+        **known_fields(Result, given, blocks=list(map(_block, given["blocks"])), files=list(map(_file, given["files"])))
     )

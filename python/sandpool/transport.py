@@ -3,19 +3,19 @@
 import contextlib
 import contextvars
 import http.client
-import json
 import os
 import select
 import socket
-import ssl
 import threading
-from collections.abc import Iterator
-from typing import BinaryIO
-from urllib.parse import urlsplit
+from collections.abc import Generator, Iterator
+from typing import BinaryIO, TypeVar
 
-from .errors import BadRequest, DaemonUnavailable, error_for
+from .address import CONNECT_SECONDS, Address
+from .aio_transport import AsyncTransport
+from .calls import PIECE, Call, measure, pieces
+from .events import Event, EventParser
 
-CONNECT_SECONDS = 10
+T = TypeVar("T")
 
 
 class HangUp:
@@ -42,22 +42,10 @@ class HangUp:
 hang_up: contextvars.ContextVar[HangUp] = contextvars.ContextVar("hang_up")
 
 
-def _pieces(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """No more than was announced, though the file may have grown."""
-    while size > 0:
-        if not (piece := file.read(min(size, 1 << 18))):
-            raise BadRequest("the file shrank while it was being sent")
-        size -= len(piece)
-        yield piece
-
-
 class Transport:
     def __init__(self, url: str, token: str | None, ca_file: str | None) -> None:
-        self.url, self._parts = url, urlsplit(url)
-        if self._parts.scheme not in ("unix", "http", "https"):
-            raise BadRequest(f"{url!r} is not unix:PATH, http://... or https://...")
-        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-        self._tls = ssl.create_default_context(cafile=ca_file) if self._parts.scheme == "https" else None
+        self.address = Address(url, token, ca_file)
+        self.for_asyncio = AsyncTransport(self.address)
         self._idle: list[http.client.HTTPConnection] = []
         self._pid = os.getpid()
 
@@ -71,17 +59,19 @@ class Transport:
                 if not closed.poll(0):
                     return kept
                 kept.close()
-        if self._parts.scheme == "unix":
+        if self.address.socket_path is not None:
             connection = http.client.HTTPConnection("localhost")
             with contextlib.ExitStack() as failed:
                 connection.sock = failed.enter_context(socket.socket(socket.AF_UNIX))
-                connection.sock.connect(self.url.removeprefix("unix://").removeprefix("unix:"))
+                connection.sock.connect(self.address.socket_path)
                 failed.pop_all()
             return connection
-        if self._tls:
-            connection = http.client.HTTPSConnection(self._parts.netloc, timeout=CONNECT_SECONDS, context=self._tls)
+        if tls := self.address.tls:
+            connection = http.client.HTTPSConnection(
+                self.address.host, timeout=CONNECT_SECONDS, context=tls
+            )
         else:
-            connection = http.client.HTTPConnection(self._parts.netloc, timeout=CONNECT_SECONDS)
+            connection = http.client.HTTPConnection(self.address.host, timeout=CONNECT_SECONDS)
         connection.connect()
         connection.sock.settimeout(None)
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -93,46 +83,54 @@ class Transport:
     ) -> Iterator[http.client.HTTPResponse]:
         """Gives a successful response. Leaving before its end hangs up."""
         connection, response, watcher = None, None, hang_up.get(HangUp())
-        base = "" if self._parts.scheme == "unix" else self._parts.path.rstrip("/")
         try:
             connection = self._connect()
             watcher.watch(connection.sock)
-            headers = self._headers | {"Accept": accept}
+            headers = self.address.headers | {"Accept": accept}
             content: bytes | Iterator[bytes] | BinaryIO | None = body
             if body and not isinstance(body, bytes) and body.seekable():
-                start = body.tell()
-                size = body.seek(0, os.SEEK_END) - body.seek(start)
-                content, headers["Content-Length"] = _pieces(body, size), str(size)
+                size = measure(body)
+                content, headers["Content-Length"] = pieces(body, size), str(size)
             # The daemon refuses a large body without reading it, and its answer says why.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, f"{base}/v1{route}", content, headers)
+                connection.request(method, self.address.base + route, content, headers)
             response = connection.getresponse()
             if response.status < 300:
                 yield response
                 return
-            text = response.read().decode(errors="replace")
+            text = response.read()
         except (OSError, http.client.HTTPException) as error:
             response = None
-            what = (
-                f"the daemon at {self.url} went away in mid-call"
-                if connection
-                else f"cannot reach a daemon at {self.url}"
-            )
-            raise DaemonUnavailable(f"{what}: {error or type(error).__name__}") from error
+            raise self.address.lost(error, was_reached=bool(connection)) from error
         finally:
             watcher.watch(None)
             if connection and connection.sock and response and response.isclosed():
                 self._idle.append(connection)
             elif connection:
                 connection.close()
-        if response.headers.get_content_type() != "application/problem+json":
-            raise DaemonUnavailable(f"what answers at {self.url} is not a sandpool daemon (HTTP {response.status})")
-        raise error_for(response.status, json.loads(text)["detail"])
+        raise self.address.refusal(response.status, response.headers.get_content_type(), text)
 
     def call(self, method: str, route: str, body: bytes | BinaryIO | None = None) -> bytes:
         with self.open(method, route, body) as response:
             return response.read()
 
+    def send(self, call: Call[T]) -> T:
+        return call.read(self.call(call.method, call.route, call.body))
+
+    def receive(self, call: Call[T], accept: str = "*/*") -> Generator[bytes, None, None]:
+        """The answer's body as it comes, after an empty piece which tells that the daemon has accepted the call."""
+        with self.open(call.method, call.route, call.body, accept) as response:
+            yield b""
+            while piece := response.read1(PIECE):
+                yield piece
+
+    def events(self, call: Call[T]) -> Generator[Event, None, None]:
+        parser = EventParser()
+        with contextlib.closing(self.receive(call, "text/event-stream")) as body:
+            for piece in body:
+                yield from parser.feed(piece)
+
     def close(self) -> None:
+        self.for_asyncio.close()
         while self._idle:
             self._idle.pop().close()

@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .aio import in_thread
 from .client import Client, Session
 from .errors import DaemonUnavailable, SessionEnded
 from .folder import SharedFolder
 from .results import Result
+from .threads import in_thread
 
 T = TypeVar("T")
 

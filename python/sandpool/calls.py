@@ -1,0 +1,279 @@
+"""Each request of the HTTP API, and how its answer is read. Nothing here talks to a daemon, so both clients use it."""
+
+import base64
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, BinaryIO, Generic, TypeVar
+from urllib.parse import quote, urlencode
+
+from .errors import BadRequest
+from .models import Entry, Listing, ProcessInfo, SessionInfo
+from .results import Result, known_fields, read_result
+
+T = TypeVar("T")
+Code = str | Sequence[tuple[str, str]]
+Files = Mapping[str, bytes | str]
+Command = str | Sequence[str]
+Data = bytes | str | BinaryIO
+Pairs = Mapping[str, str]
+
+PIECE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    route: str
+    read: Callable[[bytes], T]
+    body: bytes | BinaryIO | None = None
+
+
+def measure(file: BinaryIO) -> int:
+    start = file.tell()
+    return file.seek(0, os.SEEK_END) - file.seek(start)
+
+
+def pieces(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """No more than was announced, though the file may have grown."""
+    while size > 0:
+        if not (piece := file.read(min(size, PIECE))):
+            raise BadRequest("the file shrank while it was being sent")
+        size -= len(piece)
+        yield piece
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise BadRequest(f"a {type(value).__name__} cannot be sent as an argument; give a str or a number")
+
+
+def _json(**fields: object) -> bytes:
+    """Without what was not given, since an older daemon refuses a field that it does not know."""
+    return json.dumps({name: value for name, value in fields.items() if value is not None}, default=_plain).encode()
+
+
+def _query(**values: int | None) -> str:
+    given = {name: str(value).lower() for name, value in values.items() if value is not None and value is not False}
+    return f"?{urlencode(given)}" if given else ""
+
+
+def _body(data: Data) -> bytes | BinaryIO:
+    return data.encode() if isinstance(data, str) else bytes(data) if isinstance(data, bytearray | memoryview) else data
+
+
+def _base64(data: bytes | str) -> str:
+    return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
+
+
+def _nothing(_: bytes) -> None:
+    return None
+
+
+def _whole(read: Callable[[Any], T]) -> Callable[[bytes], T]:
+    return lambda body: read(json.loads(body))
+
+
+def _each(key: str, read: Callable[[Any], T]) -> Callable[[bytes], list[T]]:
+    return lambda body: [read(item) for item in json.loads(body)[key]]
+
+
+def _session(given: dict[str, Any]) -> SessionInfo:
+    return SessionInfo(**known_fields(SessionInfo, given))
+
+
+def _process(given: dict[str, Any]) -> ProcessInfo:
+    return ProcessInfo(**known_fields(ProcessInfo, given))
+
+
+def _entry(given: dict[str, Any]) -> Entry:
+    # Python 3.10 does not read a "Z".
+    modified = datetime.fromisoformat(given["modified"].replace("Z", "+00:00"))
+    return Entry(**known_fields(Entry, given, modified=modified))
+
+
+def _listing(given: dict[str, Any]) -> Listing:
+    return Listing([_entry(each) for each in given["entries"]], given["truncated"])
+
+
+def _code(code: Code, language: str) -> dict[str, object]:
+    if isinstance(code, str) and language == "markdown":
+        return {"markdown": code}
+    blocks = [(language, code)] if isinstance(code, str) else code
+    if not isinstance(blocks, Sequence) or not all(isinstance(each, tuple | list) for each in blocks):
+        raise BadRequest("code is a str, or a list of (language, code) pairs")
+    return {"blocks": [{"language": name, "code": text} for name, text in blocks]}
+
+
+@dataclass(frozen=True)
+class RunCalls:
+    route: str
+    profile: str | None
+    agent: str | None
+
+    def run(
+        self,
+        code: Code,
+        language: str,
+        timeout: float | None,
+        stdin: bytes | str | None,
+        files: Files | None,
+        cwd: str | None,
+        env: Pairs | None,
+    ) -> Call[Result]:
+        body = _json(
+            **_code(code, language),
+            timeout=timeout,
+            stdin_base64=None if stdin is None else _base64(stdin),
+            files=[{"path": path, "base64": _base64(data)} for path, data in (files or {}).items()],
+            cwd=cwd,
+            env=env,
+            profile=self.profile,
+            agent=self.agent,
+        )
+        return Call("POST", f"{self.route}/run", _whole(read_result), body)
+
+
+class ClientCalls(RunCalls):
+    def check(self, code: Code, language: str) -> Call[Result]:
+        body = _json(**_code(code, language), profile=self.profile, agent=self.agent)
+        return Call("POST", "/check", _whole(read_result), body)
+
+    def open(
+        self, stateful: bool, name: str | None, env: Pairs | None, labels: Pairs | None, idle: float | None
+    ) -> Call[str]:
+        body = _json(profile=self.profile, stateful=stateful, name=name, env=env, labels=labels, idle=idle)
+        return Call("POST", "/sessions", _whole(lambda given: str(given["id"])), body)
+
+    def find(self, session: str) -> Call[str]:
+        if not session:
+            raise BadRequest("give a session's id or its name")
+        return Call("GET", f"/sessions/{quote(session, safe='')}", _whole(lambda given: str(given["id"])))
+
+    def sessions(self) -> Call[list[SessionInfo]]:
+        return Call("GET", "/sessions", _each("sessions", _session))
+
+
+class SessionCalls(RunCalls):
+    def _at(self, kind: str, path: str) -> str:
+        # A proxy may fold two slashes into one, and so make an absolute path relative.
+        quoted = quote(os.fsencode(path))
+        return f"{self.route}/{kind}/{'%2F' + quoted[1:] if quoted.startswith('/') else quoted}"
+
+    def _file(self, path: str) -> str:
+        if not path:
+            raise BadRequest("a file needs a name")
+        return self._at("files", path)
+
+    def info(self) -> Call[SessionInfo]:
+        return Call("GET", self.route, _whole(_session))
+
+    def cancel(self) -> Call[None]:
+        return Call("POST", f"{self.route}/cancel", _nothing)
+
+    def restart(self) -> Call[None]:
+        return Call("POST", f"{self.route}/restart", _nothing)
+
+    def close(self) -> Call[None]:
+        return Call("DELETE", self.route, _nothing)
+
+    def upload(self, path: str, data: Data, executable: bool) -> Call[None]:
+        return Call("PUT", self._file(path) + _query(executable=bool(executable)), _nothing, _body(data))
+
+    def download(self, path: str, offset: int, length: int | None) -> Call[bytes]:
+        return Call("GET", self._file(path) + _query(offset=offset or None, length=length), bytes)
+
+    def delete(self, path: str, recursive: bool) -> Call[None]:
+        return Call("DELETE", self._file(path) + _query(recursive=recursive), _nothing)
+
+    def files(self) -> Call[dict[str, int]]:
+        sizes = _whole(lambda given: {each["path"]: each["size"] for each in given["files"]})
+        return Call("GET", f"{self.route}/files", sizes)
+
+    def stat(self, path: str) -> Call[Entry]:
+        return Call("GET", self._at("stat", path), _whole(_entry))
+
+    def list_folder(self, path: str, depth: int) -> Call[Listing]:
+        return Call("GET", self._at("folders", path) + _query(depth=depth), _whole(_listing))
+
+    def make_folder(self, path: str) -> Call[None]:
+        return Call("PUT", self._at("folders", path), _nothing)
+
+    def move(self, source: str, target: str) -> Call[None]:
+        return Call("POST", f"{self.route}/move", _nothing, _json(**{"from": source, "to": target}))
+
+    def unpack(self, path: str, archive: BinaryIO) -> Call[None]:
+        return Call("PUT", self._at("archive", path), _nothing, archive)
+
+    def pack(self, path: str) -> Call[bytes]:
+        return Call("GET", self._at("archive", path), bytes)
+
+    def watch(self, path: str, recursive: bool) -> Call[None]:
+        return Call("GET", self._at("watch", path) + _query(recursive=recursive), _nothing)
+
+    def start(
+        self,
+        command: Command,
+        cwd: str | None,
+        env: Pairs | None,
+        timeout: float | None,
+        stdin: bool,
+        terminal: tuple[int, int] | None,
+    ) -> Call[ProcessInfo]:
+        if not isinstance(command, Sequence) or isinstance(command, bytes):
+            raise BadRequest("a command is a shell line, or a list of a program and its arguments")
+        if terminal is not None and not (isinstance(terminal, tuple | list) and len(terminal) == 2):
+            raise BadRequest("terminal is a pair of (rows, columns)")
+        body = _json(
+            command=command if isinstance(command, str) else None,
+            argv=None if isinstance(command, str) else list(command),
+            cwd=cwd,
+            env=env,
+            timeout=timeout,
+            stdin=stdin,
+            terminal=terminal and {"rows": terminal[0], "columns": terminal[1]},
+            agent=self.agent,
+        )
+        return Call("POST", f"{self.route}/processes", _whole(_process), body)
+
+    def processes(self) -> Call[list[ProcessInfo]]:
+        return Call("GET", f"{self.route}/processes", _each("processes", _process))
+
+    def process(self, number: int) -> "ProcessCalls":
+        return ProcessCalls(f"{self.route}/processes/{quote(str(number), safe='')}")
+
+    def port(self, port: int) -> str:
+        if not isinstance(port, int) or not 0 < port < 65536:
+            raise BadRequest(f"a port is a number from 1 to 65535, not {port!r}")
+        return f"{self.route}/ports/{port}"
+
+
+@dataclass(frozen=True)
+class ProcessCalls:
+    route: str
+
+    def info(self) -> Call[ProcessInfo]:
+        return Call("GET", self.route, _whole(_process))
+
+    def output(self, position: int) -> Call[None]:
+        return Call("GET", f"{self.route}/output{_query(position=position)}", _nothing)
+
+    def write(self, data: Data, close: bool) -> Call[None]:
+        return Call("POST", f"{self.route}/input{_query(close=close)}", _nothing, _body(data))
+
+    def signal(self, signal: int | str) -> Call[None]:
+        return Call("POST", f"{self.route}/signal", _nothing, _json(signal=signal))
+
+    def resize(self, rows: int, columns: int) -> Call[None]:
+        return Call("POST", f"{self.route}/resize", _nothing, _json(rows=rows, columns=columns))
+
+    def wait(self, timeout: float | None) -> Call[ProcessInfo]:
+        return Call("POST", f"{self.route}/wait", _whole(_process), _json(timeout=timeout))
+
+    def terminate(self) -> Call[ProcessInfo]:
+        return Call("DELETE", self.route, _whole(_process))
