@@ -30,7 +30,7 @@ paths:
               schema: {type: object, required: [sessions], properties: {sessions: {$ref: "#/components/schemas/Sessions"}}}
         default: {$ref: "#/components/responses/Problem"}
     post:
-      summary: Open a session.
+      summary: Open a session, or join the open one of that name.
       requestBody:
         content:
           application/json:
@@ -40,15 +40,27 @@ paths:
               properties:
                 profile: {type: [string, "null"]}
                 stateful: {type: boolean, description: Python blocks share one interpreter.}
+                name: {type: string, description: Stands in for the id in every route.}
+                env: {$ref: "#/components/schemas/Pairs", description: Variables for every run and process.}
+                labels: {$ref: "#/components/schemas/Pairs", description: Your own notes on the session.}
+                idle: {type: number, description: "Seconds without use before it ends, within the profile's limit."}
       responses:
+        "200":
+          description: The session that already had this name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Opened"}}}
         "201":
-          description: The session.
-          content:
-            application/json:
-              schema: {type: object, required: [id], properties: {id: {type: string}}}
+          description: The new session.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Opened"}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{id}:
     parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      summary: Describe a session.
+      responses:
+        "200":
+          description: The session.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       summary: Close a session, cancelling its run and deleting its files.
       responses:
@@ -57,7 +69,7 @@ paths:
   /v1/sessions/{id}/run:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
-      summary: Run in the session, after its earlier requests. Returned files are listed without their contents.
+      summary: Run in the session, after its earlier runs. Returned files are listed without their contents.
       requestBody: {$ref: "#/components/requestBodies/Run"}
       responses:
         "200": {$ref: "#/components/responses/Result"}
@@ -95,11 +107,12 @@ paths:
                   files_omitted: {type: integer}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{id}/files/{path}:
-    parameters:
-      - {$ref: "#/components/parameters/Id"}
-      - {name: path, in: path, required: true, schema: {type: string}, description: Relative; it may hold slashes.}
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
     get:
-      summary: Download a regular file.
+      summary: Download a regular file, or a range of it.
+      parameters:
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: length, in: query, schema: {type: integer, minimum: 0}, description: The most bytes to give.}
       responses:
         "200": {description: Its bytes., content: {application/octet-stream: {}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -111,9 +124,215 @@ paths:
         "204": {description: Saved.}
         default: {$ref: "#/components/responses/Problem"}
     delete:
-      summary: Delete a file, a link or an empty folder.
+      summary: Delete a file, a link or a folder.
+      parameters: [{name: recursive, in: query, schema: {type: boolean}, description: Needed for a folder that is not empty.}]
       responses:
         "204": {description: Deleted.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/stat/{path}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      summary: Describe a file or a folder. A link at the end of the path is not followed.
+      responses:
+        "200":
+          description: What is there.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Entry"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/folders/{path}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      summary: List a folder.
+      parameters: [{name: depth, in: query, schema: {type: integer, minimum: 1, default: 1}}]
+      responses:
+        "200":
+          description: Its entries, each with its path from this folder.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries, truncated]
+                properties:
+                  entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+                  truncated: {type: boolean, description: Some were left out.}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Make a folder, and those above it.
+      responses:
+        "204": {description: It exists.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/move:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Move or rename a file or a folder, and make the folders above its new place.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [from, to]
+              properties:
+                from: {type: string}
+                to: {type: string}
+      responses:
+        "204": {description: Moved.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/archive/{path}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      summary: Download a folder's contents as one tar. The code chose what is in it, so extract it with care.
+      responses:
+        "200": {description: The archive., content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Extract a tar, which may be compressed with gzip, into a folder.
+      requestBody: {required: true, content: {application/x-tar: {}}}
+      responses:
+        "204": {description: Extracted.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/watch/{path}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      summary: Follow the changes in a folder, from the moment of the answer's head.
+      parameters: [{name: recursive, in: query, schema: {type: boolean}}]
+      responses:
+        "200":
+          description: Events named change, whose data is a Change. The last may be named error, and hold a Failure.
+          content: {text/event-stream: {}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      summary: List the processes that run, and the last 32 that have ended.
+      responses:
+        "200":
+          description: The processes.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [processes]
+                properties: {processes: {type: array, items: {$ref: "#/components/schemas/Process"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      summary: Start a process, from either a command or an argv. It outlives the request.
+      description: >-
+        To get all its output in the same request, send "Accept: text/event-stream". To write to it as well, send
+        "Connection: Upgrade" and "Upgrade: sandpool".
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                command: {type: string, description: "A line for bash, or else sh."}
+                argv: {type: array, items: {type: string}, description: A program and its arguments.}
+                cwd: {type: string}
+                env: {$ref: "#/components/schemas/Pairs"}
+                timeout: {type: number, description: Seconds until it is terminated.}
+                stdin: {type: boolean, description: "Keeps its input open. Without this or a terminal, that is empty."}
+                terminal: {$ref: "#/components/schemas/TerminalSize"}
+                agent: {type: string}
+      responses:
+        "101": {$ref: "#/components/responses/Upgraded"}
+        "200": {$ref: "#/components/responses/ProcessEvents"}
+        "201":
+          description: It has started.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Process"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes/{number}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Process"}]
+    get:
+      summary: Describe a process.
+      responses:
+        "200":
+          description: The process.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Process"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: End a process and its descendants, with SIGTERM and after 2 seconds with SIGKILL, and wait.
+      responses:
+        "200":
+          description: The process.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Process"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes/{number}/output:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Process"}]
+    get:
+      summary: Follow a process's output until it exits. An upgraded connection also takes input.
+      parameters:
+        - name: position
+          in: query
+          schema: {type: integer, minimum: 0, default: 0}
+          description: Where to begin, in bytes of both streams. What is no longer kept is passed over.
+      responses:
+        "101": {$ref: "#/components/responses/Upgraded"}
+        "200": {$ref: "#/components/responses/ProcessEvents"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes/{number}/input:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Process"}]
+    post:
+      summary: Write to a process's stdin or terminal. It waits while the process does not read.
+      parameters: [{name: close, in: query, schema: {type: boolean}, description: Then end its input.}]
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        "204": {description: Written.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes/{number}/wait:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Process"}]
+    post:
+      summary: Wait for a process to exit.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                timeout: {type: number, minimum: 0, description: The most seconds to wait.}
+      responses:
+        "200":
+          description: The process, which is still running if the timeout passed first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Process"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes/{number}/signal:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Process"}]
+    post:
+      summary: Send a signal to a process's group.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [signal]
+              properties:
+                signal: {type: [integer, string], description: "A number, or a name such as SIGINT."}
+      responses:
+        "204": {description: Sent.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/processes/{number}/resize:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Process"}]
+    post:
+      summary: Change the size of a process's terminal.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/TerminalSize"}}}
+      responses:
+        "204": {description: Resized.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/ports/{number}:
+    parameters:
+      - {$ref: "#/components/parameters/Id"}
+      - {name: number, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}
+    get:
+      summary: Connect to a TCP server on the sandbox's loopback.
+      description: 'It needs "Connection: Upgrade" and "Upgrade: sandpool".'
+      responses:
+        "101": {$ref: "#/components/responses/Upgraded"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/rotate:
     post:
@@ -161,7 +380,16 @@ components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: Needed by all but a Unix socket's owner.}
   parameters:
-    Id: {name: id, in: path, required: true, schema: {type: string}}
+    Id: {name: id, in: path, required: true, schema: {type: string}, description: A session's id or its name.}
+    Process: {name: number, in: path, required: true, schema: {type: integer, minimum: 1}}
+    Path:
+      name: path
+      in: path
+      required: true
+      schema: {type: string}
+      description: >-
+        It may hold slashes. A relative path lies in the workspace, and an absolute one starts with %2F. Except under
+        /files, an empty path means the workspace itself.
   requestBodies:
     Run:
       required: true
@@ -196,6 +424,8 @@ components:
               profile: {type: string}
               agent: {type: string}
               default_language: {type: string, description: For fences with no tag.}
+              cwd: {type: string, description: The folder in which the blocks start.}
+              env: {$ref: "#/components/schemas/Pairs", description: Variables for this run.}
   responses:
     Ok:
       description: All is well.
@@ -205,19 +435,133 @@ components:
       content:
         application/json: {schema: {$ref: "#/components/schemas/Result"}}
         text/event-stream: {}
+    ProcessEvents:
+      description: |
+        Server-sent events, whose data is JSON:
+        - start: a Process; only from the request that starts it
+        - stdout, stderr: an Output
+        - exit: an Exit; the last event
+        - error: a Failure; the last event, in place of exit
+      content: {text/event-stream: {}}
+    Upgraded:
+      description: |
+        Frames follow, both ways. Each is a type byte, a 4-byte big-endian length, and at most 64 KiB. The types are:
+        - 0, ping: empty, and to be passed over
+        - 1, data: stdin, stdout, or a connection's bytes
+        - 2, stderr: only from the daemon
+        - 3, end: empty; no more data comes from this end
+        - 4, close: the daemon's last frame; JSON of an Exit, a Failure or {}
+        - 5, start: the daemon's first frame for a process that this request started; JSON of a Process
     Problem:
       description: An error. docs/daemon.md lists the statuses.
       content:
         application/problem+json:
           schema:
             type: object
-            required: [title, status, detail]
+            required: [title, status, code, detail]
             properties:
               title: {type: string}
               status: {type: integer}
-              detail: {type: string}
+              code: {$ref: "#/components/schemas/Code"}
+              detail: {type: string, description: For people. Its words may change.}
               id: {type: string, description: Under which the audit log has a run that failed.}
   schemas:
+    Code:
+      description: What went wrong, for programs. A code keeps its meaning. Later releases may add some.
+      enum:
+        - invalid  # the request is malformed
+        - limit  # the request is past a limit
+        - no_space  # the files do not fit
+        - bad_cwd  # the cwd cannot be entered
+        - name_taken  # a session of that name is open with other settings
+        - command_not_found  # the image has no such program
+        - command_not_runnable  # the program cannot be started
+        - stdin_closed  # the process takes no input
+        - stream_broken  # a stream broke off in the sandbox
+        - permission_denied  # the sandbox's code could not do that to the path either
+        - already_exists  # something that is no folder is there
+        - is_a_folder  # a file was expected
+        - not_a_folder  # a part of the path is no folder
+        - not_a_file  # it is a link, a pipe, a socket or a device
+        - folder_not_empty  # removing it needs recursive
+        - unauthorized  # the token is missing or wrong
+        - denied  # the tenant may not do that
+        - rejected  # policy forbids the command or the variable
+        - budget_used  # the session has used up its runs or its time
+        - not_found  # there is no such thing, and no code below says what
+        - route_not_found  # there is no such route
+        - session_not_found  # there is no such session
+        - file_not_found  # there is no such file or folder
+        - process_not_found  # there is no such process, or it is no longer remembered
+        - connection_refused  # nothing listens on that port
+        - method_not_allowed  # the route takes only the methods in the Allow header
+        - session_ended  # the session expired, was closed or lost its sandbox
+        - busy  # a queue is full or a limit on sessions or rate was reached; try again
+        - too_many_processes  # the session has no room for another process
+        - cancelled  # the request was cancelled
+        - sandbox_lost  # the sandbox ended or stopped answering
+        - unavailable  # the engine, the image or a peer cannot be used now
+        - wall_missing  # a protection could not be applied, so nothing ran
+        - audit_failed  # the audit log could not be written, so nothing ran
+        - shutting_down  # the daemon takes no new work
+        - shortage  # the daemon is out of memory, threads or descriptors
+        - internal  # any other failure of the daemon
+    Failure:
+      type: object
+      description: An error in mid-stream.
+      required: [code, detail]
+      properties: {code: {$ref: "#/components/schemas/Code"}, detail: {type: string}, id: {type: string}}
+    Pairs: {type: object, additionalProperties: {type: string}}
+    Opened: {type: object, required: [id], properties: {id: {type: string}}}
+    Entry:
+      type: object
+      required: [path, type, size, mode, modified, target]
+      properties:
+        path: {type: string}
+        type: {enum: [file, folder, link, other]}
+        size: {type: integer}
+        mode: {type: integer, description: The permission bits.}
+        modified: {type: string, format: date-time}
+        target: {type: [string, "null"], description: Of a link.}
+    Change:
+      type: object
+      required: [type, path]
+      properties:
+        type:
+          enum: [create, write, remove, rename, chmod, overflow]
+          description: A move is a rename of the old name and a create of the new. After overflow, some were lost.
+        path: {type: string, description: From the watched folder.}
+    TerminalSize:
+      type: object
+      required: [rows, columns]
+      additionalProperties: false
+      properties: {rows: {type: integer}, columns: {type: integer}}
+    Process:
+      type: object
+      required: [number, pid, command, cwd, terminal, status, exit_code, signal]
+      properties:
+        number: {type: integer, description: Names it in its session.}
+        pid: {type: integer, description: Inside the sandbox.}
+        command: {type: string, description: As a shell line.}
+        cwd: {type: string, description: "As it was given, or empty."}
+        terminal: {type: boolean}
+        status: {enum: [running, ok, failed, timeout, cancelled, out_of_memory, error]}
+        exit_code: {type: [integer, "null"]}
+        signal: {type: [integer, "null"]}
+    Output:
+      type: object
+      required: [text]
+      properties:
+        text: {type: string}
+        base64: {type: string, description: "The exact bytes, where they are not the text's UTF-8."}
+        position: {type: integer, description: "Of its first byte in a process's output, counting both streams."}
+    Exit:
+      type: object
+      required: [status, exit_code, signal]
+      properties:
+        status: {enum: [ok, failed, timeout, cancelled, out_of_memory, error]}
+        exit_code: {type: integer, description: "After a signal, 128 and its number."}
+        signal: {type: [integer, "null"]}
     Result:
       type: object
       required: [id, status, exit_code, duration_ms, output, hint, error, agent, blocks, files, files_omitted]
@@ -303,15 +647,19 @@ components:
               age_s: {type: integer}
         sessions: {$ref: "#/components/schemas/Sessions"}
         queue: {type: object, properties: {waiting: {type: integer}, limit: {type: integer}}}
-    Sessions:
-      type: array
-      items:
-        type: object
-        properties:
-          id: {type: string}
-          profile: {type: string}
-          tenant: {type: [string, "null"]}
-          sandbox: {type: string}
-          busy: {type: boolean}
-          runs: {type: integer}
-          idle_s: {type: integer}
+    Sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+    Session:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: [string, "null"]}
+        profile: {type: string}
+        tenant: {type: [string, "null"]}
+        sandbox: {type: string}
+        stateful: {type: boolean}
+        busy: {type: boolean, description: A run is under way or waiting.}
+        runs: {type: integer}
+        processes: {type: integer, description: How many are running.}
+        idle_s: {type: integer}
+        idle_limit_s: {type: number}
+        labels: {$ref: "#/components/schemas/Pairs"}

@@ -67,9 +67,7 @@ class Transport:
                 failed.pop_all()
             return connection
         if tls := self.address.tls:
-            connection = http.client.HTTPSConnection(
-                self.address.host, timeout=CONNECT_SECONDS, context=tls
-            )
+            connection = http.client.HTTPSConnection(self.address.host, timeout=CONNECT_SECONDS, context=tls)
         else:
             connection = http.client.HTTPConnection(self.address.host, timeout=CONNECT_SECONDS)
         connection.connect()

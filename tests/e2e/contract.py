@@ -22,24 +22,28 @@ def resolved(node):
         _, _, kind, name = node["$ref"].split("/")
         return resolved(SPEC["components"][kind][name])
     closed = {"additionalProperties": False} if node.get("type") == "object" else {}
-    return {key: resolved(value) for key, value in node.items()} | closed
+    return closed | {key: resolved(value) for key, value in node.items()}
 
 
 PATHS = resolved(SPEC["paths"])
 
 
+def pattern_of(path):
+    """Only under /files does a path have to be there."""
+    return re.sub(r"\{\w+\}", "[^/]+", path.replace("/files/{path}", "/files/.+").replace("/{path}", "(/.*)?"))
+
+
 def check(method, route, body, answer):
     """Gives the operation that the exchange was, or None for one that the file lacks."""
     for operation in OPERATIONS:
-        pattern = operation[1].replace("{id}", "[^/]+").replace("{path}", ".+")
-        if operation[0] == method and re.fullmatch(pattern, route):
+        if operation[0] == method and re.fullmatch(pattern_of(operation[1]), route.partition("?")[0]):
             break
     else:
         assert answer.status in (401, 404, 405)
         return None
     described = PATHS[operation[1]][method.lower()]
     response = described["responses"][str(answer.status) if answer.status < 400 else "default"]
-    content = response["content"][answer.headers["Content-Type"]] if answer.status != 204 else {}
+    content = response["content"][answer.headers["Content-Type"]] if answer.status not in (101, 204) else {}
     if "schema" in content:
         jsonschema.validate(answer.json(), content["schema"])
     if answer.status < 400 and isinstance(body, dict):

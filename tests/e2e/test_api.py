@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import contract
 import openapi_spec_validator
 import pytest
-from daemon import Daemon, serving
+from daemon import Answer, Daemon, serving
 from harness import BUSYBOX, ROOT, background, free_port, paths, succeeded, wait_for
 
 
@@ -43,22 +43,70 @@ def problem(answer, status, words):
     assert words in answer.json()["detail"]
 
 
-def test_the_openapi_file_is_valid_and_has_the_servers_routes(client):
+def routes_in_the_source():
+    source = "".join((ROOT / f"src/front/api/{name}.c").read_text() for name in ("routes", "files", "processes"))
+    macros = {"": "", "SESSION": "/v1/sessions/{id}", "PROCESS": "/v1/sessions/{id}/processes/{number}"}
+    found = re.findall(r'\{"([A-Z]+)", ([A-Z]*) ?(?:"(/\S+)")?,', source)
+    return {(method, macros[macro] + rest.replace("?}", "}")) for method, macro, rest in found}
+
+
+def test_the_openapi_file_is_valid_and_has_the_servers_routes(daemon, client):
     openapi_spec_validator.validate(contract.SPEC)
-    source = (ROOT / "src/front/api/routes.c").read_text().replace('SESSION "', '"/v1/sessions/{id}')
-    assert (
-        set(re.findall(r'\{"([A-Z]+)", "(/\S+)",', source.replace("SESSION,", '"/v1/sessions/{id}",')))
-        == contract.OPERATIONS
-    )
-    opened = client.open()
-    for method, path in sorted(
-        contract.OPERATIONS, key=lambda each: (each[1] == "/v1/sessions/{id}", "PGD".index(each[0][0]))
-    ):
-        body = {"markdown": "```sh\necho > made\n```"} if path.endswith(("/run", "/check")) else None
-        answer = client.call(method, path.format(id=opened, path="a/b"), body)
-        assert answer.status < 300, (method, path, answer.body)
-        if answer.status == 201:
-            client.end(answer.json()["id"])
+    assert routes_in_the_source() == contract.OPERATIONS
+    source = "".join(file.read_text() for file in ROOT.glob("src/**/*.c"))
+    named = re.findall(r'(?:fail_named|call_refuse)\(\s*\w+,\s*\w+,\s*"(\w+)"', source)
+    assert set(named) - set(contract.SPEC["components"]["schemas"]["Code"]["enum"]) == set()
+
+    opened = client.open(name="contract", env={"A": "1"}, labels={"a": "b"}, idle=300)
+    here, tried = f"/v1/sessions/{opened}", set()
+
+    def call(method, route, body=None):
+        answer = client.call(method, route, body)
+        assert answer.status < 300, (method, route, answer.body)
+        tried.add(contract.check(method, route, body, answer))
+        return answer
+
+    def begin(route, **headers):
+        """For an answer that has no end."""
+        with contextlib.closing(daemon.client()) as other:
+            other.request("GET", route, headers=headers)
+            with other.getresponse() as head:
+                assert head.status < 300, route
+                tried.add(contract.check("GET", route, None, Answer(head.status, head.headers, b"")))
+
+    run = {"markdown": "```sh\necho > made\n```", "cwd": "/tmp", "env": {"B": "2"}}
+    for route in ("/v1/run", "/v1/check", f"{here}/run"):
+        call("POST", route, run)
+    assert call("POST", "/v1/sessions", {"name": "contract"}).status == 200
+
+    call("PUT", f"{here}/folders/a")
+    call("PUT", f"{here}/files/a/b", b"bytes")
+    call("PUT", f"{here}/archive/copy", call("GET", f"{here}/archive/a").body)
+    call("POST", f"{here}/move", {"from": "copy/b", "to": "c"})
+    for route in ("files", "files/c?offset=1&length=2", "stat/%2Ftmp", "folders?depth=2"):
+        call("GET", f"{here}/{route}")
+    call("DELETE", f"{here}/files/a?recursive=true")
+    begin(f"{here}/watch")
+
+    server = "import socket; s = socket.create_server(('127.0.0.1', 8000)); open('up', 'w'); input(); input()"
+    start = {"argv": ["python", "-c", server], "terminal": {"rows": 24, "columns": 80}}
+    process = f"{here}/processes/{call('POST', f'{here}/processes', start).json()['number']}"
+    wait_for(lambda: client.call("GET", f"{here}/stat/up").status == 200, "the server")
+    begin(f"{here}/ports/8000", Connection="Upgrade", Upgrade="sandpool")
+    call("POST", f"{process}/input", b"line\n")
+    call("POST", f"{process}/resize", {"rows": 50, "columns": 132})
+    call("POST", f"{process}/wait", {"timeout": 0})
+    call("POST", f"{process}/signal", {"signal": "SIGCONT"})
+    call("DELETE", process)
+    for route in (f"{process}/output", process, f"{here}/processes", here, "/v1/sessions", "/v1/status"):
+        call("GET", route)
+
+    for route in (f"{here}/cancel", f"{here}/restart", "/v1/rotate"):
+        call("POST", route)
+    call("DELETE", here)
+    for route in ("/metrics", "/healthz", "/readyz"):
+        call("GET", route)
+    assert tried == contract.OPERATIONS
 
 
 def test_a_one_shot_run_carries_files_both_ways_and_keeps_none(client):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import http.server
 import io
 import json
@@ -10,6 +11,7 @@ import random
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +19,8 @@ from datetime import datetime, timezone
 
 import pytest
 from blocking import Blocking, running_loop
-from daemon import serving
-from harness import BUILD, BUSYBOX, EXECUTOR, PATIENCE, free_port, listens, wait_for
+from daemon import Daemon, serving
+from harness import EXECUTOR, PATIENCE, free_port, listens, make_certificate
 
 import sandpool
 
@@ -211,7 +213,7 @@ def test_an_upload_comes_from_a_file_or_a_pipe_and_one_too_large_says_so(session
     with subprocess.Popen(["echo", "piped"], stdout=subprocess.PIPE) as writer:
         session.upload("pipe", writer.stdout)
     assert (session.download("file"), session.download("pipe")) == (NOISE, b"piped\n")
-    with pytest.raises(sandpool.BadRequest, match="size of the workspace"):
+    with refused(sandpool.BadRequest, "no_space"):
         session.upload("big", bytes(129 << 20))
 
 
@@ -262,6 +264,29 @@ def test_a_forwarded_port_carries_many_connections_and_their_half_closes(session
     with left_open:
         assert left_open.recv(1) == b""
     assert not listens(("127.0.0.1", port))
+
+
+def test_it_all_works_over_tls_with_a_token(connect, docker):
+    with tempfile.TemporaryDirectory() as folder:
+        daemon, port, token = Daemon(docker.socket, folder), free_port(), "t" * 64
+        make_certificate(daemon.folder / "tls")
+        tls = {"certificate": f"{folder}/tls/cert.pem", "key": f"{folder}/tls/key.pem"}
+        tenants = {"team": {"token_sha256": hashlib.sha256(token.encode()).hexdigest()}}
+        server = {"listen": f"127.0.0.1:{port}", "tls": tls}
+        daemon.configure(server, sections={"tenants": tenants}, image=EXECUTOR, python={"preload": []})
+        with daemon.running(address=("127.0.0.1", port)):
+            url = f"https://127.0.0.1:{port}"
+            with pytest.raises(sandpool.DaemonUnavailable, match="CERTIFICATE_VERIFY_FAILED"):
+                connect(url, token=token).sessions()
+            with refused(sandpool.Denied, "unauthorized"):
+                connect(url, token="wrong", ca_file=tls["certificate"]).sessions()
+            with connect(url, token=token, ca_file=tls["certificate"]).session() as session:
+                assert session.exec(["cat"], stdin=NOISE).stdout == NOISE
+                read_until(session.start(["python", "-c", ECHO_SERVER]), b"up")
+                with session.forward(7000) as local:
+                    assert echo(local) == NOISE + b"bye"
+                with refused(sandpool.BadRequest, "no_space"):
+                    session.upload("big", bytes(129 << 20))
 
 
 def test_bad_input_is_named(session, tmp_path):
