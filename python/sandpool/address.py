@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 from .errors import BadRequest, DaemonUnavailable, SandpoolError, read_problem
 
 CONNECT_SECONDS = 10
+# What a write raises once the daemon has closed the connection.
+HUNG_UP = (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError)
 
 
 class Address:

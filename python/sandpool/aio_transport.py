@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncGenerator
 from typing import BinaryIO, NamedTuple, TypeVar
 
-from .address import Address
+from .address import HUNG_UP, Address
 from .aio_socket import AsyncSocket, connect
 from .calls import PIECE, Call, measure, pieces
 from .events import Event, EventParser
@@ -100,7 +100,7 @@ class AsyncTransport:
             failed.callback(connection.close)
             try:
                 # The daemon refuses a large body without reading it, and its answer says why.
-                with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                with contextlib.suppress(*HUNG_UP):
                     await self._write(connection, method, route, fields, body or b"")
                 if (head := await _read_head(connection)).status < 300:
                     failed.pop_all()

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Generator, Iterator
 from typing import BinaryIO, TypeVar
 
-from .address import CONNECT_SECONDS, Address
+from .address import CONNECT_SECONDS, HUNG_UP, Address
 from .aio_transport import AsyncTransport
 from .calls import PIECE, Call, measure, pieces
 from .events import Event, EventParser
@@ -90,7 +90,7 @@ class Transport:
                 size = measure(body)
                 content, headers["Content-Length"] = pieces(body, size), str(size)
             # The daemon refuses a large body without reading it, and its answer says why.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            with contextlib.suppress(*HUNG_UP):
                 connection.request(method, self.address.base + route, content, headers)
             response = connection.getresponse()
             if response.status < 300:

@@ -20,7 +20,8 @@ from datetime import datetime, timezone
 import pytest
 from blocking import Blocking, running_loop
 from daemon import Daemon, serving
-from harness import EXECUTOR, PATIENCE, free_port, listens, make_certificate
+from harness import EXECUTOR, PATIENCE, free_port, listens
+from test_engines import make_certificate
 
 import sandpool
 
@@ -271,7 +272,7 @@ def test_it_all_works_over_tls_with_a_token(connect, docker):
         daemon, port, token = Daemon(docker.socket, folder), free_port(), "t" * 64
         make_certificate(daemon.folder / "tls")
         tls = {"certificate": f"{folder}/tls/cert.pem", "key": f"{folder}/tls/key.pem"}
-        tenants = {"team": {"token_sha256": hashlib.sha256(token.encode()).hexdigest()}}
+        tenants = {"team": {"tokens": [f"sha256:{hashlib.sha256(token.encode()).hexdigest()}"]}}
         server = {"listen": f"127.0.0.1:{port}", "tls": tls}
         daemon.configure(server, sections={"tenants": tenants}, image=EXECUTOR, python={"preload": []})
         with daemon.running(address=("127.0.0.1", port)):
