@@ -72,4 +72,6 @@ def error_for(status: int, detail: str, code: str | None = None) -> SandpoolErro
 
 
 def read_problem(problem: Mapping[str, Any]) -> SandpoolError:
-    return error_for(problem.get("status", 500), problem["detail"], problem.get("code"))
+    code = problem.get("code")
+    # Only a session's streams carry errors, so a sandbox that is lost in mid-stream was a session's.
+    return error_for(problem.get("status", 410 if code == "sandbox_lost" else 500), problem["detail"], code)
