@@ -30,8 +30,9 @@ int files_fail(const struct profile *profile, const char *action, const char *pa
         return failure;
     if ((failure == ENOSPC || failure == EFBIG) && is_relative)
         return fail_named(error, SANDPOOL_E_LIMIT, "no_space",
-                          "%s does not fit in the workspace of %s; send less, or raise limits.workspace", path,
-                          show_size(profile->limits.workspace).text);
+                          "%s does not fit in the workspace of %s; send less, or raise the size of the workspace, "
+                          "limits.workspace",
+                          path, show_size(profile->limits.workspace).text);
     if (failure == ENOSPC || failure == EFBIG)
         return fail_named(error, SANDPOOL_E_LIMIT, "no_space",
                           "%s does not fit there; send less, or raise that folder's size under the profile's limits",

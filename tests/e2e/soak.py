@@ -16,15 +16,10 @@ from pathlib import Path
 
 from daemon import serving
 from harness import BUILD, background, listens, records, wait_for
-from streams import DATA, Workspace
+from streams import Workspace, use_workspace
 
 CLIENTS = 16
 CONFIG = {"pool": {"min": 2, "max": 6, "idle": 2}, "python": {"preload": []}, "server": {"reserve": 0}}
-
-ECHO_SERVER = """import socket
-server = socket.create_server(("127.0.0.1", 8000)); print("ready")
-client = server.accept()[0]
-while data := client.recv(99): client.sendall(data)"""
 
 
 class PrivateEngine(contextlib.ExitStack):
@@ -67,22 +62,6 @@ def one_run(client, number, answered):
         return "lost"
     assert (result["status"], result["output"]) == ("ok", f"{number} False\n"), result
     return "right"
-
-
-def use_workspace(own, word):
-    """Leaves every stream open, for the session's end to deal with."""
-    watch = own.events("/watch")
-    own.events("/processes", {"argv": ["python3", "-c", ECHO_SERVER]}).until(b"ready")
-    own.events("/processes", {"argv": ["yes"]})
-    terminal = own.duplex("/processes", {"argv": ["cat"], "terminal": {"rows": 9, "columns": 80}})
-    tunnel = own.duplex("/ports/8000")
-    for stream in (terminal, tunnel):
-        assert stream.status == 101
-        stream.send(DATA, word)
-        assert stream.until(word) == word
-    assert own.file("PUT", "files", "mine", word).status == 204
-    assert next(watch)[0] == "change"
-    assert own.file("GET", "files", "mine").body == word
 
 
 def one_workspace(daemon, number):

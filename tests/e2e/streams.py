@@ -7,6 +7,10 @@ import struct
 from urllib.parse import quote
 
 PING, DATA, STDERR, END, CLOSE, START = range(6)
+ECHO_SERVER = """import socket
+server = socket.create_server(("127.0.0.1", 8000)); print("ready")
+client = server.accept()[0]
+while data := client.recv(99): client.sendall(data)"""
 
 
 class Events:
@@ -130,6 +134,23 @@ class Workspace(contextlib.ExitStack):
     def exec(self, command, **fields):
         with contextlib.closing(self.events("/processes", {"command": command} | fields)) as stream:
             return stream.rest()
+
+
+def use_workspace(own, word):
+    """Tries a watch, processes, a terminal, a port and a file. It leaves every stream open,
+    for the session's end to deal with."""
+    watch = own.events("/watch")
+    own.events("/processes", {"argv": ["python3", "-c", ECHO_SERVER]}).until(b"ready")
+    own.events("/processes", {"argv": ["yes"]})
+    terminal = own.duplex("/processes", {"argv": ["cat"], "terminal": {"rows": 9, "columns": 80}})
+    tunnel = own.duplex("/ports/8000")
+    for stream in (terminal, tunnel):
+        assert stream.status == 101
+        stream.send(DATA, word)
+        assert stream.until(word) == word
+    assert own.file("PUT", "files", "mine", word).status == 204
+    assert next(watch)[0] == "change"
+    assert own.file("GET", "files", "mine").body == word
 
 
 def refusal(answer):

@@ -25,6 +25,7 @@ from harness import (
     wait_for,
 )
 from proxy import editing_sandboxes
+from streams import Workspace, use_workspace
 from test_doctor import examine
 from test_walls import PROBES, host
 
@@ -53,6 +54,14 @@ def in_gvisor(gvisor, tmp_path):
 def test_doctor_passes_under_gvisor(in_gvisor):
     checks, failed = examine(in_gvisor, "--profile", "default")
     assert (failed, [each["check"] for each in checks if each["result"] != "ok"]) == ({}, ["warden"])
+
+
+def test_gvisor_has_processes_terminals_watches_and_ports(gvisor):
+    with (
+        serving(gvisor.socket, runtime="runsc", pool={"min": 1}, python={"preload": []}) as daemon,
+        Workspace(daemon) as own,
+    ):
+        use_workspace(own, b"word")
 
 
 def test_gvisor_serves_one_session_a_sandbox(gvisor):
@@ -170,6 +179,13 @@ def test_local_works_for_an_ordinary_user_and_a_daemon(tmp_path):
         assert daemon.command("rotate").returncode == 0
         assert succeeded(client.run("print(2**10)")) == "1024\n"
         assert client.sandboxes("idle") != first
+
+
+def test_local_has_processes_terminals_watches_and_ports(tmp_path):
+    daemon = Daemon("/absent", tmp_path)
+    daemon.configure(pool={"min": 1}, sections={"engine": LOCAL})
+    with daemon.running(), Workspace(daemon) as own:
+        use_workspace(own, b"word")
 
 
 def test_local_is_never_a_fallback_and_weakens_nothing_unasked(local):

@@ -7,12 +7,14 @@ import random
 import ssl
 import subprocess
 import threading
+import types
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster import DAEMONS, TOKEN, Remote, get, kubectl, pods, ready_daemons, service_address
 from harness import PATIENCE, succeeded, wait_for
+from streams import Workspace, use_workspace
 
 CASES = {
     "python": ("print(2**10)", "python", {}, "ok", "1024\n"),
@@ -104,6 +106,15 @@ def test_a_session_is_served_whichever_daemon_is_asked(pair):
     other.end(session)
     assert other.try_run("1", session=session).status == 410
     assert other.try_run("1", session=uuid.uuid4().hex).status == 404
+
+
+@pytest.mark.parametrize("asked", [0, 1], ids=["holder", "relayed"])
+def test_processes_terminals_watches_and_ports(pair, asked):
+    daemon = types.SimpleNamespace(client=lambda _: Remote(pair[asked].path))
+    pair[0].open(name=f"job-{asked}")
+    with Workspace(daemon, session=f"job-{asked}") as own:
+        use_workspace(own, b"word")
+        assert own.exec("echo out; exit 3") == (b"out\n", b"", {"status": "failed", "exit_code": 3, "signal": None})
 
 
 def test_a_full_daemon_hands_a_new_session_to_another(pair):
