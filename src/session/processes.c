@@ -193,6 +193,10 @@ static int await_start(const struct session *session, const struct process_order
         return fail_named(error, SANDPOOL_E_INVALID, failure == ENOENT ? "command_not_found" : "command_not_runnable",
                           "cannot start '%.200s' in the image %s: %s", program, buffer_text(&session->image_name),
                           strerror(failure));
+    if (failure == ENOSYS)
+        return fail(error, SANDPOOL_E_WALL,
+                    "the sandbox's kernel has no PR_SET_CHILD_SUBREAPER, without which a process's children could "
+                    "outlive its timeout; if it is gVisor, use a newer one");
     if (failure == EAGAIN)
         return fail_named(error, SANDPOOL_E_BUSY, "too_many_processes",
                           "the session has no room for another process; each takes two of limits.pids, and %d may run "

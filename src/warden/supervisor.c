@@ -15,8 +15,9 @@ static pid_t start_program(const struct settings *settings, const struct launch 
 {
     sigset_t all;
     sigfillset(&all);
-    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        pipe2(failures, O_CLOEXEC) < 0)
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return -ENOSYS;
+    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 || pipe2(failures, O_CLOEXEC) < 0)
         return -errno;
     pid_t pid = fork();
     if (pid != 0)

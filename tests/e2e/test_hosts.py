@@ -25,7 +25,7 @@ from harness import (
     wait_for,
 )
 from proxy import editing_sandboxes
-from streams import Workspace, use_workspace
+from streams import Workspace, refusal, use_workspace
 from test_doctor import examine
 from test_walls import PROBES, host
 
@@ -56,12 +56,17 @@ def test_doctor_passes_under_gvisor(in_gvisor):
     assert (failed, [each["check"] for each in checks if each["result"] != "ok"]) == ({}, ["warden"])
 
 
-def test_gvisor_has_processes_terminals_watches_and_ports(gvisor):
+def test_gvisor_has_processes_only_if_it_can_keep_track_of_their_children(gvisor):
     with (
         serving(gvisor.socket, runtime="runsc", pool={"min": 1}, python={"preload": []}) as daemon,
         Workspace(daemon) as own,
     ):
-        use_workspace(own, b"word")
+        if succeeded(own.run("import ctypes; print(ctypes.CDLL(None).prctl(36, 1))", "python")) == "0\n":
+            use_workspace(own, b"word")
+        else:
+            answer = own.call("POST", "/processes", {"argv": ["true"]})
+            assert refusal(answer) == (503, "wall_missing")
+            assert "PR_SET_CHILD_SUBREAPER" in answer.json()["detail"]
 
 
 def test_gvisor_serves_one_session_a_sandbox(gvisor):

@@ -19,11 +19,11 @@ from autogen_ext.code_executors.azure import ACADynamicSessionsCodeExecutor
 from daemon import Daemon
 from harness import PATIENCE, ROOT, SANITIZED, free_port, records, wait_for
 from langchain_azure_dynamic_sessions import SessionsBashTool, SessionsPythonREPLTool
+from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from test_tenants import tenants
 
 import sandpool
-from mcp import Client, StdioServerParameters
 from sandpool.autogen import SandpoolCodeExecutor
 
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()"

@@ -1,6 +1,5 @@
 """A session's files while code runs, its names and surroundings, and its queue."""
 
-import contextlib
 import io
 import json
 import os
@@ -78,7 +77,8 @@ def test_every_operation_works_while_a_run_floods_a_stalled_reader(own):
 SWAPPER = """
 import os, itertools
 os.mkdir('real'); open('real/maps', 'w').write('own'); open('plain', 'w').write('own'); print('ready', flush=True)
-for folder, file in itertools.cycle([('/proc/self', '/proc/self/maps'), ('real', 'plain'), ('/dev/fd', '/proc/1/fd/0')]):
+targets = [('/proc/self', '/proc/self/maps'), ('real', 'plain'), ('/dev/fd', '/proc/1/fd/0')]
+for folder, file in itertools.cycle(targets):
     os.symlink(folder, 'new'); os.rename('new', 'folder')
     os.symlink(file, 'new') if file != 'plain' else os.link(file, 'new'); os.rename('new', 'file')
     os.rename('real', 'away'); os.symlink('/proc/self', 'real'); os.unlink('real'); os.rename('away', 'real')
@@ -170,7 +170,8 @@ def test_the_command_line(own):
     session("move", own.id, "in/a", "/tmp/x/b")
     assert session("download", own.id, "/tmp/x/b", "--offset", 1, "--length", 2) == b"bc"
     assert json.loads(session("stat", "--json", own.id, "/tmp/x/b"))["size"] == 4
-    assert tarfile.open(fileobj=io.BytesIO(session("pack", own.id, "/tmp/x"))).getnames() == ["b"]
+    with tarfile.open(fileobj=io.BytesIO(session("pack", own.id, "/tmp/x"))) as packed:
+        assert packed.getnames() == ["b"]
     session("delete", "-r", own.id, "/tmp/x")
     assert session("ls", own.id, ".").split()[-2] == b"in"
     first = session("open", "--name", "named", "--env", "A=1", "--label", "k=v", "--idle", "5m")
