@@ -70,7 +70,7 @@ static const struct language *language_of_tag(const sandpool_config *config, con
     if (language || length > MAX_NAME_LENGTH)
         return language;
     char unversioned[MAX_NAME_LENGTH + 1] = "";
-    memcpy(unversioned, tag, length);
+    snprintf(unversioned, sizeof unversioned, "%.*s", (int)length, tag);
     return config_language(config, unversioned);
 }
 

@@ -5,16 +5,20 @@
 bool observation_add_fact(struct observation *seen, struct fact fact)
 {
     fact = (struct fact){arena_text(&seen->arena, fact.name), arena_text(&seen->arena, fact.value)};
+    if (!fact.name || !fact.value)
+        return false;
     buffer_append(&seen->facts, &fact, sizeof fact);
-    return fact.name && fact.value && !seen->facts.failed;
+    return !seen->facts.failed;
 }
 
 bool observation_add_mount(struct observation *seen, struct seen_mount mount)
 {
     mount.path = arena_text(&seen->arena, mount.path);
     mount.type = arena_text(&seen->arena, mount.type);
+    if (!mount.path || !mount.type)
+        return false;
     buffer_append(&seen->mounts, &mount, sizeof mount);
-    return mount.path && mount.type && !seen->mounts.failed;
+    return !seen->mounts.failed;
 }
 
 void observation_free(struct observation *seen)

@@ -23,14 +23,14 @@ struct slot {
     struct slot *next;
     struct group *group;
     enum slot_state state;
-    bool needs_worker;                /* it is starting or retiring, and nobody has begun that work yet */
     enum sandbox_condition condition; /* of an idle one, as last seen */
     struct sandbox *sandbox;
     const sandpool_config *config; /* held */
     uint64_t generation;
     int64_t sessions;
     int64_t born, idle_since;
-    bool claimed; /* it has been handed out, and from then on serves only that tenant */
+    bool needs_worker; /* it is starting or retiring, and nobody has begun that work yet */
+    bool claimed;      /* it has been handed out, and from then on serves only that tenant */
     struct tenant_name tenant;
 };
 
