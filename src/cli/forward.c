@@ -33,7 +33,7 @@ static bool carry(struct duplex *duplex, int socket)
         pending.size -= sent > 0 ? (size_t)sent : 0;
         short events = (short)((reads && duplex->unsent.size == 0 ? POLLIN : 0) | (pending.size ? POLLOUT : 0));
         struct pollfd polls[] = {duplex_poll(duplex), {events ? socket : -1, events, 0}};
-        polls[0].events &= (short)(pending.size ? ~POLLIN : ~0);
+        polls[0].events = (short)(polls[0].events & (pending.size ? ~POLLIN : ~0));
         polls[0].fd = polls[0].events ? polls[0].fd : -1;
         poll(polls, COUNT(polls), taken || sent > 0 ? 0 : -1);
         duplex_send(duplex);

@@ -11,6 +11,7 @@ enum {
     MOST_WORKING = 512,
     MOST_SPARE = 64,
     MOST_STREAMS = 8192,
+    USUAL_SANDBOXES = 32,       /* the default server.max_sandboxes */
     MEMORY_FOR_A_BODY_BYTE = 6, /* parsed, decoded and answered, with room left for the rest of the daemon */
     LARGEST_CGROUP_FILE = 64 << 10,
 };
@@ -64,7 +65,8 @@ static int64_t cgroup_limit(const char *controller, const char *v1_file, const c
     return lowest;
 }
 
-/* Requests get up to two thirds, streams up to half of what is left, and sandboxes the rest. */
+/* Requests get up to two thirds, and sandboxes at least half of what is left. Streams give way to the usual number of
+ * sandboxes, down to a quarter. */
 static int fit(struct capacity *capacity, struct resource resource, sandpool_error **error)
 {
     int64_t budget = MIN(resource.count, INT32_MAX) - resource.fixed;
@@ -72,7 +74,8 @@ static int fit(struct capacity *capacity, struct resource resource, sandpool_err
     int64_t spare = MIN(part / (resource.for_working + resource.for_spare), MOST_SPARE);
     int64_t working = MIN((part - spare * resource.for_spare) / resource.for_working, MOST_WORKING);
     int64_t left = budget - working * resource.for_working - spare * resource.for_spare;
-    int64_t streams = resource.for_stream ? MIN(left / 2 / resource.for_stream, MOST_STREAMS) : MOST_STREAMS;
+    int64_t for_streams = MAX(left / 4, MIN(left / 2, left - USUAL_SANDBOXES * resource.for_sandbox));
+    int64_t streams = resource.for_stream ? MIN(for_streams / resource.for_stream, MOST_STREAMS) : MOST_STREAMS;
     int64_t sandboxes = (left - streams * resource.for_stream) / resource.for_sandbox;
     if (spare < 2)
         return fail(error, SANDPOOL_E_SYSTEM, "%s is %" PRId64 ", which is too low for a daemon; raise it to 1024",

@@ -316,9 +316,9 @@ ssize_t exchange_read(struct exchange *exchange, const void **bytes)
     exchange->taken = exchange->body;
     exchange->body = used;
     buffer_truncate(&exchange->body, 0);
-    /* Another thread receives more meanwhile. */
-    if (!exchange->has_whole_body)
-        resume(exchange);
+    /* Another thread receives more meanwhile. With no socket to listen on, libmicrohttpd does not wake itself. */
+    if (!exchange->has_whole_body && resume(exchange))
+        loop_wake(exchange->all->loop, NULL);
     *bytes = exchange->taken.data;
     return (ssize_t)exchange->taken.size;
 }

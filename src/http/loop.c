@@ -89,7 +89,8 @@ static bool step(struct loop *loop)
 void loop_advance(struct loop *loop)
 {
     /* An answer takes one step to be sent, and one more for its connection to be found empty. */
-    bool has_more = step(loop) && step(loop);
+    bool has_more = step(loop);
+    has_more = has_more && step(loop);
     if (has_more || loop->jobs)
         eventfd_write(loop->kick, 1);
 }

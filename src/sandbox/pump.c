@@ -122,7 +122,7 @@ int pump_start(struct multiplexer *multiplexer, struct pump **pump, sandpool_err
         errno = EAGAIN;
         return fail_errno(error, "cannot serve a session's streams");
     }
-    wake = -1;
+    (void)TAKE_FD(wake);
     *pump = TAKE(made);
     return 0;
 }

@@ -21,8 +21,9 @@ int sandpool_session_open(sandpool_pool *pool, const char *profile, char id[SAND
     return 0;
 }
 
-int sandpool_session_close(sandpool_pool *pool, const char *session, sandpool_error **error)
+int sandpool_session_close(sandpool_pool *pool, const char *id, sandpool_error **error)
 {
+    const char *session = id;
     return session_close(OWNER, error);
 }
 

@@ -31,13 +31,13 @@ int session_start_process(struct session *session, uint64_t number, const struct
 int process_inspect_python(struct session *session, const struct language *python, const char *question, int cancel_fd,
                            struct buffer *report, sandpool_error **error);
 
-int process_list(const struct caller *caller, sandpool_process_fn *found, void *context, sandpool_error **error);
+int process_list(const struct caller *caller, sandpool_process_fn *tell, void *context, sandpool_error **error);
 
 /* Without `wants_output`, the stream is only for input, and ends once that has been written. */
 int process_attach(const struct caller *caller, uint64_t number, uint64_t position, bool wants_output,
                    sandpool_channel **stream, sandpool_error **error);
 
-int process_wait(const struct caller *caller, uint64_t number, int64_t deadline, sandpool_process_fn *found,
+int process_wait(const struct caller *caller, uint64_t number, int64_t deadline, sandpool_process_fn *tell,
                  void *context, sandpool_error **error);
 int process_signal(const struct caller *caller, uint64_t number, int64_t signal, sandpool_error **error);
 int process_resize(const struct caller *caller, uint64_t number, int64_t rows, int64_t columns, sandpool_error **error);

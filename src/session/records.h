@@ -15,7 +15,7 @@ struct session_record {
     const sandpool_error *failure;
 };
 
-int record_session(const struct caller *caller, struct session_record record, sandpool_error **error);
+int record_session(const struct caller *caller, struct session_record event, sandpool_error **error);
 
 /* For a call that has given `result`, with `cause` if that is a failure: records it, and passes both on. */
 int record_outcome(const struct caller *caller, struct session_record record, int result, sandpool_error **cause,

@@ -32,13 +32,13 @@ int stream_new(struct session *session, struct channel **channel, enum channel_w
     return 0;
 }
 
-void sandpool_channel_close(sandpool_channel *stream)
+void sandpool_channel_close(sandpool_channel *channel)
 {
-    if (!stream)
+    if (!channel)
         return;
-    channel_close(stream->channel);
-    session_release(stream->session);
-    free(stream);
+    channel_close(channel->channel);
+    session_release(channel->session);
+    free(channel);
 }
 
 bool stream_read_exit(struct frame frame, sandpool_exit *exit)

@@ -81,7 +81,7 @@ def test_more_runs_than_the_cgroup_has_tasks(daemon):
 def test_sandboxes_are_limited_to_what_the_descriptors_allow(daemon):
     daemon.configure(server={"max_sandboxes": 500}, image=BUSYBOX, pool={"min": 0})
     with daemon.running(preexec_fn=descriptors(1024)):
-        assert "server.max_sandboxes is lowered to 77, which is all that the limit on open files" in daemon.log()
+        assert "server.max_sandboxes is lowered to 32, which is all that the limit on open files" in daemon.log()
 
 
 def test_a_limit_too_low_to_serve_with_stops_the_start(daemon):

@@ -15,5 +15,5 @@ int events_run(struct call *call, sandpool_request *request, sandpool_error **er
  */
 int events_follow(struct call *call, sandpool_channel **channel, const char *start, sandpool_error **error);
 
-/* The members that say how a process ended. */
-void events_put_exit(struct json_writer *json, const void *exit);
+/* The members that say how a process ended. `context` is a sandpool_exit. */
+void events_put_exit(struct json_writer *json, const void *context);
