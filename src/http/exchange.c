@@ -323,6 +323,12 @@ ssize_t exchange_read(struct exchange *exchange, const void **bytes)
     return (ssize_t)exchange->taken.size;
 }
 
+void exchange_tolerate_body(struct exchange *exchange)
+{
+    HOLD(&exchange->all->loop->lock);
+    exchange->wants_body = exchange->head.announced_size <= BODY_MAX_BYTES;
+}
+
 void exchange_answer(struct exchange *exchange, unsigned status, struct MHD_Response *response)
 {
     HOLD(&exchange->all->loop->lock);

@@ -52,6 +52,9 @@ const char *exchange_parameter(const struct exchange *exchange, const char *name
  * gone. */
 ssize_t exchange_read(struct exchange *exchange, const void **bytes);
 
+/* Has a large body read and dropped too, once there is an answer. */
+void exchange_tolerate_body(struct exchange *exchange);
+
 /* Takes the response over. It is sent once the rest of the body has been dropped, unless that is large and unread. */
 void exchange_answer(struct exchange *exchange, unsigned status, struct MHD_Response *response);
 

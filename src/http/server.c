@@ -59,6 +59,8 @@ static int serve_call(struct server *server, struct call *call, sandpool_error *
         return 0;
     if (call->draining && route->starts_work)
         return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
+    if (is_public)
+        exchange_tolerate_body(call->exchange);
     TRY(route->reads_body || is_public ? 0 : call_read_json(call, error));
     return route->serve(call, error);
 }
