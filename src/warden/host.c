@@ -43,6 +43,9 @@ void host_open(bool is_sealed)
     /* A host that reads slowly must not keep the warden from ending a block on time. */
     if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 || fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0)
         warden_abort("it has no stream to the host");
+    /* Where these are pipes, the engine's helper and the warden then take turns less often. */
+    fcntl(STDIN_FILENO, F_SETPIPE_SZ, CHANNEL_INPUT_WINDOW);
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, CHANNEL_INPUT_WINDOW);
     frame_write(&outbox.bytes, FRAME_HELLO, WIRE_MAGIC, sizeof WIRE_MAGIC);
 }
 

@@ -5,41 +5,52 @@
 #include "warden/confine.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { REPORTS = 0, FAILURES = 1 };
+/* execvp may put a copy of the arguments' pointers on the stack. */
+enum { REPORTS = 0, STACK_SIZE = 2 << 20 };
 
-static pid_t start_program(const struct settings *settings, const struct launch *launch, int failures[2])
+struct start {
+    const struct settings *settings;
+    const struct launch *launch;
+    int failure;
+};
+
+static int become_program(void *context)
+{
+    struct start *start = context;
+    /* Code can kill a supervisor, and must not free the process from its timeout that way. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    start->failure = launch_become(start->settings, start->launch);
+    return 127;
+}
+
+/* As posix_spawn does it: the child borrows this memory until its program starts, which is quicker than a copy. */
+static pid_t start_program(struct start *start)
 {
     sigset_t all;
     sigfillset(&all);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return -ENOSYS;
-    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 || pipe2(failures, O_CLOEXEC) < 0)
+    char *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED || sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0)
         return -errno;
-    pid_t pid = fork();
-    if (pid != 0)
-        return pid < 0 ? -errno : pid;
-    /* Code can kill a supervisor, and must not free the process from its timeout that way. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    int failure = launch_become(settings, launch);
-    write_all(failures[1], &failure, sizeof failure);
-    _exit(127);
+    pid_t pid = clone(become_program, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, start);
+    return pid < 0 ? -errno : pid;
 }
 
 static _Noreturn void supervise(const struct settings *settings, const struct launch *launch, int reports)
 {
-    int failures[2] = {-1, -1};
-    pid_t pid = start_program(settings, launch, failures);
-    struct supervisor_report report = {pid, pid < 0 ? pid : 0};
+    struct start start = {settings, launch, 0};
+    pid_t pid = start_program(&start);
+    struct supervisor_report report = {pid, pid < 0 ? pid : start.failure};
     /* It stays as undumpable as the warden, and keeps none of its descriptors. */
     dup2(reports, REPORTS);
-    dup2(failures[0], FAILURES);
-    closefrom(FAILURES + 1);
-    if (pid > 0 && read(FAILURES, &report.value, sizeof report.value) != sizeof report.value)
-        report.value = 0;
+    closefrom(REPORTS + 1);
     write_all(REPORTS, &report, sizeof report);
     while ((report.pid = waitpid(-1, &report.value, __WALL)) > 0) {
         if (report.pid == pid) {
