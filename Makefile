@@ -25,7 +25,7 @@ LANGUAGE = -std=c17 -D_GNU_SOURCE -Iinclude -Isrc -I$(BUILD)/generated $(shell p
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -fstack-clash-protection -fPIC -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
-CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd)
+CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd zlib)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress backend backend/* images sandbox pool pool/* session run,src/$(part)/*.c))
@@ -33,12 +33,12 @@ CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/http/*.c
 WARDEN_SOURCES := $(wildcard src/warden/*.c) $(wildcard src/wire/*.c) src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
-FUZZ_SOURCES := $(LIBRARY_SOURCES) src/http/body.c src/front/api/run_body.c
+FUZZ_SOURCES := $(LIBRARY_SOURCES) src/http/body.c src/front/api/run_body.c src/front/e2b/envelope.c
 FUZZ_SECONDS ?= 300
 CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 3
-WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/python/*.py src/warden/python/*/*.py)
+WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/contexts/* src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci src scripts images tests config $(wildcard packaging))
 
@@ -53,8 +53,8 @@ MAKEFLAGS += --no-print-directory
 all: $(BUILD)/sandpool $(BUILD)/libsandpool.so $(BUILD)/sandpool.pc $(BUILD)/run_reply
 
 have-libraries:
-	@pkg-config --exists $(PACKAGES) libmicrohttpd libseccomp || { echo "sandpool needs the development files of $(PACKAGES), \
-	libmicrohttpd, libseccomp and libunistring, and a static libc and libsodium. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
+	@pkg-config --exists $(PACKAGES) libmicrohttpd zlib libseccomp || { echo "sandpool needs the development files of $(PACKAGES), \
+	libmicrohttpd, zlib, libseccomp and libunistring, and a static libc and libsodium. On Debian and Ubuntu, 'scripts/setup build' installs them." >&2; exit 1; }
 
 $(BUILD)/plain/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
@@ -96,7 +96,7 @@ $(BUILD)/generated/warden_files.inc: $(WARDEN_FILES)
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/warden_files.c)): $(BUILD)/generated/warden_files.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
-$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor images/requirements.txt
+$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor $(wildcard images/requirements*.txt)
 
 $(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
 	@$(LINK) -pie $^ $(CLI_LIBRARIES) -o $@

@@ -46,6 +46,8 @@ server:
   token_file:
   # PEM files that make a TCP listener speak HTTPS.
   # tls: {certificate: /etc/sandpool/cert.pem, key: /etc/sandpool/key.pem}
+  # A name whose subdomains all lead to this daemon, for E2B's get_host: see docs/e2b.md.
+  sandbox_domain:
   max_sandboxes: 32 # of all profiles together
   reserve: 2 # sandboxes that sessions must leave for one-shot runs, of that and of each pool's max
   queue: 256 # requests that may wait for a sandbox
@@ -169,9 +171,11 @@ profiles:
       max_runs: 10000
       max_time: 1h # of all runs together
       max_process_time: 1h # the longest that a process may live
+      ports_by_host: false # whether an E2B sandbox's servers are reached under server.sandbox_domain
     python:
       fork_server: true
       preload: [numpy, pandas, matplotlib.pyplot]
+      cell_server: true # keeps IPython loaded beside those, so that a first cell does not wait for it
 
   strict:
     extends: default
@@ -211,3 +215,14 @@ profiles:
     pool: {min: 0}
     session: {idle: 5m}
     python: {preload: []}
+
+  # For E2B's clients, whose templates `base` and `code-interpreter-v1` both mean this one.
+  e2b:
+    extends: default
+    user: 1000:1000
+    workspace: /home/user
+    tmpfs: [{path: /workspace, size: 512m, exec: true}]
+    env: {HOME: /home/user, USER: user, LOGNAME: user, SHELL: /bin/bash, MPLCONFIGDIR: /tmp/home/.cache/matplotlib}
+    limits: {max_timeout: 1h, memory: 1g, pids: 256, workspace: 512m, tmp: 256m}
+    pool: {min: 0}
+    session: {idle: 24h, max_runs: none, max_time: none, max_process_time: 24h}

@@ -88,6 +88,49 @@ paths:
       responses:
         "204": {description: Done.}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/contexts:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      summary: The session's contexts, which are its lasting interpreters.
+      responses:
+        "200":
+          description: A language's default context is listed once it has been used, and Python's always.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [contexts]
+                properties: {contexts: {type: array, items: {$ref: "#/components/schemas/Context"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      summary: Add a context. Its interpreter starts with its first cell.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                language: {type: string, default: python, description: "python, javascript, typescript or bash."}
+                cwd: {type: string, description: "The folder in which it starts, which is made if it is missing."}
+      responses:
+        "201":
+          description: The context.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Context"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/contexts/{name}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Context"}]
+    delete:
+      summary: End the context's interpreter, and remove the context.
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/contexts/{name}/restart:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Context"}]
+    post:
+      summary: End the context's interpreter, even in the middle of a cell. Its next cell gets a new one.
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{id}/files:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
@@ -381,6 +424,7 @@ components:
     token: {type: http, scheme: bearer, description: Needed by all but a Unix socket's owner.}
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}, description: A session's id or its name.}
+    Context: {name: name, in: path, required: true, schema: {type: string}, description: A context's id or a language.}
     Process: {name: number, in: path, required: true, schema: {type: integer, minimum: 1}}
     Path:
       name: path
@@ -424,6 +468,7 @@ components:
               profile: {type: string}
               agent: {type: string}
               default_language: {type: string, description: For fences with no tag.}
+              context: {type: string, description: "Runs the blocks as cells of the session's context with this id, or of this language's default one."}
               cwd: {type: string, description: The folder in which the blocks start.}
               env: {$ref: "#/components/schemas/Pairs", description: Variables for this run.}
   responses:
@@ -493,6 +538,8 @@ components:
         - session_not_found  # there is no such session
         - file_not_found  # there is no such file or folder
         - process_not_found  # there is no such process, or it is no longer remembered
+        - context_not_found  # the session has no such context
+        - too_many_contexts  # the session has no room for another context
         - connection_refused  # nothing listens on that port
         - method_not_allowed  # the route takes only the methods in the Allow header
         - session_ended  # the session expired, was closed or lost its sandbox
@@ -531,6 +578,10 @@ components:
           enum: [create, write, remove, rename, chmod, overflow]
           description: A move is a rename of the old name and a create of the new. After overflow, some were lost.
         path: {type: string, description: From the watched folder.}
+    Context:
+      type: object
+      required: [id, language, cwd]
+      properties: {id: {type: string}, language: {type: string}, cwd: {type: string}}
     TerminalSize:
       type: object
       required: [rows, columns]
@@ -590,7 +641,16 @@ components:
               stderr_bytes: {type: integer}
               truncated: {type: boolean}
               value: {type: string, description: "Of a cell's last expression, as text."}
-              images: {type: array, items: {type: string}, description: "A cell's figures, as PNG in base64."}
+              images: {type: array, items: {type: string}, description: "Every PNG that a cell showed, in base64."}
+              displays:
+                type: array
+                description: The MIME bundles that a cell showed, in order. Bytes are in base64.
+                items: {type: object, additionalProperties: true}
+              exception:
+                type: object
+                description: The exception that ended a cell.
+                required: [name, message, traceback]
+                properties: {name: {type: string}, message: {type: string}, traceback: {type: string}}
               violations:
                 type: array
                 items:

@@ -67,6 +67,16 @@ const char *sandpool_block_stdout(const sandpool_block *block, size_t *size);
 const char *sandpool_block_stderr(const sandpool_block *block, size_t *size);
 bool sandpool_block_truncated(const sandpool_block *block);
 
+/* For a cell. Its last expression's value as text, or NULL. */
+const char *sandpool_block_value(const sandpool_block *block);
+
+/* The MIME bundles that a cell showed. One member of one, such as "image/png" in base64, or NULL if it has none. */
+size_t sandpool_block_display_count(const sandpool_block *block);
+const char *sandpool_block_display(const sandpool_block *block, size_t index, const char *type);
+
+/* The name of the exception that ended a cell, or NULL. `message` and `traceback` may be NULL. */
+const char *sandpool_block_exception(const sandpool_block *block, const char **message, const char **traceback);
+
 /* What policy found in the block, by line, or NULL past the last. One that does not deny is a warning. */
 const sandpool_violation *sandpool_block_violation(const sandpool_block *block, size_t index);
 const char *sandpool_violation_rule(const sandpool_violation *violation);

@@ -24,6 +24,10 @@ int sandpool_request_add_session_label(sandpool_request *request, const char *na
 /* Makes the session's Python blocks share one interpreter. */
 void sandpool_request_make_stateful(sandpool_request *request);
 
+/* Runs the request's blocks as cells of its session's lasting interpreter for "python", "javascript", "typescript" or
+ * "bash". */
+int sandpool_request_set_context(sandpool_request *request, const char *context, sandpool_error **error);
+
 /* Ends the session's current run. */
 int sandpool_session_cancel(sandpool_pool *pool, const char *session, sandpool_error **error);
 /* Ends that and every process, and keeps the files. */
@@ -90,7 +94,8 @@ typedef struct sandpool_entry {
     int64_t modified_seconds; /* since 1970; code can set any, and this is held to the years 1 to 9999 */
     int32_t modified_nanoseconds;
     uint32_t uid, gid;
-    const char *target; /* of a link, or "" */
+    const char *target;   /* of a link, or "" */
+    const char *metadata; /* that an E2B client gave with the upload, as lines of NAME:value, or "" */
 } sandpool_entry;
 
 /* The entry lasts for the call. */

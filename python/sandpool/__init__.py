@@ -4,9 +4,9 @@ from .aio import AsyncClient, AsyncSession
 from .aio_process import AsyncProcess
 from .client import Client, Session
 from .errors import BadRequest, Busy, DaemonUnavailable, Denied, NotFound, SandpoolError, SessionEnded, Unavailable
-from .models import Change, Chunk, Completed, Entry, Exit, Listing, ProcessInfo, SessionInfo
+from .models import Change, Chunk, Completed, Context, Entry, Exit, Listing, ProcessInfo, SessionInfo
 from .process import Process
-from .results import Block, File, Output, Result, Violation
+from .results import Block, CellException, File, Output, Result, Violation
 
 __all__ = [
     "AsyncClient",
@@ -15,10 +15,12 @@ __all__ = [
     "BadRequest",
     "Block",
     "Busy",
+    "CellException",
     "Change",
     "Chunk",
     "Client",
     "Completed",
+    "Context",
     "DaemonUnavailable",
     "Denied",
     "Entry",

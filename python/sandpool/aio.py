@@ -13,7 +13,7 @@ from .calls import Call, ClientCalls, Code, Command, Data, Files, Pairs, RunCall
 from .client import Client, Session
 from .errors import DaemonUnavailable, SessionEnded
 from .events import cut_short, of_run, of_watch
-from .models import Change, Completed, Entry, Listing, ProcessInfo, SessionInfo
+from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo
 from .results import Output, Result
 from .threads import in_thread
 from .transport import Transport
@@ -35,8 +35,9 @@ class _AsyncRunner:
         files: Files | None = None,
         cwd: str | None = None,
         env: Pairs | None = None,
+        context: str | None = None,
     ) -> Result:
-        call = self._calls.run(code, language, timeout, stdin, files, cwd, env)
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context)
         return await (await self._transport()).send(call)
 
     async def stream(
@@ -49,8 +50,9 @@ class _AsyncRunner:
         files: Files | None = None,
         cwd: str | None = None,
         env: Pairs | None = None,
+        context: str | None = None,
     ) -> AsyncGenerator[Output | Result, None]:
-        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env), None
+        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env, context), None
         async with contextlib.aclosing((await self._transport()).events(call)) as events:
             async for event in events:
                 if isinstance(item := of_run(event), Output):
@@ -184,6 +186,18 @@ class AsyncSession(_AsyncRunner):
 
     async def processes(self) -> list[ProcessInfo]:
         return await self._send(self._calls.processes())
+
+    async def create_context(self, language: str = "python", *, cwd: str | None = None) -> Context:
+        return await self._send(self._calls.create_context(language, cwd))
+
+    async def contexts(self) -> list[Context]:
+        return await self._send(self._calls.contexts())
+
+    async def restart_context(self, id: str) -> None:
+        await self._send(self._calls.restart_context(id))
+
+    async def remove_context(self, id: str) -> None:
+        await self._send(self._calls.remove_context(id))
 
     async def upload(self, path: str, data: Data, *, executable: bool = False) -> None:
         await self._send(self._calls.upload(path, data, executable))

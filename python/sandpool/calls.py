@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
 from .errors import BadRequest
-from .models import Entry, Listing, ProcessInfo, SessionInfo
+from .models import Context, Entry, Listing, ProcessInfo, SessionInfo
 from .results import Result, known_fields, read_result
 
 T = TypeVar("T")
@@ -91,6 +91,10 @@ def _process(given: dict[str, Any]) -> ProcessInfo:
     return ProcessInfo(**known_fields(ProcessInfo, given))
 
 
+def _context(given: dict[str, Any]) -> Context:
+    return Context(**known_fields(Context, given))
+
+
 def _entry(given: dict[str, Any]) -> Entry:
     # Python 3.10 does not read a "Z".
     modified = datetime.fromisoformat(given["modified"].replace("Z", "+00:00"))
@@ -125,6 +129,7 @@ class RunCalls:
         files: Files | None,
         cwd: str | None,
         env: Pairs | None,
+        context: str | None,
     ) -> Call[Result]:
         body = _json(
             **_code(code, language),
@@ -133,6 +138,7 @@ class RunCalls:
             files=[{"path": path, "base64": _base64(data)} for path, data in (files or {}).items()],
             cwd=cwd,
             env=env,
+            context=context,
             profile=self.profile,
             agent=self.agent,
         )
@@ -181,6 +187,18 @@ class SessionCalls(RunCalls):
 
     def close(self) -> Call[None]:
         return Call("DELETE", self.route, _nothing)
+
+    def create_context(self, language: str, cwd: str | None) -> Call[Context]:
+        return Call("POST", f"{self.route}/contexts", _whole(_context), _json(language=language, cwd=cwd))
+
+    def contexts(self) -> Call[list[Context]]:
+        return Call("GET", f"{self.route}/contexts", _each("contexts", _context))
+
+    def restart_context(self, id: str) -> Call[None]:
+        return Call("POST", f"{self.route}/contexts/{quote(id, safe='')}/restart", _nothing)
+
+    def remove_context(self, id: str) -> Call[None]:
+        return Call("DELETE", f"{self.route}/contexts/{quote(id, safe='')}", _nothing)
 
     def upload(self, path: str, data: Data, executable: bool) -> Call[None]:
         return Call("PUT", self._file(path) + _query(executable=bool(executable)), _nothing, _body(data))

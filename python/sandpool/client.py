@@ -11,7 +11,7 @@ from . import archive, forward
 from .calls import ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
 from .errors import BadRequest, DaemonUnavailable, SessionEnded
 from .events import cut_short, of_run, of_watch
-from .models import Change, Completed, Entry, Listing, ProcessInfo, SessionInfo
+from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo
 from .private import PrivateDaemon
 from .process import Process, execute
 from .results import Output, Result
@@ -36,8 +36,9 @@ class _Runner:
         files: Files | None = None,
         cwd: str | None = None,
         env: Pairs | None = None,
+        context: str | None = None,
     ) -> Result:
-        call = self._calls.run(code, language, timeout, stdin, files, cwd, env)
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context)
         return self._transport().send(call)
 
     def stream(
@@ -50,9 +51,10 @@ class _Runner:
         files: Files | None = None,
         cwd: str | None = None,
         env: Pairs | None = None,
+        context: str | None = None,
     ) -> Generator[Output | Result, None, None]:
         """Gives the output as it comes, and then the result. Closing it early cancels the run."""
-        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env), None
+        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env, context), None
         with contextlib.closing(self._transport().events(call)) as events:
             for item in map(of_run, events):
                 if isinstance(item, Output):
@@ -190,6 +192,19 @@ class Session(_Runner):
     def processes(self) -> list[ProcessInfo]:
         """Those that run, and the last that have ended."""
         return self._send(self._calls.processes())
+
+    def create_context(self, language: str = "python", *, cwd: str | None = None) -> Context:
+        """One more lasting interpreter. Give its id to `run` as `context`."""
+        return self._send(self._calls.create_context(language, cwd))
+
+    def contexts(self) -> list[Context]:
+        return self._send(self._calls.contexts())
+
+    def restart_context(self, id: str) -> None:
+        self._send(self._calls.restart_context(id))
+
+    def remove_context(self, id: str) -> None:
+        self._send(self._calls.remove_context(id))
 
     def upload(self, path: str, data: Data, *, executable: bool = False) -> None:
         self._send(self._calls.upload(path, data, executable))

@@ -89,3 +89,10 @@ class Listing:
 class Change:
     type: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
     path: str  # from the watched folder
+
+
+@dataclass(frozen=True)
+class Context:
+    id: str
+    language: str
+    cwd: str

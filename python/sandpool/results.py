@@ -29,6 +29,13 @@ class File:
 
 
 @dataclass(frozen=True)
+class CellException:
+    name: str
+    message: str
+    traceback: str
+
+
+@dataclass(frozen=True)
 class Block:
     language: str
     status: str
@@ -39,6 +46,8 @@ class Block:
     violations: list[Violation]
     value: str | None = None
     images: list[bytes] = field(default_factory=list, repr=False)
+    displays: list[dict[str, Any]] = field(default_factory=list, repr=False)  # each by MIME type
+    exception: CellException | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,8 @@ def known_fields(kind: type, given: dict[str, Any], **changes: Any) -> dict[str,
 def _block(given: dict[str, Any]) -> Block:
     violations = [Violation(**known_fields(Violation, each)) for each in given["violations"]]
     images = [base64.b64decode(each) for each in given.get("images", [])]
-    return Block(**known_fields(Block, given, violations=violations, images=images))
+    exception = CellException(**known_fields(CellException, given["exception"])) if "exception" in given else None
+    return Block(**known_fields(Block, given, violations=violations, images=images, exception=exception))
 
 
 def _file(given: dict[str, Any]) -> File:

@@ -15,10 +15,16 @@
 EMBED(carried_warden, WARDEN_PROGRAM);
 EMBED(carried_probe, PROBE_PROGRAM);
 EMBED(carried_wait, "src/warden/wait.bash");
+EMBED(carried_bash_cells, "src/warden/contexts/cells.bash");
+EMBED(carried_node_cells, "src/warden/contexts/cells.js");
 EMBED(carried_local, "src/backend/command/local.sh");
 EMBED(carried_fork_server, "src/warden/python/sandpool_fork_server.py");
 EMBED(carried_inspector, "src/warden/python/sandpool_inspect.py");
 EMBED(carried_interpreter, "src/warden/python/sandpool_interpreter.py");
+EMBED(carried_displays, "src/warden/python/sandpool_displays.py");
+EMBED(carried_magics, "src/warden/python/sandpool_magics.py");
+EMBED(carried_notebook, "src/warden/python/sandpool_notebook.py");
+EMBED(carried_shell, "src/warden/python/sandpool_shell.py");
 EMBED(carried_pkg_resources, "src/warden/python/stand_ins/pkg_resources.py");
 EMBED(carried_sitecustomize, "src/warden/python/sitecustomize.py");
 
@@ -28,10 +34,16 @@ static const struct tar_member members[] = {
     {"probe", carried_probe, .end = carried_probe_end},
     {"wait.bash", carried_wait, .end = carried_wait_end},
     {"local.sh", carried_local, .end = carried_local_end},
+    {"cells.bash", carried_bash_cells, .end = carried_bash_cells_end},
+    {"cells.js", carried_node_cells, .end = carried_node_cells_end},
     {.name = "python"},
     {"python/sandpool_fork_server.py", carried_fork_server, .end = carried_fork_server_end},
     {"python/sandpool_inspect.py", carried_inspector, .end = carried_inspector_end},
     {"python/sandpool_interpreter.py", carried_interpreter, .end = carried_interpreter_end},
+    {"python/sandpool_displays.py", carried_displays, .end = carried_displays_end},
+    {"python/sandpool_magics.py", carried_magics, .end = carried_magics_end},
+    {"python/sandpool_notebook.py", carried_notebook, .end = carried_notebook_end},
+    {"python/sandpool_shell.py", carried_shell, .end = carried_shell_end},
     {.name = "python/stand_ins"},
     {"python/stand_ins/pkg_resources.py", carried_pkg_resources, .end = carried_pkg_resources_end},
     {"python/sitecustomize.py", carried_sitecustomize, .end = carried_sitecustomize_end},

@@ -12,6 +12,14 @@ static inline int64_t clock_now(void)
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+/* The calendar's, in milliseconds since 1970. */
+static inline int64_t clock_wall_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static inline int64_t clock_after_ms(int64_t milliseconds)
 {
     return clock_now() + milliseconds * 1000;

@@ -16,7 +16,7 @@ enum { MOST_HELD = 16 << 10 };
 
 struct building {
     const char *config_path, *profile, *base, *from, *name;
-    bool pull, no_cache, quiet, json;
+    bool small, pull, no_cache, quiet, json;
     struct buffer apt, pip;
     struct buffer held; /* the latest progress, for when a quiet build fails */
     struct buffer id, repository;
@@ -92,7 +92,8 @@ static int build(struct building *building, sandpool_error **error)
     TRY(config_need_profile(config, building->profile, &profile, error));
     if (sodium_init() < 0)
         return fail(error, SANDPOOL_E_SYSTEM, "cannot start libsodium");
-    const struct recipe recipe = {building->from != NULL, texts_of(&building->apt), texts_of(&building->pip)};
+    const struct recipe recipe = {building->from != NULL, texts_of(&building->apt), texts_of(&building->pip),
+                                  building->small};
     TRY(recipe_pack(&recipe, &context, &sources, error));
     sources.text[16] = '\0';
     const struct build_order order = {&context, building->base, sources.text, building->pull, building->no_cache};
@@ -127,6 +128,7 @@ int command_image(int argc, char **argv)
     const struct flag flags[] = {
         {"pip", "SPEC", "one more Python package; may be repeated", .values = &building.pip},
         {"apt", "PACKAGE", "one more Debian package; may be repeated", .values = &building.apt},
+        {"small", NULL, "leave out IPython, scipy, git, npm and the other tools", .is_set = &building.small},
         {"base", "REF", "Debian 12 or newer; by default debian:bookworm-slim", .value = &building.base},
         {"from", "IMAGE", "only add the packages, to this executor image", .value = &building.from},
         {"tag", "NAME", "by default " EXECUTOR_NAME ":latest", .value = &building.name},

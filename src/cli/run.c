@@ -19,7 +19,7 @@ DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
 struct run_options {
     bool json, check_only;
     const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent, *session;
-    const char *cwd;
+    const char *cwd, *context;
     struct buffer files, variables;
     struct buffer operands;
 };
@@ -52,6 +52,8 @@ static int parse(int argc, char **argv, struct run_options *options, sandpool_er
         {"profile", "NAME", "default, strict, or one from the config", .value = &options->profile},
         {"image", "REF", "the container image", .value = &options->image},
         {"agent", "NAME", "a name for the caller, which the result repeats", .value = &options->agent},
+        {"context", "ID", "run as cells of the session's python, javascript, typescript or bash",
+         .value = &options->context},
         {"session", "ID", "run in this session of a daemon", .value = &options->session},
         {"config", "FILE", "the config file", .value = &options->config},
         {0},
@@ -112,6 +114,7 @@ static int fill_request(const struct run_options *options, sandpool_request *req
         {options->default_language, sandpool_request_set_default_language},
         {options->agent, sandpool_request_set_agent},
         {options->session, sandpool_request_set_session},
+        {options->context, sandpool_request_set_context},
         {options->out, sandpool_request_set_output_folder},
         {options->stdin_path, input_add_stdin},
     };

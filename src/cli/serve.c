@@ -5,10 +5,12 @@
 #include "cli/options.h"
 #include "cluster/routing.h"
 #include "config/places.h"
+#include "front/api/contexts.h"
 #include "front/api/files.h"
 #include "front/api/processes.h"
 #include "front/api/routes.h"
 #include "front/azure/azure.h"
+#include "front/e2b/routes.h"
 #include "front/mcp/call.h"
 #include "front/mcp/http.h"
 #include "http/listener.h"
@@ -142,8 +144,19 @@ static int start(struct serving *serving, sandpool_error **error)
     pool_audit(serving->pool)->owns_stdout = !serving->is_private;
     TRY(audit_announce(pool_audit(serving->pool), serving->config, "serving", error));
     TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, console_progress, NULL}, error));
-    static const struct route *const routes[] = {api_routes,   file_routes, process_routes,
-                                                 azure_routes, mcp_routes,  NULL};
+    static const struct route *const routes[] = {e2b_port_routes,
+                                                 api_routes,
+                                                 file_routes,
+                                                 process_routes,
+                                                 context_routes,
+                                                 azure_routes,
+                                                 mcp_routes,
+                                                 e2b_sandbox_routes,
+                                                 e2b_process_routes,
+                                                 e2b_filesystem_routes,
+                                                 e2b_transfer_routes,
+                                                 e2b_interpreter_routes,
+                                                 NULL};
     serving->mcp = (struct mcp){serving->pool, .lock = PTHREAD_MUTEX_INITIALIZER};
     const struct server_options options = {
         serving->listener, &serving->secrets, serving->capacity, console_progress, routes,

@@ -80,6 +80,8 @@ static int write_body(const struct daemon *daemon, const sandpool_request *reque
     json_put_text(&json, "profile", request->profile);
     json_put_text(&json, "agent", request->agent);
     json_put_text(&json, "default_language", request->default_language);
+    if (request->context)
+        json_put_text(&json, "context", request->context);
     if (request->timeout_ms)
         json_put_thousandths(&json, "timeout", (uint64_t)request->timeout_ms);
     if (request->has_stdin)

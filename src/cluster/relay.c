@@ -53,23 +53,45 @@ static CURL *new_handle(const struct call *call, const struct peer *peer, const 
     return curl;
 }
 
+static void add_header(struct buffer *lines, const char *name, const char *value)
+{
+    if (*value)
+        buffer_printf(lines, "%s: %.*s%c", name, (int)strcspn(value, "\r\n"), value, 0);
+}
+
 /* The last two are only for the call itself. */
 static const char **compose_headers(const struct call *call, enum relay_step step, bool is_the_call,
                                     struct arena *arena)
 {
     static const char *const kept[] = {
-        "Authorization", "User-Agent", "Mcp-Session-Id", "MCP-Protocol-Version",
-        "Mcp-Method",    "Mcp-Name",   "Accept",         "Content-Type",
+        "Authorization",
+        "User-Agent",
+        "Mcp-Session-Id",
+        "MCP-Protocol-Version",
+        "Mcp-Method",
+        "Mcp-Name",
+        "X-API-KEY",
+        "X-Access-Token",
+        "E2B-Traffic-Access-Token",
+        "E2b-Sandbox-Id",
+        "Idempotency-Key",
+        "Connect-Timeout-Ms",
+        "Content-Encoding",
+        "Accept",
+        "Content-Type",
     };
     AUTO(buffer_free) struct buffer lines = {0};
     buffer_printf(&lines, RELAYED_HEADER ": %d%c", step, 0);
     if (!is_the_call)
         buffer_append(&lines, CLOSE_HEADER, sizeof CLOSE_HEADER);
     for (size_t i = 0; i < COUNT(kept) - (is_the_call ? 0 : 2); i++) {
-        const char *value = call_header(call, kept[i]);
-        if (*value)
-            buffer_printf(&lines, "%s: %.*s%c", kept[i], (int)strcspn(value, "\r\n"), value, 0);
+        add_header(&lines, kept[i], call_header(call, kept[i]));
     }
+    const char *name = NULL;
+    const char *value = NULL;
+    for (size_t place = 0; exchange_next_header(call->exchange, &place, &name, &value);)
+        if (strncasecmp(name, "X-Metadata-", strlen("X-Metadata-")) == 0 && !strpbrk(name, "\r\n"))
+            add_header(&lines, name, value);
     return lines.failed ? NULL : arena_split(arena, lines.data, lines.size);
 }
 

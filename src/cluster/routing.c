@@ -123,7 +123,8 @@ bool routing_hand_over_body(struct call *call)
 
 int routing_pass_on(struct call *call, sandpool_error **error)
 {
-    if (!pool_has_peers(call->pool))
+    /* A sandbox's own server has headers and methods that are not relayed. */
+    if (!pool_has_peers(call->pool) || call->route->takes)
         return 0;
     if (text_starts_with(call->route->pattern, "/azure/"))
         return locate_by_name(call, call_parameter(call, "identifier"), true, false, error);

@@ -79,10 +79,11 @@ struct session_settings {
     int64_t idle;
     int64_t max_runs, max_time; /* 0 for none */
     int64_t max_process_time;
+    bool ports_by_host;
 };
 
 struct python_settings {
-    bool fork_server;
+    bool fork_server, cell_server;
     struct texts preload;
 };
 
@@ -216,7 +217,7 @@ struct tls_settings {
 };
 
 struct server_settings {
-    const char *listen, *state_dir, *token_file; /* NULL when not set */
+    const char *listen, *state_dir, *token_file, *sandbox_domain; /* NULL when not set */
     struct tls_settings tls;
     int64_t max_sandboxes, reserve, queue, queue_timeout, drain;
 };

@@ -1,4 +1,5 @@
 /* The keys that only a warm pool reads: the server section, and a profile's pool, rotation, session and python. */
+#include "base/text.h"
 #include "config/schema.h"
 
 #include <strings.h>
@@ -48,10 +49,20 @@ static int read_tls(struct reader *reader, const yaml_node_t *node, const struct
     return !tls->certificate == !tls->key ? 0 : reader_fail(reader, node, "tls needs both 'certificate' and 'key'");
 }
 
+static bool is_domain(const char *text)
+{
+    size_t length = strlen(text);
+    return length > 0 && length <= 200 && *text != '.' && text[length - 1] != '.' && !strstr(text, "..") &&
+           strspn(text, NAME_LETTERS ".-") == length;
+}
+
+static const struct text_rule domain_rule = {is_domain, "a domain such as sandboxes.example.com, with no '*' or port"};
+
 const struct field server_fields[] = {
     {"listen", read_text, IN(server_settings, listen)},
     {"state_dir", read_host_path, IN(server_settings, state_dir)},
     {"token_file", read_host_path, IN(server_settings, token_file)},
+    {"sandbox_domain", read_text, IN(server_settings, sandbox_domain), .detail = &domain_rule},
     {"tls", read_tls, IN(server_settings, tls), .detail = tls_fields},
     {"max_sandboxes", read_count, IN(server_settings, max_sandboxes), .min = 1, .max = MAX_SANDBOXES},
     {"reserve", read_count, IN(server_settings, reserve), .min = ZERO_IS_A_VALUE, .max = MAX_SANDBOXES},
@@ -84,11 +95,13 @@ const struct field session_fields[] = {
     {"max_runs", read_count, IN(session_settings, max_runs), .max = INT32_MAX},
     {"max_time", read_duration, IN(session_settings, max_time), .max = YEAR_MS},
     {"max_process_time", read_duration, IN(session_settings, max_process_time), .min = 1000, .max = YEAR_MS},
+    {"ports_by_host", read_bool, IN(session_settings, ports_by_host)},
     {0},
 };
 
 const struct field python_fields[] = {
     {"fork_server", read_bool, IN(python_settings, fork_server)},
+    {"cell_server", read_bool, IN(python_settings, cell_server)},
     {"preload", read_preload, IN(python_settings, preload), .detail = &module_rule},
     {0},
 };

@@ -28,6 +28,14 @@ int answer_attachment(struct call *call, const char *type, struct MHD_Response *
     return answer(call, MHD_HTTP_OK, type, response, error);
 }
 
+int answer_stream(struct call *call, const char *type, struct stream_order order, sandpool_error **error)
+{
+    struct MHD_Response *response = exchange_make_stream(call->exchange, order);
+    if (response)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    return answer(call, MHD_HTTP_OK, type, response, error);
+}
+
 int answer_upgrade(struct call *call, const char *protocol, bool is_endless, sandpool_error **error)
 {
     struct MHD_Response *response = exchange_make_upgrade(call->exchange, is_endless);
@@ -42,6 +50,13 @@ int answer_empty(struct call *call, sandpool_error **error)
 {
     return answer(call, MHD_HTTP_NO_CONTENT, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
                   error);
+}
+
+int answer_bytes(struct call *call, const char *type, const struct buffer *bytes, sandpool_error **error)
+{
+    return answer(
+        call, MHD_HTTP_OK, type,
+        bytes->failed ? NULL : MHD_create_response_from_buffer(bytes->size, bytes->data, MHD_RESPMEM_MUST_COPY), error);
 }
 
 int answer_begin(struct json_answer *document, sandpool_error **error)
@@ -108,7 +123,7 @@ static void answer_problem(struct call *call, unsigned status, const sandpool_er
     answer(call, status, "application/problem+json", response, NULL);
 }
 
-void answer_error(struct call *call, const sandpool_error *cause)
+unsigned answer_status_of(const struct call *call, const sandpool_error *cause)
 {
     static const unsigned statuses[] = {
         [-SANDPOOL_E_SYSTEM] = 500,    [-SANDPOOL_E_INVALID] = 400, [-SANDPOOL_E_LIMIT] = 413,
@@ -120,7 +135,16 @@ void answer_error(struct call *call, const sandpool_error *cause)
     sandpool_code code = sandpool_error_code(cause);
     unsigned status = code == SANDPOOL_E_SANDBOX && *call->session ? MHD_HTTP_GONE : statuses[-code];
     status = code == SANDPOOL_E_SYSTEM && error_is_shortage(cause) ? MHD_HTTP_SERVICE_UNAVAILABLE : status;
-    status = call->refusal ? call->refusal : status;
+    return call->refusal ? call->refusal : status;
+}
+
+void answer_error(struct call *call, const sandpool_error *cause)
+{
+    if (call->route && call->route->dialect) {
+        call->route->dialect->answer_error(call, cause);
+        return;
+    }
+    unsigned status = answer_status_of(call, cause);
     const char *header[2] = {MHD_HTTP_HEADER_RETRY_AFTER, status == 429 || status == 503 ? "1" : NULL};
     if (call->refusal) {
         header[0] = status == MHD_HTTP_UNAUTHORIZED ? MHD_HTTP_HEADER_WWW_AUTHENTICATE : MHD_HTTP_HEADER_ALLOW;

@@ -6,10 +6,15 @@
 /* Takes the response over; NULL stands for out of memory. */
 int answer(struct call *call, unsigned status, const char *type, struct MHD_Response *response, sandpool_error **error);
 int answer_empty(struct call *call, sandpool_error **error);
+int answer_bytes(struct call *call, const char *type, const struct buffer *bytes,
+                 sandpool_error **error); /* with 200 */
 int answer_one_text(struct call *call, unsigned status, const char *key, const char *text, sandpool_error **error);
 
 /* With 200, for bytes that code has written, which no browser may take for a page. */
 int answer_attachment(struct call *call, const char *type, struct MHD_Response *response, sandpool_error **error);
+
+/* With 200, for a body that comes bit by bit. */
+int answer_stream(struct call *call, const char *type, struct stream_order order, sandpool_error **error);
 
 /* With 101. exchange_await_upgrade follows. */
 int answer_upgrade(struct call *call, const char *protocol, bool is_endless, sandpool_error **error);
@@ -24,7 +29,10 @@ int answer_end(struct call *call, unsigned status, struct json_answer *document,
 struct MHD_Response *answer_take_response(struct json_answer *document); /* in place of answer_end */
 void json_answer_free(struct json_answer *document);
 
-/* As application/problem+json. */
+/* The HTTP status for an error. */
+unsigned answer_status_of(const struct call *call, const sandpool_error *cause);
+
+/* As application/problem+json, or as the route's dialect has it. */
 void answer_error(struct call *call, const sandpool_error *cause);
 
 /* The members of that, also for an error in the middle of a stream. */

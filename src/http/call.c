@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 
 struct match {
-    const char *session, *number, *path;
+    const char *session, *number, *name, *path;
 };
 
 static bool matches(const char *pattern, const char *url, struct match *match)
@@ -20,7 +20,7 @@ static bool matches(const char *pattern, const char *url, struct match *match)
         bool is_number = text_starts_with(pattern, "{number}");
         size_t length = is_number ? strspn(url, "0123456789") : strcspn(url, "/");
         if (*pattern == '{' && length > 0) {
-            *(is_number ? &match->number : &match->session) = url;
+            *(is_number ? &match->number : text_starts_with(pattern, "{name}") ? &match->name : &match->session) = url;
             pattern = strchr(pattern, '}') + 1;
             url += length;
         } else if (*pattern++ != *url++) {
@@ -35,14 +35,16 @@ void call_find_route(struct call *call, const struct route *const *tables)
     const char *method = call->head->method;
     for (; *tables; tables++) {
         for (const struct route *route = *tables; route->method; route++) {
-            struct match match = {"", "", NULL};
-            if (!matches(route->pattern, call->head->url, &match))
+            struct match match = {"", "", "", NULL};
+            if (route->takes ? !route->takes(call) : !matches(route->pattern, call->head->url, &match))
                 continue;
-            if (!text_equal(route->method, method) && !(route->access == ACCESS_PUBLIC && text_equal(method, "HEAD"))) {
+            if (!route->takes && !text_equal(route->method, method) &&
+                !(route->access == ACCESS_PUBLIC && text_equal(method, "HEAD"))) {
                 buffer_append_listed(&call->allowed, route->method);
                 continue;
             }
             snprintf(call->session, sizeof call->session, "%.*s", (int)strcspn(match.session, "/"), match.session);
+            snprintf(call->name, sizeof call->name, "%.*s", (int)strcspn(match.name, "/"), match.name);
             call->number = strtoull(match.number, NULL, 10);
             call->path = match.path;
             call->route = route;

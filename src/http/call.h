@@ -17,31 +17,44 @@ struct call {
     const sandpool_config *config; /* held; the one that its tenant belongs to */
     const struct tenant *tenant;   /* NULL for the owner */
     const struct route *route;
-    const char *certificate; /* a file with this daemon's own, or "" */
-    char session[80];        /* the three parts of the URL */
+    const char *certificate;    /* a file with this daemon's own, or "" */
+    char session[80], name[80]; /* the four parts of the URL */
     uint64_t number;
     const char *path;
     struct json_body body;
     uint64_t received;
     unsigned refusal; /* its status, where the error's code does not give that */
     struct buffer allowed;
+    bool has_our_bearer; /* its Authorization is a token of this daemon's; only set for a dialect's `admit` */
     bool answered;
 };
 
 /* Answers the call, or fails; the server then answers with the error. */
 typedef int route_fn(struct call *call, sandpool_error **error);
 
+/* How another protocol's routes differ from ours. */
+struct dialect {
+    const char *token_header; /* that may hold a tenant's token, in place of Authorization; may be NULL */
+    /* For routes that take a session's own token in place of a tenant's. It sets the call's session and tenant. It
+     * gives 1 where it has set only the session, which another daemon may have. May be NULL. */
+    route_fn *admit;
+    void (*answer_error)(struct call *call, const sandpool_error *cause);
+};
+
 enum route_access { ACCESS_TENANT, ACCESS_PUBLIC, ACCESS_METRICS, ACCESS_ADMIN };
 
 /* A table of these ends with a NULL method. */
 struct route {
     const char *method;
-    const char *pattern; /* with {id} for a session, {number}, and at the end {path}, or {path?} which may be empty */
+    const char
+        *pattern; /* with {id} for a session, {number}, {name}, and at the end {path}, or {path?} which may be empty */
     route_fn *serve;
     enum route_access access;
-    bool reads_body;  /* by itself; otherwise the body is JSON, and has been read */
-    bool starts_work; /* refused while draining */
-    bool may_wait;    /* like one that starts work, it can keep its thread for long */
+    bool reads_body;                        /* by itself; otherwise the body is JSON, and has been read */
+    bool starts_work;                       /* refused while draining */
+    bool may_wait;                          /* like one that starts work, it can keep its thread for long */
+    const struct dialect *dialect;          /* NULL for ours */
+    bool (*takes)(const struct call *call); /* decides in place of the method and the pattern; may be NULL */
 };
 
 /* Sets the call's route and the parts of its URL. Otherwise lists in `allowed` the methods that the URL has, if any.

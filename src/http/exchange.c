@@ -184,6 +184,16 @@ const char *exchange_header(const struct exchange *exchange, const char *name)
     return find_field(&exchange->texts[0], name);
 }
 
+bool exchange_next_header(const struct exchange *exchange, size_t *place, const char **name, const char **value)
+{
+    if (*place >= exchange->texts[0].size)
+        return false;
+    *name = exchange->texts[0].data + *place;
+    *value = *name + strlen(*name) + 1;
+    *place += strlen(*name) + strlen(*value) + 2;
+    return true;
+}
+
 const char *exchange_parameter(const struct exchange *exchange, const char *name)
 {
     return find_field(&exchange->texts[1], name);
@@ -366,7 +376,8 @@ static ssize_t read_stream(void *context, uint64_t position, char *bytes, size_t
     if (got < 0)
         return got == SOURCE_END ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
     if (got == 0 && stream->heartbeat && clock_now() - exchange->silent_since >= HEARTBEAT_MS * 1000)
-        got = snprintf(bytes, size, "%s", stream->heartbeat);
+        got = (char *)mempcpy(bytes, stream->heartbeat, size < stream->heartbeat_size ? 0 : stream->heartbeat_size) -
+              bytes;
     if (got > 0) {
         exchange->silent_since = clock_now();
         return got;
@@ -450,7 +461,8 @@ void exchanges_tend(struct exchanges *all)
 {
     HOLD(&all->loop->lock);
     for (struct exchange *each = all->first; each; each = each->next)
-        if (each->stream.heartbeat && clock_now() - each->silent_since >= HEARTBEAT_MS * 1000)
+        if ((each->stream.heartbeat && clock_now() - each->silent_since >= HEARTBEAT_MS * 1000) ||
+            (each->stream.wake_at && clock_now() >= each->stream.wake_at))
             resume(each);
     loop_wake(all->loop, NULL);
 }

@@ -48,6 +48,9 @@ const struct exchange_head *exchange_head(const struct exchange *exchange);
 const char *exchange_header(const struct exchange *exchange, const char *name);    /* or "" */
 const char *exchange_parameter(const struct exchange *exchange, const char *name); /* or "" */
 
+/* Gives the headers one by one, and then false. Start with a place of 0. */
+bool exchange_next_header(const struct exchange *exchange, size_t *place, const char **name, const char **value);
+
 /* Gives the next piece of the body, which lasts until the next call: its size, 0 at the end, or -1 if the client has
  * gone. */
 ssize_t exchange_read(struct exchange *exchange, const void **bytes);
@@ -70,7 +73,9 @@ struct stream_order {
     uint64_t size;         /* or MHD_SIZE_UNKNOWN */
     struct source *source; /* is taken over; with NULL, the body comes from exchange_write */
     const char *heartbeat; /* for a stream that is silent for long, which proxies would drop; may be NULL */
-    bool is_endless;       /* so a daemon that is stopping does not wait for it */
+    size_t heartbeat_size;
+    int64_t wake_at; /* the source is asked again within a second of this; 0 for never */
+    bool is_endless; /* so a daemon that is stopping does not wait for it */
 };
 
 /* For exchange_answer. NULL without memory. */

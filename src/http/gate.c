@@ -89,14 +89,29 @@ static bool is_from_a_page(const struct call *call, bool has_token)
             names_a_site(call_header(call, MHD_HTTP_HEADER_HOST)));
 }
 
+static bool knows_token(const struct gate *gate, const struct call *call, const char *token,
+                        const struct tenant **tenant)
+{
+    return (*tenant = pool_tenant_of_token(call->pool, call->config, token)) ||
+           (gate->has_owner_token && text_equal(token_hash(token).text, gate->owner_token.text));
+}
+
+/* A page may send such a token, since it has it only if it was given it. */
+static int admit_by_dialect(struct gate *gate, struct call *call, const char *bearer, sandpool_error **error)
+{
+    call->has_our_bearer = *bearer && knows_token(gate, call, bearer, &(const struct tenant *){NULL});
+    int result = call->route->dialect->admit(call, error);
+    if (result < 0)
+        record_refusal(gate, call, "wrong token");
+    return result;
+}
+
 static bool identify(const struct gate *gate, struct call *call, const char *token)
 {
-    if ((call->tenant = pool_tenant_of_token(call->pool, call->config, token)))
-        return true;
-    if (gate->has_owner_token && text_equal(token_hash(token).text, gate->owner_token.text))
+    if (knows_token(gate, call, token, &call->tenant))
         return true;
     /* A tenant's revoked token must not turn into the owner's rights, though it comes from the owner's uid. */
-    return (call->config->tenant_count == 0 || !*call_header(call, MHD_HTTP_HEADER_AUTHORIZATION)) &&
+    return (call->config->tenant_count == 0 || (!*token && !*call_header(call, MHD_HTTP_HEADER_AUTHORIZATION))) &&
            remote_end_of(call->head->socket).is_owner;
 }
 
@@ -107,6 +122,11 @@ int gate_admit(struct gate *gate, struct call *call, sandpool_error **error)
     enum route_access access = call->route ? call->route->access : ACCESS_TENANT;
     if (access == ACCESS_PUBLIC)
         return 0;
+    const struct dialect *dialect = call->route ? call->route->dialect : NULL;
+    if (dialect && dialect->admit)
+        return admit_by_dialect(gate, call, token, error);
+    if (dialect && dialect->token_header && *call_header(call, dialect->token_header))
+        token = value = call_header(call, dialect->token_header);
     if (is_from_a_page(call, *token)) {
         record_refusal(gate, call, "browser");
         return fail(error, SANDPOOL_E_DENIED,

@@ -18,5 +18,5 @@ struct gate {
 /* `owner_token` may be empty. */
 void gate_init(struct gate *gate, const char *owner_token);
 
-/* Sets the call's tenant, or refuses. The call's route may be NULL. */
+/* Sets the call's tenant, or refuses, or gives 1 as a dialect's `admit` does. The call's route may be NULL. */
 int gate_admit(struct gate *gate, struct call *call, sandpool_error **error);

@@ -42,11 +42,12 @@ static int serve_call(struct server *server, struct call *call, sandpool_error *
 {
     call_find_route(call, server->options.routes);
     const struct route *route = call->route;
-    TRY(gate_admit(&server->gate, call, error));
+    int is_unknown = gate_admit(&server->gate, call, error);
+    TRY(is_unknown);
     /* A caller with no token gets no share of anything, and its connection gives way to others. */
     bool is_public = route && route->access == ACCESS_PUBLIC;
     bool is_working = route && (route->starts_work || route->may_wait);
-    if (!is_public)
+    if (!is_public && (!is_unknown || pool_has_peers(server->pool)))
         TRY(clients_claim(&server->clients, call->head->claim, is_working ? CLAIM_WORK : CLAIM_BRIEF, call->tenant,
                           call->config->tenant_count, error));
     if (!route && call->allowed.size)
@@ -57,6 +58,8 @@ static int serve_call(struct server *server, struct call *call, sandpool_error *
     TRY(server->options.forward(call, error));
     if (call->answered)
         return 0;
+    if (is_unknown)
+        return fail_named(error, SANDPOOL_E_NOT_FOUND, "session_not_found", "it has ended, or never was");
     if (call->draining && route->starts_work)
         return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
     if (is_public)

@@ -9,6 +9,9 @@
 
 EMBED(recipe_dockerfile, "Dockerfile.executor");
 EMBED(recipe_requirements, "images/requirements.txt");
+EMBED(recipe_full_requirements, "images/requirements-full.txt");
+
+#define END_OF_SMALL "# The small image ends here."
 
 /* A slim base has no folders for manual pages, and packages that link a page there, as Java's do, fail without them. */
 #define APT_STEP \
@@ -43,7 +46,9 @@ static int add_step(FILE *dockerfile, const char *tool, const char *script, cons
 
 static int write_dockerfile(const struct recipe *recipe, FILE *dockerfile, sandpool_error **error)
 {
-    fputs(recipe->only_extras ? "ARG BASE\nFROM ${BASE}\nARG PIP_INDEX_URL\n" : recipe_dockerfile, dockerfile);
+    const char *steps = recipe->only_extras ? "ARG BASE\nFROM ${BASE}\nARG PIP_INDEX_URL\n" : recipe_dockerfile;
+    const char *end = recipe->is_small ? strstr(steps, END_OF_SMALL) : NULL;
+    fwrite(steps, 1, end ? (size_t)(end - steps) : strlen(steps), dockerfile);
     if (recipe->apt.count + recipe->pip.count == 0)
         return 0;
     fputs("USER 0\n", dockerfile);
@@ -64,12 +69,14 @@ int recipe_pack(const struct recipe *recipe, struct buffer *tar, struct digest *
     TRY(written);
     size_t size = text.size;
     buffer_append_text(&text, recipe_requirements);
+    buffer_append_text(&text, recipe_full_requirements);
     if (text.failed)
         return fail_memory(error);
     *sources = digest_of(text.data, text.size);
     const struct tar_member members[] = {
         {"Dockerfile", text.data, .end = text.data + size},
         {"images/requirements.txt", recipe_requirements, .end = recipe_requirements_end},
+        {"images/requirements-full.txt", recipe_full_requirements, .end = recipe_full_requirements_end},
     };
     return tar_write("", members, COUNT(members), tar) ? 0 : fail_memory(error);
 }

@@ -24,6 +24,7 @@ struct policy_check {
     struct arena *arena;       /* for the violations' texts */
     policy_inspector *inspect; /* called only for Python that has a word which some rule needs */
     void *context;
+    bool is_cell; /* the present block; in Python it may have magics */
     /* Code inside code multiplies the work, so limits hold for the run as a whole. */
     size_t inspections;
     size_t code_bytes, work;

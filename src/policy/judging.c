@@ -40,6 +40,18 @@ void judging_report(struct judging *judging, enum rule rule, size_t line, const 
     judging_add(judging, rule_name(rule), (enum rule_action)judging->policy->actions[rule], line, message);
 }
 
+void judging_check_language(struct judging *judging, const struct language *language, size_t line)
+{
+    const struct profile *profile = judging->check->profile;
+    if (languages_hold(&profile->languages, language))
+        return;
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < profile->languages.count; i++)
+        buffer_append_listed(&names, profile->languages.items[i]);
+    judging_report(judging, RULE_LANGUAGE, line, "It is %s, which profile '%s' does not run; rewrite it in one of: %s.",
+                   language->name, profile->name, names.size ? names.data : "none");
+}
+
 bool judging_afford(struct judging *judging, size_t bytes, size_t words, size_t line)
 {
     struct policy_check *check = judging->check;

@@ -30,6 +30,9 @@ __attribute__((format(printf, 4, 5))) void judging_report(struct judging *judgin
                                                           const char *format, ...);
 void judging_add(struct judging *judging, const char *rule, enum rule_action action, size_t line, const char *message);
 
+/* Reports a language that the profile does not run. */
+void judging_check_language(struct judging *judging, const struct language *language, size_t line);
+
 /* Counts work on this many bytes and words. Past the limit, refuses and gives false. */
 bool judging_afford(struct judging *judging, size_t bytes, size_t words, size_t line);
 

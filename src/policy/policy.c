@@ -8,18 +8,6 @@
 #include <string.h>
 #include <strings.h>
 
-static void check_language(struct judging *judging, const struct language *language)
-{
-    const struct profile *profile = judging->check->profile;
-    if (languages_hold(&profile->languages, language))
-        return;
-    AUTO(buffer_free) struct buffer names = {0};
-    for (size_t i = 0; i < profile->languages.count; i++)
-        buffer_append_listed(&names, profile->languages.items[i]);
-    judging_report(judging, RULE_LANGUAGE, 1, "It is %s, which profile '%s' does not run; rewrite it in one of: %s.",
-                   language->name, profile->name, names.size ? names.data : "none");
-}
-
 static int by_line(const void *left, const void *right)
 {
     const sandpool_violation *a = left;
@@ -34,7 +22,7 @@ int policy_judge(struct policy_check *check, const struct language *language, co
     const struct place place = {1, true};
     const char *program = language->command.items[0];
     check->code_bytes += strlen(code) + 1;
-    check_language(&judging, language);
+    judging_check_language(&judging, language, 1);
     judge_patterns(&judging, language, code);
     bool may_run = profile_allows(check->profile, language);
     if (may_run && (strcasecmp(language->name, "python") == 0 || is_python(program)))

@@ -4,6 +4,7 @@
 #include "policy/shell_facts.h"
 #include "policy/shell_rules.h"
 #include "policy/shell_script.h"
+#include "policy/surroundings.h"
 #include "wire/frame.h"
 
 #include <sandpool/request.h>
@@ -39,7 +40,20 @@ static bool is_telling(const struct policy *policy, const char *word, bool evalu
     for (size_t i = 0; i < policy->banned_imports.count; i++)
         if (text_equal(last_part(policy->banned_imports.items[i]), word))
             return true;
-    return is_one_of(word, TELLING_WORDS) || (evaluated && is_one_of(word, TRICKS));
+    return is_one_of(word, TELLING_WORDS " get_ipython ") || (evaluated && is_one_of(word, TRICKS));
+}
+
+/* A magic starts a line, or follows a prompt or "=". After a name, a bracket or a quote, these signs are operators. */
+static bool may_have_magic(const char *code)
+{
+    for (const char *sign = code; (sign = strpbrk(sign, "%!?")); sign++) {
+        const char *before = sign;
+        while (before > code && before[-1] == ' ')
+            before--;
+        if (*sign == '?' || before == code || !strchr(NAME_LETTERS ")]'\"", before[-1]))
+            return true;
+    }
+    return false;
 }
 
 /* Parsing costs a process. It is skipped only where no rule could match, whatever the parser said. */
@@ -139,6 +153,32 @@ static int check_call(struct judging *judging, const char *name, struct texts ar
                : 0;
 }
 
+static int judge_code(struct judging *judging, const char *code, struct place place, bool evaluated, bool is_cell);
+
+static int judge_shell_magic(struct judging *judging, const char *shell, const char *code, size_t line)
+{
+    judging_check_language(judging, &(struct language){.name = shell}, line);
+    if (judging->policy->allowed_commands.items && strstr(code, SHELL_UNKNOWN))
+        judging_report(judging, RULE_ALLOWED_COMMANDS, line,
+                       "A command with a variable in it cannot be held against the list of allowed commands; write it "
+                       "out.");
+    return judge_shell(judging, code, (struct place){line, false});
+}
+
+/* One that cannot be read, such as %run, does no more than an import could. So only a restricted profile minds it. */
+static int check_magic(struct judging *judging, const char *kind, const char *code, size_t line)
+{
+    if (is_shell(kind))
+        return judge_shell_magic(judging, kind, code, line);
+    if (!text_equal(kind, "unchecked"))
+        return judge_code(judging, code + strspn(code, text_equal(kind, "cell") ? "" : " \t"),
+                          (struct place){line, false}, false, true);
+    if (policy_is_restricted(judging->check->profile))
+        judging_report(judging, RULE_UNCHECKED, line, "What %.80s runs cannot be checked; write it as plain Python.",
+                       code);
+    return 0;
+}
+
 static int judge_report(struct judging *judging, struct frame report, struct place place, bool evaluated)
 {
     for (const char *kind = NULL; !text_equal(kind = frame_text(&report), "end");) {
@@ -158,6 +198,8 @@ static int judge_report(struct judging *judging, struct frame report, struct pla
             check_import(judging, name, line);
         else if (text_equal(kind, "call"))
             TRY(check_call(judging, name, argument, line));
+        else if (text_equal(kind, "magic") && argument.count == 1)
+            TRY(check_magic(judging, name, words[0], line));
         else if (evaluated && is_one_of(name, TRICKS))
             judging_report(judging, RULE_DUNDER_EVAL, line,
                            "This hands eval or exec code that reaches for %s; write that code out plainly.", name);
@@ -165,15 +207,17 @@ static int judge_report(struct judging *judging, struct frame report, struct pla
     return 0;
 }
 
-int judge_python(struct judging *judging, const char *code, struct place place, bool evaluated)
+static int judge_code(struct judging *judging, const char *code, struct place place, bool evaluated, bool is_cell)
 {
-    if (!judging_afford(judging, strlen(code), 0, place.line) || !may_break_a_rule(judging->policy, code, evaluated) ||
+    static const char *const origins[2][2] = {{"string", "file"}, {"cell-string", "cell"}};
+    if (!judging_afford(judging, strlen(code), 0, place.line) ||
+        !((is_cell && may_have_magic(code)) || may_break_a_rule(judging->policy, code, evaluated)) ||
         !judging_enter(judging, "", place.line))
         return 0;
     AUTO(buffer_free) struct buffer question = {0};
     AUTO(buffer_free) struct buffer report = {0};
     buffer_printf(&question, "%s" SHELL_CALLS EVAL_CALLS IMPORT_CALLS REMOVING_CALLS "\n",
-                  place.has_lines ? "file" : "string");
+                  origins[is_cell][place.has_lines]);
     size_t start = question.size;
     buffer_append_text(&question, code);
     /* In code from a string, a name stands in for each part that is filled in at run time. */
@@ -188,4 +232,10 @@ int judge_python(struct judging *judging, const char *code, struct place place, 
     TRY(judge_report(judging, (struct frame){.bytes = buffer_text(&report), .size = report.size}, place, evaluated));
     judging->depth--;
     return 0;
+}
+
+int judge_python(struct judging *judging, const char *code, struct place place, bool evaluated)
+{
+    /* What a cell hands to eval can reach IPython's shell too. A shell block's `python -c` cannot. */
+    return judge_code(judging, code, place, evaluated, judging->check->is_cell && (judging->depth == 0 || evaluated));
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool is_restricted(const struct profile *profile)
+bool policy_is_restricted(const struct profile *profile)
 {
     const struct policy *policy = &profile->policy;
     return profile->languages.items || policy->allowed_imports.items || policy->allowed_commands.items ||
@@ -12,7 +12,7 @@ static bool is_restricted(const struct profile *profile)
 int policy_check_variables(const struct profile *profile, const struct texts *variables, sandpool_error **error)
 {
     const struct texts *allowed = &profile->policy.allowed_env;
-    for (size_t i = 0; i < variables->count && (allowed->items || is_restricted(profile)); i++) {
+    for (size_t i = 0; i < variables->count && (allowed->items || policy_is_restricted(profile)); i++) {
         const char *variable = variables->items[i];
         size_t length = strcspn(variable, "=");
         bool is_listed = false;
@@ -30,7 +30,7 @@ int policy_check_variables(const struct profile *profile, const struct texts *va
 int policy_check_processes(const struct profile *profile, sandpool_error **error)
 {
     int rule = profile->policy.processes;
-    if (rule == PROCESSES_DENIED || (rule == PROCESSES_UNLESS_RESTRICTED && is_restricted(profile)))
+    if (rule == PROCESSES_DENIED || (rule == PROCESSES_UNLESS_RESTRICTED && policy_is_restricted(profile)))
         return fail_named(
             error, SANDPOOL_E_DENIED, "rejected",
             "profile '%s' allows no processes, since policy cannot judge what is typed into one; send the "

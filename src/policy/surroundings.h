@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "config/config.h"
 
+/* Whether it limits languages, imports, calls or commands. */
+bool policy_is_restricted(const struct profile *profile);
+
 /* Each is NAME=value. These two fail with SANDPOOL_E_DENIED. */
 int policy_check_variables(const struct profile *profile, const struct texts *variables, sandpool_error **error);
 int policy_check_processes(const struct profile *profile, sandpool_error **error);

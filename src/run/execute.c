@@ -19,7 +19,7 @@ enum {
 struct run {
     struct sandbox *sandbox;
     const sandpool_request *request;
-    const struct plan *plan;
+    struct plan *plan;
     sandpool_result *result;
     struct capture capture; /* of the block that is running */
     size_t display_room;
@@ -86,8 +86,8 @@ static bool may_keep_spare_bash(const struct run *run, const struct step *step)
             text_starts_with(environment->items[i], "SHELLOPTS="))
             return false;
     const struct texts *command = &step->language->command;
-    return run->request->session && !has_own_surroundings(run) && text_equal(step->language->name, "bash") &&
-           command->count == 1 && text_equal(command->items[0], "bash");
+    return run->request->session && !step->is_cell && !has_own_surroundings(run) &&
+           text_equal(step->language->name, "bash") && command->count == 1 && text_equal(command->items[0], "bash");
 }
 
 static int execute_with_proxy(struct run *run, struct execution execution, struct outcome *outcome,
@@ -103,6 +103,26 @@ static int execute_with_proxy(struct run *run, struct execution execution, struc
     return 0;
 }
 
+static enum wire_server choose_server(const struct run *run, const struct step *step)
+{
+    if (step->is_cell)
+        return run->plan->session_variables.count ? WIRE_NO_SERVER
+                                                  : python_choose_cell_server(run->sandbox, step->language, step->code);
+    return step->filename || has_own_surroundings(run) ? WIRE_NO_SERVER
+                                                       : python_choose_server(run->sandbox, step->language, step->code);
+}
+
+static void note_interpreter(struct run *run, const struct step *step, const struct outcome *outcome)
+{
+    struct context *context = &run->plan->context;
+    bool has_run = step->is_cell && outcome->ending < ENDING_NOT_SAVED;
+    bool is_another = outcome->interpreter != context->interpreter;
+    run->result->state_lost |= (has_run && !outcome->interpreter) || (context->interpreter && is_another);
+    context->interpreter = outcome->interpreter;
+    context->cells = (is_another && outcome->interpreter ? 0 : context->cells) + has_run;
+    BUFFER_ITEMS(&run->result->blocks, sandpool_block)[step->block].cell_number = context->cells;
+}
+
 static int run_step(struct run *run, const struct step *step, struct outcome *outcome, sandpool_error **error)
 {
     if (step->filename && !path_stays_inside(step->filename)) {
@@ -112,7 +132,7 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     /* In the workspace, so that imports and __file__ work as usual; hidden, so that `ls` and `*` pass it over. */
     char unnamed[128];
     snprintf(unnamed, sizeof unnamed, WIRE_UNNAMED_BLOCK "%s", step->extension);
-    bool is_cell = run->plan->stateful && text_equal(step->language->name, "python");
+    const struct context *context = &run->plan->context;
     AUTO(buffer_free) struct buffer display = {0};
     const struct execution execution = {
         .command = &step->language->command,
@@ -120,14 +140,14 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
         .flags = (step->filename                   ? RUN_SOURCE_STAYS
                   : may_keep_spare_bash(run, step) ? RUN_SPARE_BASH
                                                    : 0U) |
-                 (is_cell ? RUN_CELL : 0U),
-        .display = is_cell ? &display : NULL,
+                 (run->request->wants_data ? RUN_WANTS_DATA : 0U),
+        .interpreter = {step->is_cell ? context->kind : WIRE_NO_CELL, context->place, context->interpreter,
+                        context->folder},
+        .display = step->is_cell ? &display : NULL,
         .source = step->code,
         .cwd = run->request->cwd,
         .variables = {run->plan->session_variables, request_variables(run->request)},
-        .server = step->filename || has_own_surroundings(run)
-                      ? WIRE_NO_SERVER
-                      : python_choose_server(run->sandbox, step->language, step->code),
+        .server = choose_server(run, step),
         .timeout_ms = run->plan->deadline ? MIN(run->plan->timeout_ms, clock_ms_until(run->plan->deadline))
                                           : run->plan->timeout_ms,
         .cancel_fd = run->request->watch.cancel_fd,
@@ -139,17 +159,14 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
         TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
     TRY(execute_with_proxy(run, execution, outcome, error));
-    bool has_ended = is_cell && !outcome->interpreter && outcome->ending < ENDING_NOT_SAVED;
-    run->result->state_lost |=
-        has_ended || (run->sandbox->interpreter && outcome->interpreter != run->sandbox->interpreter);
-    run->sandbox->interpreter = outcome->interpreter;
+    note_interpreter(run, step, outcome);
     if (!display_read(&display, &run->display_room, run->result,
                       &BUFFER_ITEMS(&run->result->blocks, sandpool_block)[step->block]))
         run->result->hint = "Some figures were left out, since a run can show 16 MiB; show fewer or smaller ones.";
     if (outcome->ending == ENDING_CANCELLED)
         return fail_cancelled(error);
     if (outcome->ending == ENDING_NO_FOLDER)
-        return sandbox_fail_folder(run->request->cwd ? run->request->cwd : "", outcome->value, error);
+        return sandbox_fail_folder(run->request->cwd ? run->request->cwd : context->folder, outcome->value, error);
     return outcome->ending == ENDING_NOT_STARTED
                ? sandbox_fail_not_started(run->sandbox, step->language, outcome->value, error)
                : 0;
@@ -184,8 +201,8 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
     return captured ? 0 : fail_memory(error);
 }
 
-int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,
-                 struct egress_log log, sandpool_result *result, sandpool_error **error)
+int execute_plan(struct sandbox *sandbox, const sandpool_request *request, struct plan *plan, struct egress_log log,
+                 sandpool_result *result, sandpool_error **error)
 {
     struct run run = {.sandbox = sandbox,
                       .request = request,

@@ -5,5 +5,5 @@
 #include "sandbox/sandbox.h"
 
 /* Fills in the result's blocks, output, status and hint. After a failure the result still has all that ran. */
-int execute_plan(struct sandbox *sandbox, const sandpool_request *request, const struct plan *plan,
-                 struct egress_log log, sandpool_result *result, sandpool_error **error);
+int execute_plan(struct sandbox *sandbox, const sandpool_request *request, struct plan *plan, struct egress_log log,
+                 sandpool_result *result, sandpool_error **error);

@@ -15,6 +15,7 @@ enum { SEARCHED_TAIL = 4 << 10 };
 enum cause {
     NO_CAUSE,
     MODULE,
+    NODE_MODULE,
     STDIN,
     NETWORK,
     DISK,
@@ -50,8 +51,8 @@ static const struct {
     {"EAFNOSUPPORT", NETWORK},
     {"ENOTFOUND", NETWORK},
     {"No module named '", MODULE},
-    {"Cannot find module '", MODULE},
-    {"Cannot find package '", MODULE},
+    {"Cannot find module '", NODE_MODULE},
+    {"Cannot find package '", NODE_MODULE},
     {"EOF when reading a line", STDIN},
     {"Resource temporarily unavailable", PROCESSES},
     {"can't start new thread", PROCESSES},
@@ -132,19 +133,38 @@ static const char *describe_egress(sandpool_result *result, const struct profile
                        buffer_text(&hosts));
 }
 
+/* Where a package's name is not its module's. To install the module's name could fetch a stranger's package. */
+static const char *const package_names[][2] = {
+    {"attr", "attrs"}, {"bs4", "beautifulsoup4"}, {"Crypto", "pycryptodome"}, {"cv2", "opencv-python-headless"},
+    {"dateutil", "python-dateutil"}, {"docx", "python-docx"}, {"dotenv", "python-dotenv"}, {"fitz", "pymupdf"},
+    {"jwt", "pyjwt"}, {"PIL", "pillow"}, {"pptx", "python-pptx"}, {"serial", "pyserial"}, {"skimage", "scikit-image"},
+    {"sklearn", "scikit-learn"}, {"yaml", "pyyaml"},
+};
+
+static const char *describe_missing_module(sandpool_result *result, const char *after, bool is_python)
+{
+    static const char format[] = "The module '%.*s' is not installed, and there is no network to fetch it; use what is installed";
+    int length = (int)MIN(strspn(after, NAME_LETTERS ".-/@"), 80);
+    const char *opening = result_line(result, format, length, after);
+    const char *package = result_line(result, "%.*s", length, after);
+    /* A missing part of a package that is there cannot be installed. */
+    if (!is_python || !isalpha((unsigned char)*package) || package[strspn(package, NAME_LETTERS)])
+        return result_line(result, "%s.", opening);
+    for (size_t i = 0; i < COUNT(package_names); i++)
+        package = text_equal(package, package_names[i][0]) ? package_names[i][1] : package;
+    return result_line(result, "%s, or have the operator run: sandpool image build --pip %s", opening, package);
+}
+
 static const char *describe(sandpool_result *result, const struct profile *profile, enum cause cause, const char *after)
 {
     const struct limits *limits = &profile->limits;
-    if (profile->egress.count > 0 && (cause == MODULE || cause == COMMAND || cause == NETWORK))
+    if (profile->egress.count > 0 && (cause == MODULE || cause == NODE_MODULE || cause == COMMAND || cause == NETWORK))
         return describe_egress(
             result, profile, cause == NETWORK ? "There is no direct network and no DNS" : "That is not installed yet");
     switch (cause) {
-    case MODULE: {
-        size_t length = strspn(after, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/@");
-        return result_line(
-            result, "The module '%.*s' is not installed, and there is no network to fetch it; use what is installed.",
-            length < 80 ? (int)length : 80, after);
-    }
+    case MODULE:
+    case NODE_MODULE:
+        return describe_missing_module(result, after, cause == MODULE);
     case STDIN:
         return "The code read past the end of stdin, and nobody can type here; put the values in the code.";
     case NETWORK:
@@ -217,6 +237,11 @@ const char *hint_for(sandpool_result *result, const struct plan *plan, const str
                            show_duration(limits->cpu_time).text);
     const char *after = "";
     enum cause cause = ended_by(block, SIGXFSZ) ? FILE_SIZE : find_cause(&block->err.text, &after);
+    /* A cell may give its exception apart from its output. */
+    if (cause == NO_CAUSE && block->exception.traceback)
+        cause = find_cause(&(struct buffer){(char *)block->exception.traceback, .size = strlen(block->exception.traceback)}, &after);
+    if (cause == NO_CAUSE && step->is_cell && strstr(tail_of(&block->err.text), "\n    pip install "))
+        return "Write '%pip install' in a cell, with the '%'.";
     if (cause == NO_CAUSE && stopped_at_notebook_syntax(step->code, &block->err.text))
         cause = NOTEBOOK;
     if (cause == NO_CAUSE)

@@ -49,8 +49,9 @@ static int add_step(struct planning *planning, const struct language *language, 
             code = buffer_text(&source);
         }
     }
+    step.is_cell = plan->stateful && language == plan->context.language;
     step.sha256 = digest_of(code, strlen(code));
-    int is_module = language->module_extension ? javascript_is_module(code) : 0;
+    int is_module = language->module_extension && !step.is_cell ? javascript_is_module(code) : 0;
     step.extension = is_module ? language->module_extension : language->extension;
     step.code = arena_text(&plan->arena, code);
     if (step.code)
@@ -61,8 +62,12 @@ static int add_step(struct planning *planning, const struct language *language, 
 }
 
 /* Also takes "python3.12" for "python". */
-static const struct language *language_of_tag(const sandpool_config *config, const char *tag)
+static const struct language *language_of_tag(const struct planning *planning, const char *tag)
 {
+    const sandpool_config *config = planning->config;
+    const struct language *own = planning->plan->context.language;
+    if (strcasecmp(tag, own->name) == 0 || texts_hold(&own->aliases, tag))
+        return own;
     const struct language *language = config_language(config, tag);
     size_t length = strlen(tag);
     while (length > 0 && strchr("0123456789.", tag[length - 1]))
@@ -77,8 +82,7 @@ static const struct language *language_of_tag(const sandpool_config *config, con
 static int add_fence(const struct fence *fence, void *context, sandpool_error **error)
 {
     struct planning *planning = context;
-    const struct language *language =
-        *fence->tag ? language_of_tag(planning->config, fence->tag) : planning->default_language;
+    const struct language *language = *fence->tag ? language_of_tag(planning, fence->tag) : planning->default_language;
     if (language && !fence->code)
         planning->not_run = result_line(planning->result,
                                         "The ``` on line %zu does not open a code block, so code after it was not run; "
@@ -100,14 +104,15 @@ static int add_fence(const struct fence *fence, void *context, sandpool_error **
 
 static int add_blocks(struct planning *planning, const sandpool_request *request, sandpool_error **error)
 {
-    if (request->default_language)
+    if (request->default_language &&
+        !(planning->default_language = language_of_tag(planning, request->default_language)))
         TRY(config_need_language(planning->config, request->default_language, &planning->default_language, error));
     if (request->has_markdown)
         return markdown_find_fences(buffer_text(&request->markdown), request->markdown.size, add_fence, planning,
                                     error);
     for (size_t i = 0; i < BUFFER_COUNT(&request->blocks, struct given_block); i++) {
         const struct given_block *block = &BUFFER_ITEMS(&request->blocks, struct given_block)[i];
-        const struct language *language = language_of_tag(planning->config, block->language);
+        const struct language *language = language_of_tag(planning, block->language);
         if (!language)
             TRY(config_need_language(planning->config, block->language, &language, error));
         TRY(add_step(planning, language, block->code, error));
@@ -162,8 +167,8 @@ static int check_cell_variables(const struct plan *plan, struct texts variables,
 {
     static const char *const read_at_start[] = {"PYTHON", "LD_", "LC_", "LANG=", "TZ=", "MALLOC_"};
     bool has_cell = false;
-    for (size_t i = 0; plan->stateful && i < BUFFER_COUNT(&plan->steps, struct step); i++)
-        has_cell |= text_equal(BUFFER_ITEMS(&plan->steps, struct step)[i].language->name, "python");
+    for (size_t i = 0; plan->context.kind == WIRE_PYTHON_CELL && i < BUFFER_COUNT(&plan->steps, struct step); i++)
+        has_cell |= BUFFER_ITEMS(&plan->steps, struct step)[i].is_cell;
     for (size_t i = 0; has_cell && i < variables.count; i++)
         for (size_t j = 0; j < COUNT(read_at_start); j++)
             if (text_starts_with(variables.items[i], read_at_start[j]))
@@ -172,6 +177,20 @@ static int check_cell_variables(const struct plan *plan, struct texts variables,
                     "Python reads %.*s only as it starts, so a cell cannot take it; give it in the session's env",
                     (int)strcspn(variables.items[i], "="), variables.items[i]);
     return 0;
+}
+
+static int check_context(const struct plan *plan, const sandpool_request *request, sandpool_error **error)
+{
+    const char *language = plan->context.language->name;
+    for (size_t i = 0; i < BUFFER_COUNT(&plan->steps, struct step); i++) {
+        const struct step *step = &BUFFER_ITEMS(&plan->steps, struct step)[i];
+        if (!step->is_cell)
+            return fail(error, SANDPOOL_E_INVALID, "block %zu is %s, and the context runs only %s; send it without one",
+                        step->block + 1, step->language->name, language);
+    }
+    return request->has_stdin && plan->context.kind != WIRE_PYTHON_CELL
+               ? fail(error, SANDPOOL_E_INVALID, "a %s context takes no stdin; put the input in a file", language)
+               : 0;
 }
 
 int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
@@ -190,6 +209,7 @@ int plan_make(const sandpool_config *config, const sandpool_request *request, st
 
     struct planning planning = {.config = config, .plan = plan, .result = result};
     TRY(add_blocks(&planning, request, error));
+    TRY(request->context ? check_context(plan, request, error) : 0);
     TRY(check_cell_variables(plan, variables, error));
     /* It stands unless a block that runs has something to say. */
     result->hint = planning.not_run;

@@ -4,12 +4,14 @@
 #include "config/config.h"
 #include "run/request.h"
 #include "run/result.h"
+#include "session/contexts.h"
 
 struct step {
     size_t block; /* its index in the result */
     const struct language *language;
     const char *code;
     struct digest sha256;
+    bool is_cell;
     const char *extension;
     const char *filename; /* NULL for none; not checked */
 };
@@ -18,7 +20,8 @@ struct step {
 struct plan {
     struct arena arena;
     const struct profile *profile;
-    bool stateful; /* Python runs in the lasting interpreter */
+    struct context context; /* a copy, which running brings up to date */
+    bool stateful;          /* blocks in the context's language are its cells */
     struct texts session_variables;
     int64_t timeout_ms;
     int64_t deadline;    /* for the whole run; 0 for none */

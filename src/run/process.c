@@ -143,6 +143,8 @@ static int start_process(struct start *start, sandpool_process_fn *started, void
         request->rows,
         request->columns,
         request->has_open_stdin,
+        request->is_ungrouped,
+        request->note,
     };
     return session_start_process(start->session, start->number, &order, started, context, stream, error);
 }

@@ -46,12 +46,17 @@ struct sandpool_request {
     const char *shell_line;
     unsigned rows, columns; /* 0 for no terminal */
     bool has_open_stdin;
+    bool is_ungrouped; /* these two as in struct process_order */
+    const char *note;
 
     /* For a session that is opened with it. */
     const char *session_name;
     int64_t session_idle_ms;
-    struct buffer labels; /* as the variables */
+    int64_t session_life_ms; /* with the note as its description, for a keyed one */
+    struct buffer labels;    /* as the variables */
 
+    const char *context; /* NULL for none */
+    bool wants_data;     /* see RUN_WANTS_DATA */
     bool keep_files;
     bool check_only;
     bool stateful;               /* as if its session were */

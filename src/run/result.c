@@ -61,6 +61,7 @@ void result_forget_blocks(sandpool_result *result)
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].out.text);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].err.text);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].violations);
+        buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].displays);
         buffer_free(&BUFFER_ITEMS(&result->blocks, sandpool_block)[i].images);
     }
     buffer_free(&result->blocks);

@@ -17,6 +17,17 @@ struct block_stream {
     uint64_t bytes;     /* all that was written */
 };
 
+/* One with no type starts a bundle. */
+struct display_member {
+    const char *type, *content;
+    bool is_json;
+    bool is_value; /* of a bundle: it shows the cell's last expression */
+};
+
+struct cell_exception {
+    const char *name, *message, *traceback; /* each may be NULL */
+};
+
 struct sandpool_block {
     const char *language;
     sandpool_status status;
@@ -25,7 +36,10 @@ struct sandpool_block {
     bool truncated;
     const char *value, *value_json; /* of a cell's last expression; NULL for none */
     struct buffer images;           /* of const char *: PNG in base64 */
-    struct buffer violations;       /* of sandpool_violation, by line */
+    struct buffer displays;         /* of struct display_member */
+    struct cell_exception exception;
+    int64_t cell_number;      /* in its context, from 1 */
+    struct buffer violations; /* of sandpool_violation, by line */
 };
 
 struct sandpool_file {

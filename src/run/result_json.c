@@ -1,6 +1,6 @@
 /* A result as JSON. */
 #include "base/json.h"
-#include "run/result.h"
+#include "run/display.h"
 
 void result_put_violations(const sandpool_block *block, size_t index, struct json_writer *json)
 {
@@ -38,6 +38,7 @@ static void put_block(struct json_writer *json, const sandpool_block *block, siz
             json_put_text(json, NULL, BUFFER_ITEMS(&block->images, const char *)[i]);
         json_close(json, ']');
     }
+    display_put_json(block, json);
     json_open(json, "violations", '[');
     result_put_violations(block, index, json);
     json_close(json, ']');

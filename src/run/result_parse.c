@@ -1,7 +1,7 @@
 /* A result read back from its JSON, without the files' contents. */
 #include "base/json.h"
 #include "base/text.h"
-#include "run/result.h"
+#include "run/display.h"
 
 static const char *line(sandpool_result *result, json_object *object, const char *key)
 {
@@ -43,6 +43,7 @@ static bool add_block(sandpool_result *result, json_object *object)
         const char *copy = arena_text(&result->arena, text ? text : "");
         buffer_append(&block.images, (const void *)&copy, copy ? sizeof copy : 0);
     }
+    display_from_json(object, result, &block);
     json_object *violations = json_member(object, "violations", json_type_array);
     for (size_t i = 0; violations && i < json_object_array_length(violations); i++) {
         json_object *each = json_object_array_get_idx(violations, i);

@@ -54,8 +54,8 @@ static int send_file(struct job *job, const struct given_file *file, sandpool_er
 {
     AUTO(access_free) struct access own = job->turn.session ? (struct access){0} : sandbox_access(job->sandbox);
     AUTO(channel_close_p) struct channel *channel = NULL;
-    TRY(files_begin_write(job->turn.session ? &job->turn.session->access : &own, file->name,
-                          file->executable ? 0755 : 0644, 0, &channel, error));
+    TRY(files_begin_write(job->turn.session ? &job->turn.session->access : &own,
+                          (struct write_order){file->name, .mode = file->executable ? 0755 : 0644}, &channel, error));
     struct sending sending = {channel, job->plan.profile, .name = file->name};
     crypto_hash_sha256_init(&sending.hash);
     TRY(file->host_path ? send_from_host(&sending, file->host_path, job->request->watch.cancel_fd, error)
@@ -86,6 +86,8 @@ static void execute_and_collect(struct job *job)
         execute_plan(sandbox, job->request, &job->plan, (struct egress_log){record_connection, job}, result, &cause);
     if (executed < 0)
         result_set_error(result, cause);
+    if (job->turn.session)
+        context_update(job->turn.session, &job->plan.context);
     if (result->state_lost && job->request->session)
         result->hint = result_line(
             result, "%s%sThe interpreter was ended, so its variables and imports are lost; the files are kept.",
@@ -117,11 +119,14 @@ static int find_tenant(const struct job *job, const struct tenant **tenant, sand
 static int make_plan(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
-    const struct session *session = job->turn.session;
+    struct session *session = job->turn.session;
     const struct tenant *tenant = NULL;
     TRY(find_tenant(job, &tenant, error));
-    job->plan.stateful = request->stateful;
+    job->plan.stateful = request->stateful || request->context;
+    if (!session && request->context)
+        return fail(error, SANDPOOL_E_INVALID, "a context belongs to a session; open one, and run in that");
     if (!session) {
+        job->plan.context = context_of_python(job->config);
         const char *name = job->sandbox ? job->sandbox->profile->name : request->profile;
         TRY(pool_need_profile(job->config, tenant, name, &job->plan.profile, error));
         return plan_make(job->config, request, &job->plan, job->result, error);
@@ -136,6 +141,7 @@ static int make_plan(struct job *job, sandpool_error **error)
     if (!tenant_may_use(tenant, profile))
         return fail(error, SANDPOOL_E_DENIED, "the tenant may no longer use the profile '%s'; open a new session",
                     profile->name);
+    TRY(context_find(session, request->context ? request->context : "python", &job->plan.context, error));
     return plan_make(session->config, request, &job->plan, job->result, error);
 }
 

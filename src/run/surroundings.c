@@ -31,6 +31,11 @@ int sandpool_request_set_cwd(sandpool_request *request, const char *folder, sand
     return clean.size ? keep(request, clean.data, &request->cwd, error) : 0;
 }
 
+int sandpool_request_set_context(sandpool_request *request, const char *context, sandpool_error **error)
+{
+    return keep(request, context, &request->context, error);
+}
+
 /* A later one takes the place of an earlier one of that name. */
 static int set_pair(sandpool_request *request, struct buffer *pairs, const char *name, const char *value,
                     sandpool_error **error)
@@ -156,6 +161,8 @@ int request_open_session(const struct caller *caller, const sandpool_request *re
         .variables = request_variables(request),
         .labels = {BUFFER_ITEMS(&request->labels, const char *), BUFFER_COUNT(&request->labels, const char *)},
         .idle_ms = request->session_idle_ms,
+        .description = request->note,
+        .life_ms = request->session_life_ms,
     };
     return session_open(caller, options, id, error);
 }

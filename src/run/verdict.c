@@ -43,6 +43,7 @@ int verdict_give(struct job *job, sandpool_error **error)
         const struct step *step = &BUFFER_ITEMS(&job->plan.steps, struct step)[i];
         if (is_cancelled(job->request->watch.cancel_fd))
             return fail_cancelled(error);
+        check.is_cell = step->is_cell && job->plan.context.kind == WIRE_PYTHON_CELL;
         TRY(policy_judge(&check, step->language, step->code,
                          &BUFFER_ITEMS(&result->blocks, sandpool_block)[step->block].violations, error));
         reject_if_denied(result, step->block);

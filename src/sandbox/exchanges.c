@@ -110,6 +110,10 @@ int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, 
     frame_add_text(out, execution->cwd ? execution->cwd : "");
     for (size_t i = 0; i < COUNT(execution->variables); i++)
         frame_add_list(out, execution->variables[i].items, execution->variables[i].count);
+    frame_add_number(out, execution->interpreter.kind);
+    frame_add_number(out, execution->interpreter.place);
+    frame_add_number(out, execution->interpreter.number);
+    frame_add_text(out, execution->interpreter.folder ? execution->interpreter.folder : "");
     frame_end(out, start);
     TRY(send_body(&sandbox->conversation, execution->source, strlen(execution->source), error));
     if (execution->is_last)

@@ -19,6 +19,7 @@ int files_fail(const struct profile *profile, const char *action, const char *pa
         {EPERM, "permission_denied", "permission denied"},
         {EROFS, "permission_denied", "permission denied, since only the workspace, /tmp and their like can be changed"},
         {EEXIST, "already_exists", "it already exists, and is not a folder"},
+        {EDQUOT, "no_space", "a session keeps at most 4 MiB of files' metadata"},
         {EISDIR, "is_a_folder", "it is a folder"},
         {ENOTDIR, "not_a_folder", "a part of the path is not a folder, or is a link in a relative path"},
         {ENOTEMPTY, "folder_not_empty", "the folder is not empty"},
@@ -52,6 +53,7 @@ struct question {
     const char *path, *other; /* the second may be NULL */
     size_t count;
     uint64_t numbers[3];
+    const char *last; /* may be NULL */
 };
 
 static int ask(const struct access *access, struct question question, struct channel **channel, sandpool_error **error)
@@ -63,6 +65,8 @@ static int ask(const struct access *access, struct question question, struct cha
         frame_add_text(&request, question.other);
     for (size_t i = 0; i < question.count; i++)
         frame_add_number(&request, question.numbers[i]);
+    if (question.last)
+        frame_add_text(&request, question.last);
     frame_end(&request, start);
     bool is_bulk = question.word == CHANNEL_READ || question.word == CHANNEL_LIST;
     return channel_open(access, &request, is_bulk ? BULK_WINDOW : SMALL_WINDOW, channel, error);
@@ -82,6 +86,7 @@ static bool read_entry(struct frame frame, sandpool_entry *entry)
     entry->uid = (uint32_t)frame_number(&frame);
     entry->gid = (uint32_t)frame_number(&frame);
     entry->target = frame_text(&frame);
+    entry->metadata = frame_text(&frame);
     return frame_says(&frame, CHANNEL_ENTRY) && frame_complete(&frame) && entry->size <= INT64_MAX &&
            strlen(entry->target) < PATH_MAX;
 }
@@ -96,12 +101,12 @@ int files_await_read(struct channel *read, sandpool_entry *entry, sandpool_error
     return failure ? failure : channel_fail_protocol(read, error);
 }
 
-int files_stat(const struct access *access, const char *path, sandpool_entry_fn *found, void *context,
+int files_stat(const struct access *access, const char *path, bool follows, sandpool_entry_fn *found, void *context,
                sandpool_error **error)
 {
     AUTO(channel_close_p) struct channel *channel = NULL;
     sandpool_entry entry;
-    TRY(ask(access, (struct question){CHANNEL_STAT, .path = path}, &channel, error));
+    TRY(ask(access, (struct question){CHANNEL_STAT, path, NULL, 1, .numbers = {follows}}, &channel, error));
     TRY(files_fail(access->profile, "find", path, files_await_read(channel, &entry, error), error));
     entry.path = path;
     found(context, &entry);
@@ -114,7 +119,8 @@ int files_list(const struct access *access, struct listing_order order, sandpool
     enum { MOST_BYTES = 32 << 20 };
     AUTO(channel_close_p) struct channel *channel = NULL;
     TRY(ask(access,
-            (struct question){CHANNEL_LIST, order.path, NULL, 3, {(uint64_t)order.depth, order.most, order.only_files}},
+            (struct question){CHANNEL_LIST, order.path, NULL, 3,
+                              .numbers = {(uint64_t)order.depth, order.most, order.only_files}},
             &channel, error));
     for (uint64_t count = 0, bytes = 0;; count++) {
         struct frame frame;
@@ -133,13 +139,13 @@ int files_list(const struct access *access, struct listing_order order, sandpool
 int files_make_folder(const struct access *access, const char *path, unsigned mode, struct channel **change,
                       sandpool_error **error)
 {
-    return ask(access, (struct question){CHANNEL_MAKE_FOLDER, path, NULL, 1, {mode}}, change, error);
+    return ask(access, (struct question){CHANNEL_MAKE_FOLDER, path, NULL, 1, .numbers = {mode}}, change, error);
 }
 
 int files_make_link(const struct access *access, const char *path, const char *target, bool is_hard,
                     struct channel **change, sandpool_error **error)
 {
-    return ask(access, (struct question){CHANNEL_MAKE_LINK, path, target, 1, {is_hard}}, change, error);
+    return ask(access, (struct question){CHANNEL_MAKE_LINK, path, target, 1, .numbers = {is_hard}}, change, error);
 }
 
 int files_move(const struct access *access, const char *from, const char *to, struct channel **change,
@@ -151,7 +157,7 @@ int files_move(const struct access *access, const char *from, const char *to, st
 int files_remove(const struct access *access, const char *path, bool recursive, struct channel **change,
                  sandpool_error **error)
 {
-    return ask(access, (struct question){CHANNEL_REMOVE, path, NULL, 1, {recursive}}, change, error);
+    return ask(access, (struct question){CHANNEL_REMOVE, path, NULL, 1, .numbers = {recursive}}, change, error);
 }
 
 int files_await(struct channel *change, sandpool_error **error)
@@ -161,10 +167,14 @@ int files_await(struct channel *change, sandpool_error **error)
     return channel_read_finish(change, frame, NULL, error);
 }
 
-int files_begin_write(const struct access *access, const char *path, unsigned mode, int64_t modified,
-                      struct channel **write, sandpool_error **error)
+int files_begin_write(const struct access *access, struct write_order order, struct channel **write,
+                      sandpool_error **error)
 {
-    return ask(access, (struct question){CHANNEL_WRITE, path, NULL, 2, {mode, (uint64_t)modified}}, write, error);
+    return ask(access,
+               (struct question){CHANNEL_WRITE, order.path, NULL, 3,
+                                 .numbers = {order.mode, (uint64_t)order.modified, order.keeps_mode},
+                                 .last = order.metadata ? order.metadata : ""},
+               write, error);
 }
 
 int files_write(struct channel *write, const char *bytes, size_t size, sandpool_error **error)
@@ -189,5 +199,5 @@ int files_end_write(struct channel *write, sandpool_error **error)
 int files_begin_read(const struct access *access, const char *path, uint64_t offset, uint64_t length,
                      struct channel **read, sandpool_error **error)
 {
-    return ask(access, (struct question){CHANNEL_READ, path, NULL, 2, {offset, length}}, read, error);
+    return ask(access, (struct question){CHANNEL_READ, path, NULL, 2, .numbers = {offset, length}}, read, error);
 }

@@ -10,8 +10,16 @@
 int files_fail(const struct profile *profile, const char *action, const char *path, int failure,
                sandpool_error **error);
 
-int files_stat(const struct access *access, const char *path, sandpool_entry_fn *found, void *context,
+int files_stat(const struct access *access, const char *path, bool follows, sandpool_entry_fn *found, void *context,
                sandpool_error **error);
+
+struct write_order {
+    const char *path;
+    unsigned mode;
+    int64_t modified;     /* in seconds; 0 for now */
+    bool keeps_mode;      /* of a file that it replaces */
+    const char *metadata; /* may be NULL */
+};
 
 struct listing_order {
     const char *path;
@@ -37,8 +45,8 @@ int files_remove(const struct access *access, const char *path, bool recursive, 
 int files_await(struct channel *change, sandpool_error **error);
 
 /* A file gets its name only after files_end_write, which is such a change. `modified` is 0 for now. */
-int files_begin_write(const struct access *access, const char *path, unsigned mode, int64_t modified,
-                      struct channel **write, sandpool_error **error);
+int files_begin_write(const struct access *access, struct write_order order, struct channel **write,
+                      sandpool_error **error);
 /* Gives the warden's errno if the write has already failed, or 0. */
 int files_write(struct channel *write, const char *bytes, size_t size, sandpool_error **error);
 int files_end_write(struct channel *write, sandpool_error **error);

@@ -19,7 +19,9 @@ static int start_server(struct sandbox *sandbox, const struct language *python, 
     conversation_allow(conversation, WIRE_SERVER_START_MS + SANDBOX_PATIENCE_MS);
     int failure = conversation_receive_done(conversation, cancel_fd, error);
     TRY(failure);
-    if (failure == 0)
+    if (failure == 0 && kind == WIRE_CELL_SERVER)
+        sandbox->has_cell_server = true;
+    else if (failure == 0)
         sandbox->best_server = kind;
     return 0;
 }
@@ -40,7 +42,11 @@ int python_start_servers(struct sandbox *sandbox, const sandpool_config *config,
     if (names.size > 0)
         TRY(start_server(sandbox, python, WIRE_PRELOADED_SERVER, names.data, cancel_fd, error));
     TRY(endings_compare(sandbox, cancel_fd, &sandbox->fork_fault, error));
-    return sandbox->fork_fault ? start_server(sandbox, python, WIRE_NO_SERVER, "", cancel_fd, error) : 0;
+    if (sandbox->fork_fault)
+        return start_server(sandbox, python, WIRE_NO_SERVER, "", cancel_fd, error);
+    return settings->cell_server && sandbox->best_server == WIRE_PRELOADED_SERVER
+               ? start_server(sandbox, python, WIRE_CELL_SERVER, "", cancel_fd, error)
+               : 0;
 }
 
 static bool is_preloaded(const struct texts *preload, const char *word, size_t length)
@@ -102,6 +108,21 @@ enum wire_server python_choose_server(const struct sandbox *sandbox, const struc
     return preloaded ? sandbox->best_server : WIRE_PLAIN_SERVER;
 }
 
+enum wire_server python_choose_cell_server(const struct sandbox *sandbox, const struct language *language,
+                                           const char *code)
+{
+    return sandbox->has_cell_server && language == sandbox->python && !may_prepare_imports(code) ? WIRE_CELL_SERVER
+                                                                                                 : WIRE_NO_SERVER;
+}
+
+static enum wire_server choose_inspector(const struct sandbox *sandbox, const struct language *python,
+                                         const char *question)
+{
+    if (sandbox->best_server == WIRE_NO_SERVER || python != sandbox->python)
+        return WIRE_NO_SERVER;
+    return sandbox->has_cell_server && text_starts_with(question, "cell") ? WIRE_CELL_SERVER : WIRE_PLAIN_SERVER;
+}
+
 static void add_to_report(void *context, sandpool_stream stream, const void *bytes, size_t size)
 {
     struct buffer *report = context;
@@ -118,8 +139,7 @@ int python_inspect(struct sandbox *sandbox, const struct language *python, const
         .flags = RUN_INSPECT,
         .source = question,
         .variables = {{(const char *[]){WIRE_INSPECTOR_VARIABLE}, 1}},
-        .server =
-            sandbox->best_server != WIRE_NO_SERVER && python == sandbox->python ? WIRE_PLAIN_SERVER : WIRE_NO_SERVER,
+        .server = choose_inspector(sandbox, python, question),
         .timeout_ms = PYTHON_INSPECTION_MS,
         .cancel_fd = cancel_fd,
         .output = add_to_report,

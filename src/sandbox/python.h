@@ -19,6 +19,10 @@ static inline bool python_has_started(const struct sandbox *sandbox)
 /* For a block with no filename. The fork itself falls back where only the workspace shows the need. */
 enum wire_server python_choose_server(const struct sandbox *sandbox, const struct language *language, const char *code);
 
+/* The same for a cell, which may be the first of its interpreter. */
+enum wire_server python_choose_cell_server(const struct sandbox *sandbox, const struct language *language,
+                                           const char *code);
+
 enum { PYTHON_INSPECTION_MS = 30000, PYTHON_MOST_REPORT_BYTES = 32 << 20 };
 
 /* Has the sandbox's Python answer a question of policy's. A parser that fails leaves the report unfinished. */

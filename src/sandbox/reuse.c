@@ -19,7 +19,6 @@ void sandbox_begin_scrub(struct sandbox *sandbox)
     frame_write(&sandbox->conversation.outbox, FRAME_SCRUB, NULL, 0);
     conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
     sandbox->scrubbing = true;
-    sandbox->interpreter = 0;
     sandbox_condition(sandbox);
 }
 
@@ -44,7 +43,6 @@ bool sandbox_await_scrub(struct sandbox *sandbox)
 int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error)
 {
     frame_write(&sandbox->conversation.outbox, FRAME_RESTART, NULL, 0);
-    sandbox->interpreter = 0;
     conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
     TRY(conversation_receive_done(&sandbox->conversation, -1, error));
     return 0;

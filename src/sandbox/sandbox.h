@@ -12,7 +12,7 @@ struct sandbox {
     const struct language *python; /* what its fork servers were started for */
     enum wire_server best_server;
     const char *fork_fault; /* static text: the ending that its forks got wrong, so that it has no server; or NULL */
-    uint64_t interpreter;   /* the lasting interpreter that the caller last knew of; 0 for none */
+    bool has_cell_server;
     bool files_are_coming;
     bool scrubbing;
     char doubt[96]; /* why a scrub failed, in the warden's words */
@@ -51,6 +51,14 @@ int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error);
 /* For the next block. */
 int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error);
 
+/* The lasting interpreter that runs a cell. For any other block, the outcome only tells what is in its place. */
+struct interpreter_choice {
+    enum wire_cell kind;
+    size_t place;
+    uint64_t number;    /* that it had after the last block, or 0 for a new one */
+    const char *folder; /* where a new one starts; may be NULL */
+};
+
 struct execution {
     const struct texts *command;
     const char *path; /* where in the workspace the source is saved */
@@ -62,6 +70,7 @@ struct execution {
     bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */
     int64_t timeout_ms;
     int cancel_fd;
+    struct interpreter_choice interpreter;
     struct buffer *display;     /* for a cell */
     struct egress_proxy *proxy; /* with NULL, no connection gets an answer */
     sandpool_output_fn *output;

@@ -87,6 +87,14 @@ static void add_proxy_variables(const struct egress_list *egress, struct list *l
     add_variable(list, "NODE_USE_ENV_PROXY=", "1");
 }
 
+static const char *home_of(const struct profile *profile)
+{
+    for (size_t i = profile->environment.count; i-- > 0;)
+        if (text_starts_with(profile->environment.items[i], "HOME="))
+            return profile->environment.items[i] + strlen("HOME=");
+    return SANDBOX_HOME;
+}
+
 static void write_environment(const struct profile *profile, const struct image *image, struct buffer *out)
 {
     struct list list = {0};
@@ -100,8 +108,9 @@ static void write_environment(const struct profile *profile, const struct image 
     add_variable(&list, PYTHON_PATH, WARDEN_FILES "/python");
     AUTO(buffer_free) struct buffer path = {0};
     /* Where pip puts programs comes last, so that it cannot replace an interpreter. */
-    buffer_printf(&path, "%s%s", image->path.size ? image->path.data : USUAL_PATH,
-                  profile->egress.count ? ":" SANDBOX_HOME "/.local/bin" : "");
+    buffer_append_text(&path, image->path.size ? image->path.data : USUAL_PATH);
+    if (profile->egress.count)
+        buffer_printf(&path, ":%s/.local/bin", home_of(profile));
     list.texts.failed |= path.failed;
     add_variable(&list, "PATH=", buffer_text(&path));
     if (profile->egress.count)

@@ -231,7 +231,8 @@ static int unpack_file(struct transfer *transfer, struct archive_entry *entry, s
 {
     const struct access *access = &transfer->session->access;
     const char *path = transfer->paths[slot].data;
-    TRY(files_begin_write(access, path, archive_entry_perm(entry), archive_entry_mtime(entry),
+    TRY(files_begin_write(access,
+                          (struct write_order){path, archive_entry_perm(entry), .modified = archive_entry_mtime(entry)},
                           &transfer->channels[slot], error));
     char piece[FRAME_CHUNK];
     for (la_ssize_t got = 0; (got = archive_read_data(transfer->archive, piece, sizeof piece)) != 0;) {

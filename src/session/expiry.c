@@ -18,7 +18,9 @@ static const char *reason_to_end(struct session *session)
         return "its tenant was removed";
     if (session->stale_since && clock_now() - session->stale_since >= profile->rotation.drain * 1000)
         return "its sandbox was rotated, and rotation.drain ran out";
-    if (session->holds == 0 && clock_now() - session->last_used > session->idle_ms * 1000)
+    if (session->life_end && clock_now() >= session->life_end)
+        return "its timeout has passed";
+    if (!session->life_end && session->holds == 0 && clock_now() - session->last_used > session->idle_ms * 1000)
         return session->idle_ms < profile->session.idle ? "it was idle for longer than it had asked to be kept"
                                                         : "it was idle for longer than session.idle";
     return !session->turns && sandbox_condition(session->lease.sandbox) == SANDBOX_UNFIT ? SANDBOX_LOST : NULL;

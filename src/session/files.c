@@ -51,7 +51,15 @@ int session_stat(const struct caller *caller, const char *path, sandpool_entry_f
 {
     AUTO(session_release_p) struct session *session = NULL;
     TRY(find_for(caller, path, &session, error));
-    return files_stat(&session->access, path, found, context, error);
+    return files_stat(&session->access, path, false, found, context, error);
+}
+
+int session_stat_target(const struct caller *caller, const char *path, sandpool_entry_fn *found, void *context,
+                        sandpool_error **error)
+{
+    AUTO(session_release_p) struct session *session = NULL;
+    TRY(find_for(caller, path, &session, error));
+    return files_stat(&session->access, path, true, found, context, error);
 }
 
 int session_list(const struct caller *caller, const char *path, int64_t depth, sandpool_entry_fn *found, void *context,
@@ -202,7 +210,9 @@ int upload_begin(const struct caller *caller, const char *path, unsigned mode, u
     if (!(upload->path = strdup(path)))
         return fail_memory(error);
     TRY(check_size(upload, size, error));
-    return files_begin_write(&upload->session->access, path, mode, 0, &upload->channel, error);
+    return files_begin_write(&upload->session->access,
+                             (struct write_order){path, mode, 0, upload->keeps_mode, upload->metadata},
+                             &upload->channel, error);
 }
 
 int upload_write(struct upload *upload, const void *bytes, size_t size, sandpool_error **error)

@@ -9,6 +9,10 @@
 int session_stat(const struct caller *caller, const char *path, sandpool_entry_fn *found, void *context,
                  sandpool_error **error);
 
+/* Of where an absolute path leads, links and all. The entry's target is the path of that. */
+int session_stat_target(const struct caller *caller, const char *path, sandpool_entry_fn *found, void *context,
+                        sandpool_error **error);
+
 /* Up to SANDPOOL_MAX_FILES entries. */
 int session_list(const struct caller *caller, const char *path, int64_t depth, sandpool_entry_fn *found, void *context,
                  bool *is_whole, sandpool_error **error);
@@ -31,8 +35,11 @@ int session_remove(const struct caller *caller, const char *path, bool recursive
 int session_watch(const struct caller *caller, const char *path, bool recursive, sandpool_channel **stream,
                   sandpool_error **error);
 
-/* A file on its way in. One that is freed before its end leaves any earlier file as it was. Start with a zeroed one. */
+/* A file on its way in. One that is freed before its end leaves any earlier file as it was. Start with one that is
+ * zeroed but for its first two members. */
 struct upload {
+    bool keeps_mode;      /* of a file that it replaces */
+    const char *metadata; /* as in sandpool_entry; may be NULL */
     struct caller caller;
     struct session *session;
     struct channel *channel;

@@ -16,8 +16,9 @@
 enum { REMEMBERED = 32, CANCEL_CHECK_MS = 100, SMALL_WINDOW = 4 << 10, OUTPUT_WINDOW = 128 << 10 };
 
 struct process {
-    struct process *next;
     sandpool_process facts;
+    struct process *next;
+    const char *note;
     struct id record_id;
     struct channel *channel;
     int64_t began;
@@ -145,7 +146,8 @@ static int ask_to_start(struct session *session, const struct process_order *ord
     AUTO(buffer_free) struct buffer request = {0};
     size_t start = word_begin(&request, CHANNEL_START);
     frame_add_number(&request, (order->rows ? START_TERMINAL : 0U) | (order->has_stdin ? START_STDIN : 0U) |
-                                   (order->argv ? 0U : START_SHELL) | (is_followed ? START_FOLLOWED : 0U));
+                                   (order->argv ? 0U : START_SHELL) | (is_followed ? START_FOLLOWED : 0U) |
+                                   (order->is_ungrouped ? START_UNGROUPED : 0U));
     frame_add_number(&request, (uint64_t)order->timeout_ms);
     frame_add_number(&request, (uint64_t)MAX(session->access.profile->session.max_process_time, order->timeout_ms));
     frame_add_number(&request, order->rows);
@@ -208,15 +210,23 @@ static int await_start(const struct session *session, const struct process_order
 static struct process *new_process(uint64_t number, const struct process_order *order)
 {
     size_t line_size = strlen(order->line) + 1;
-    struct process *process = calloc(1, sizeof *process + line_size + strlen(order->cwd) + 1);
+    size_t cwd_size = strlen(order->cwd) + 1;
+    const char *note = order->note ? order->note : "";
+    struct process *process = calloc(1, sizeof *process + line_size + cwd_size + strlen(note) + 1);
     if (!process)
         return NULL;
     process->facts = (sandpool_process){number, .command = memcpy(process->texts, order->line, line_size),
                                         .cwd = memcpy(process->texts + line_size, order->cwd, strlen(order->cwd)),
                                         .has_terminal = order->rows > 0, .is_running = true};
     snprintf(process->record_id.text, sizeof process->record_id.text, "%s", order->record_id);
+    process->note = memcpy(process->texts + line_size + cwd_size, note, strlen(note));
     process->began = clock_now();
     return process;
+}
+
+const char *process_note(const sandpool_process *process)
+{
+    return ((const struct process *)process)->note;
 }
 
 static void enlist(struct processes *all, struct process *process)

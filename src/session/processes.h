@@ -17,7 +17,12 @@ struct process_order {
     int64_t timeout_ms;
     unsigned rows, columns; /* 0 for no terminal */
     bool has_stdin;
+    bool is_ungrouped; /* see START_UNGROUPED */
+    const char *note;  /* a front's own, for process_note; may be NULL */
 };
+
+/* For what one of the functions here has told of. Gives "" for none. */
+const char *process_note(const sandpool_process *process);
 
 /* Gives the number that the next process will have, which its record needs. */
 int process_reserve(struct session *session, uint64_t *number, sandpool_error **error);

@@ -52,9 +52,11 @@ static int new_session(const struct caller *caller, const struct session_options
     *made = (struct session){pool_sessions(caller->pool),    caller->pool,
                              tenant_name_of(caller->tenant), .name_is_azure = options->name_is_azure,
                              .stateful = options->stateful,  .holds = 1};
-    bool is_copied = (!options->name || (made->name = arena_text(&made->arena, options->name))) &&
-                     copy_texts(&made->arena, &options->variables, &made->variables) &&
-                     copy_texts(&made->arena, &options->labels, &made->labels);
+    bool is_copied =
+        (!options->name || (made->name = arena_text(&made->arena, options->name))) &&
+        (!options->description || (made->keyed.description = arena_text(&made->arena, options->description))) &&
+        copy_texts(&made->arena, &options->variables, &made->variables) &&
+        copy_texts(&made->arena, &options->labels, &made->labels);
     return is_copied ? 0 : fail_memory(error);
 }
 
@@ -117,6 +119,7 @@ static int check_options(const struct profile *profile, const struct session_opt
         return fail(error, SANDPOOL_E_LIMIT,
                     "an idle time of %s is above the %s that profile '%s' allows; ask for less, or raise session.idle",
                     show_duration(options->idle_ms).text, show_duration(profile->session.idle).text, profile->name);
+    TRY(keyed_check_life(profile, options->life_ms, error));
     return policy_check_variables(profile, &options->variables, error);
 }
 
@@ -153,6 +156,8 @@ static int open_new(const struct caller *caller, const struct session_options *o
     memcpy(session->sandbox_name, sandbox->conversation.link->name, sizeof session->sandbox_name);
     buffer_append_text(&session->image_name, buffer_text(&sandbox->image_name));
     buffer_append_text(&session->image_id, buffer_text(&sandbox->image_id));
+    if (options->description)
+        keyed_begin(session, options->life_ms);
     session->lease = lease;
     lease = (struct lease){0};
     session->is_open = true;
@@ -236,6 +241,7 @@ int session_restart(const struct caller *caller, sandpool_error **error)
     int result = turn_seize(caller, &turn, &cause);
     if (result == 0) {
         access_cancel(&turn.session->access, CHANNEL_READ);
+        contexts_forget_interpreters(turn.session);
         result = sandbox_kill_processes(turn.session->lease.sandbox, &cause);
     }
     return record_outcome(caller, record_of("restart", turn.session), result, &cause, error);

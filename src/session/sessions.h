@@ -10,6 +10,8 @@ struct session_options {
     bool name_is_azure; /* an identifier of that protocol, which is not found in place of an id */
     struct texts variables, labels; /* each NAME=value */
     int64_t idle_ms;                /* 0 for the profile's */
+    const char *description;        /* makes it a keyed one: see keyed.h */
+    int64_t life_ms;                /* of that */
 };
 
 /* Gives 1 for a new session, and 0 for one that was open under that name. */

@@ -4,7 +4,8 @@
 #include "base/digest.h"
 #include "base/lock.h"
 #include "sandbox/pump.h"
-#include "session/caller.h"
+#include "session/contexts.h"
+#include "session/keyed.h"
 
 enum { REMEMBERED_ENDINGS = 4096 };
 
@@ -45,6 +46,10 @@ struct session {
     struct turn *turns;      /* in order; the first has the turn */
     struct pump *pump;
     struct processes *processes; /* a task of the pump */
+    struct contexts contexts;
+    struct watcher *watchers;
+    struct keyed_facts keyed; /* with no description unless it is a keyed one */
+    int64_t life_end;         /* of a keyed one */
     int64_t runs, spent, last_used, stale_since;
 
     atomic_size_t running;              /* processes, which keep it from being idle too */

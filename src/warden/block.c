@@ -36,7 +36,8 @@ struct block {
     enum wire_server server;
     bool takes_waiting_bash;
     bool inspects;
-    bool is_cell;
+    struct cell *cell;   /* NULL unless it is one */
+    size_t place;        /* of the interpreter that the host wants to hear of */
     int folder;          /* where it runs; -1 for the workspace */
     const char *cwd;     /* that folder's path, or "" */
     char **variables[2]; /* the session's and the run's */
@@ -148,18 +149,19 @@ static void finish_sending(void)
 }
 
 /* A cell is interrupted first, which keeps its variables. */
-static void stop(int outputs[2], bool is_cell)
+static void stop(int outputs[2], const struct cell *cell)
 {
-    if (is_cell)
+    if (cell)
         interpreter_interrupt();
-    if (is_cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED)
-        servers_kill_others(KILL_WHAT_RUNS_STARTED);
-    else
-        interpreter_kill_others();
+    if (cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED)
+        interpreter_end(cell->place);
+    interpreters_kill_others();
 }
 
 static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])
 {
+    if (block->cell)
+        return interpreter_begin_cell(settings, block->cell, TAKE_FD(next_stdin), outputs);
     pid_t pid = block->takes_waiting_bash ? spare_bash_release(outputs) : 0;
     if (pid > 0) {
         spare_bash_order(settings, block->command);
@@ -169,8 +171,6 @@ static pid_t start(const struct settings *settings, const struct block *block, i
     TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
     const struct launch program = {block->command, &streams, -1, block->folder,
                                    .variables = {block->variables[0], block->variables[1]}};
-    if (block->is_cell)
-        return interpreter_begin_cell(settings, &program, block->cwd);
     pid = servers_launch(block->server, streams.fds, block->inspects);
     if (pid == 0)
         pid = launch(settings, &program);
@@ -190,21 +190,21 @@ static struct outcome execute(const struct settings *settings, const struct bloc
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
         children_follow(pid);
-        outcome = supervise(outputs, clock_after_ms(block->timeout_ms), block->is_cell);
+        outcome = supervise(outputs, clock_after_ms(block->timeout_ms), block->cell);
     }
     if (outcome.ending == ENDING_CANCELLED || outcome.ending == ENDING_TIMED_OUT)
-        stop(outputs, block->is_cell);
+        stop(outputs, block->cell);
     if (settings->has_proxy && outcome.ending == ENDING_EXITED && !block->inspects)
         finish_sending();
     proxy_hang_up();
     drain(outputs);
-    if (block->is_cell)
+    if (block->cell)
         interpreter_send_display();
     int failure = launch_failure();
     return failure < 0 ? (struct outcome){ENDING_NOT_STARTED, -failure} : outcome;
 }
 
-static void report(struct outcome outcome, uint64_t oom_kills, bool is_cell)
+static void report(struct outcome outcome, uint64_t oom_kills, const struct block *block)
 {
     struct buffer *out = host_outbox();
     size_t start = frame_begin(out, FRAME_ENDED);
@@ -212,11 +212,11 @@ static void report(struct outcome outcome, uint64_t oom_kills, bool is_cell)
     frame_add_number(out, (uint64_t)outcome.value);
     frame_add_number(out, oom_kills);
     struct usage usage = outcome.ending < ENDING_NOT_SAVED ? children_usage() : (struct usage){0};
-    if (is_cell && outcome.ending < ENDING_NOT_SAVED)
+    if (block->cell && outcome.ending < ENDING_NOT_SAVED)
         interpreter_add_usage(&usage);
     frame_add_number(out, usage.cpu_us);
     frame_add_number(out, usage.peak_kib);
-    frame_add_number(out, interpreter_number());
+    frame_add_number(out, interpreter_number(block->place));
     frame_end(out, start);
 }
 
@@ -230,7 +230,7 @@ static char **end_of(char **list)
 static void inspect(const struct settings *settings, const struct block *block)
 {
     int received = receive_stdin();
-    report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0, false);
+    report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0, block);
     block_forget_stdin();
 }
 
@@ -255,7 +255,7 @@ static void save_and_run(const struct settings *settings, struct block *block, c
         (!mount || text_equal(mount, settings->workspace)))
         notices_expect_removal();
     workspace_refill_reserve();
-    report(outcome, cgroup_oom_kills() - earlier_kills, block->is_cell);
+    report(outcome, cgroup_oom_kills() - earlier_kills, block);
     if ((flags & RUN_SPARE_BASH) && outcome.ending == ENDING_EXITED)
         spare_bash_order(settings, block->command);
 }
@@ -270,22 +270,34 @@ void block_run(const struct settings *settings, struct frame *request)
     const char *given_cwd = frame_text(request);
     AUTO(free_p) char **of_session = frame_list(request, 0);
     AUTO(free_p) char **of_run = frame_list(request, 0);
-    if (!path || !command || !of_session || !of_run || server >= WIRE_SERVERS || !frame_complete(request))
+    uint64_t kind = frame_number(request);
+    uint64_t place = frame_number(request);
+    uint64_t number = frame_number(request);
+    const char *start_cwd = frame_text(request);
+    if (!path || !command || !of_session || !of_run || server >= WIRE_SERVERS || kind >= WIRE_CELL_KINDS ||
+        place >= WIRE_INTERPRETERS || !frame_complete(request))
         warden_abort("cannot read a RUN frame");
     AUTO(buffer_free) struct buffer cwd = {0};
     AUTO(close_p) int folder = *given_cwd ? path_open_folder(settings, given_cwd, &cwd) : -1;
+    AUTO(buffer_free) struct buffer start_path = {0};
+    bool needs_start_folder = kind && *start_cwd && (!number || interpreter_number(place) != number);
+    AUTO(close_p) int start_folder = needs_start_folder ? path_open_folder(settings, start_cwd, &start_path) : -1;
+    int unopened = *given_cwd && folder < 0 ? folder : needs_start_folder ? MIN(start_folder, 0) : 0;
+    struct cell cell = {place,        number,  (enum wire_cell)kind, flags & RUN_WANTS_DATA, (enum wire_server)server,
+                        start_folder, command, buffer_text(&cwd),    {of_session, of_run}};
     struct block block = {timeout_ms,
                           command,
                           (enum wire_server)server,
                           .inspects = flags & RUN_INSPECT,
-                          .is_cell = flags & RUN_CELL,
+                          .cell = kind ? &cell : NULL,
+                          .place = place,
                           .folder = folder,
                           .cwd = buffer_text(&cwd),
                           .variables = {of_session, of_run}};
-    if (*given_cwd && folder < 0) {
-        host_receive_body(folder, NULL);
+    if (unopened) {
+        host_receive_body(unopened, NULL);
         block_forget_stdin();
-        report((struct outcome){ENDING_NO_FOLDER, -folder}, 0, false);
+        report((struct outcome){ENDING_NO_FOLDER, -unopened}, 0, &block);
     } else if (block.inspects) {
         *end_of(command) = (char *)WIRE_INSPECTOR;
         inspect(settings, &block);

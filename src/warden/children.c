@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 /* Past this many the oldest is closed, so that blocks cannot use up the warden's descriptors. */
@@ -192,6 +193,16 @@ void children_discard(int pipe)
     discarded[slot] = pipe;
     if (watch(pipe, (uint32_t)slot) < 0)
         close_p(&discarded[slot]);
+}
+
+void children_stop_discarding(int pipe)
+{
+    struct stat wanted;
+    struct stat each;
+    for (size_t slot = 0; slot < MAX_DISCARDED; slot++)
+        if (discarded[slot] >= 0 && fstat(pipe, &wanted) == 0 && fstat(discarded[slot], &each) == 0 &&
+            each.st_ino == wanted.st_ino)
+            stop_discarding(slot);
 }
 
 /* -1 for a process that has gone. Its name, which may hold anything, ends at the last parenthesis. */

@@ -1,6 +1,8 @@
 /* PID 1's duties: reaping, ending every process, and swallowing what background processes write. */
 #pragma once
 
+#include "wire/protocol.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -27,7 +29,10 @@ struct usage children_usage(void);
 /* Takes over a pipe, and reads it until its last writer has gone, so that writers neither block nor die. */
 void children_discard(int pipe);
 
-enum { CHILDREN_MAX_PROTECTED = 8 };
+/* Closes the one that reads the same pipe as this descriptor, if there is one. */
+void children_stop_discarding(int pipe);
+
+enum { CHILDREN_MAX_PROTECTED = 8 + WIRE_INTERPRETERS };
 
 /* A child is protected until it is reaped, so a later process with its number is not. */
 void children_protect(pid_t pid);

@@ -24,5 +24,5 @@ int confine_prepare(const struct settings *settings);
 /* Forks a child that the kernel will kill for memory before it would kill the warden. */
 pid_t confine_fork(void);
 
-/* In that child: a session of its own, default signals, Landlock and the rlimits. */
+/* In that child: default signals, Landlock and the rlimits. */
 int confine_child(const struct settings *settings);

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "warden/metadata.h"
 #include "warden/paths.h"
 #include "warden/tree.h"
 #include "warden/wipe.h"
@@ -30,6 +31,7 @@ void entry_send(struct channel *channel, const char *path, const struct stat *st
     frame_add_number(out, status->st_uid);
     frame_add_number(out, status->st_gid);
     frame_add_text(out, target);
+    frame_add_text(out, metadata_of(status));
     frame_end(out, start);
 }
 
@@ -45,10 +47,15 @@ static int stat_entry(struct channel *channel, const struct settings *settings, 
 {
     AUTO(place_free) struct place place = {.folder = -1};
     struct stat status;
-    TRY(place_find(settings, frame_text(request), 0, &place));
+    const char *path = frame_text(request);
+    bool follows = frame_number(request);
+    TRY(place_find(settings, path, follows ? PATH_FOLLOW : 0, &place));
     if (fstatat(place.folder, place.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
-    describe(channel, &(struct tree_entry){place.folder, place.name, "", &status});
+    if (follows)
+        entry_send(channel, "", &status, place.path.size ? place.path.data : "/");
+    else
+        describe(channel, &(struct tree_entry){place.folder, place.name, "", &status});
     return 0;
 }
 

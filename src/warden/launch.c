@@ -39,9 +39,12 @@ int launch_become(const struct settings *settings, const struct launch *launch)
     for (int fd = 0; fd < 3; fd++)
         if (dup2(launch->streams->fds[fd], fd) < 0)
             return -errno;
+    if (!launch->is_ungrouped && setsid() < 0)
+        return -errno;
     TRY(confine_child(settings));
     environ = settings->environment;
     if ((launch->folder >= 0 && fchdir(launch->folder) < 0) || (launch->control >= 0 && dup2(launch->control, 3) < 0) ||
+        (launch->display > 0 && dup2(launch->display, 4) < 0) ||
         (launch->has_terminal && (ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 || setenv("TERM", "xterm", 0) < 0)))
         return -errno;
     for (size_t i = 0; i < COUNT(launch->variables); i++)
@@ -83,7 +86,7 @@ bool launch_send(int socket, const char *message, size_t size, const int *fds, s
 {
     union {
         struct cmsghdr header;
-        char space[CMSG_SPACE(4 * sizeof(int))];
+        char space[CMSG_SPACE(5 * sizeof(int))];
     } extra = {.space = {0}};
     extra.header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};

@@ -31,6 +31,8 @@ struct launch {
     char **variables[2]; /* lists of NAME=value that join its environment, in this order; each may be NULL */
     bool is_shell_line;  /* the command's one word is for bash, or else sh */
     bool has_terminal;   /* on its stdin */
+    bool is_ungrouped;   /* it stays in its parent's session and process group */
+    int display;         /* becomes its descriptor 4; 0 for none */
 };
 
 /* Gives the pid or -errno. It does not wait for the program to start, since an earlier block's process could stop it on
@@ -43,5 +45,5 @@ int launch_failure(void);
 /* In a child: confines it and runs the program. Returns only on failure, with -errno. */
 int launch_become(const struct settings *settings, const struct launch *launch);
 
-/* Hands up to four descriptors, and a message, to a process that is already running. It never waits. */
+/* Hands up to five descriptors, and a message, to a process that is already running. It never waits. */
 bool launch_send(int socket, const char *message, size_t size, const int *fds, size_t count);

@@ -18,6 +18,7 @@
 #include "warden/scrub.h"
 #include "warden/servers.h"
 #include "warden/transfers.h"
+#include "warden/usage.h"
 #include "warden/watches.h"
 #include "warden/workspace.h"
 #include "wire/seal.h"
@@ -28,9 +29,14 @@
 static struct settings settings;
 
 static const struct channel_kind *const channel_kinds[] = {
-    &stat_channel,      &list_channel,   &read_channel,   &write_channel, &make_folder_channel,
-    &make_link_channel, &move_channel,   &remove_channel, &watch_channel, &connect_channel,
-    &start_channel,     &attach_channel, &egress_channel, NULL,
+    &stat_channel,        &list_channel,
+    &read_channel,        &write_channel,
+    &make_folder_channel, &make_link_channel,
+    &move_channel,        &remove_channel,
+    &watch_channel,       &connect_channel,
+    &start_channel,       &attach_channel,
+    &egress_channel,      &end_interpreter_channel,
+    &usage_channel,       NULL,
 };
 
 static void read_settings(struct frame request)
@@ -116,7 +122,7 @@ static void serve(struct frame request)
         block_run(&settings, &request);
         break;
     case FRAME_CANCEL: /* too late for its block, and no reason to lose an interpreter */
-        if (!interpreter_number())
+        if (!interpreters_are_running())
             servers_kill_others(KILL_WHAT_RUNS_STARTED);
         break;
     case FRAME_RESTART:

@@ -18,7 +18,7 @@ struct process {
     int reports;
     pid_t pid; /* 0 until it has started */
     struct output *output;
-    bool has_exited;
+    bool has_exited, is_ungrouped;
     enum exit_cause cause;
     uint64_t earlier_kills;
     int64_t timeout, life_end, kill_at; /* the first is for the process itself, and the second for what it leaves */
@@ -44,6 +44,7 @@ static int begin_process(struct process *process, const struct settings *setting
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
     TRY(output_open(process->channel.id, flags, &streams, &process->output));
     output_resize(process->output, rows, columns);
+    process->is_ungrouped = flags & START_UNGROUPED;
     process->earlier_kills = cgroup_oom_kills();
     const struct launch launch = {command,
                                   &streams,
@@ -51,7 +52,8 @@ static int begin_process(struct process *process, const struct settings *setting
                                   folder,
                                   {variables},
                                   .is_shell_line = flags & START_SHELL,
-                                  .has_terminal = flags & START_TERMINAL};
+                                  .has_terminal = flags & START_TERMINAL,
+                                  .is_ungrouped = flags & START_UNGROUPED};
     pid_t supervisor = supervisor_start(settings, &launch, &process->reports);
     TRY(supervisor);
     process->supervisor = supervisor;
@@ -89,7 +91,7 @@ static void hear_process(struct channel *channel, struct frame *frame)
     else if (frame_says(frame, CHANNEL_RESIZE))
         output_resize(process->output, first, frame_number(frame));
     else if (process->pid && process->supervisor && children_supervisor_of(process->pid) == process->supervisor)
-        kill(-process->pid, (int)first);
+        kill(process->is_ungrouped ? process->pid : -process->pid, (int)first);
 }
 
 static void note_exit(struct process *process, int status)

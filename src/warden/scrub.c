@@ -8,6 +8,7 @@
 #include "warden/channels.h"
 #include "warden/children.h"
 #include "warden/interpreter.h"
+#include "warden/metadata.h"
 #include "warden/proxy.h"
 #include "warden/servers.h"
 #include "warden/spare_bash.h"
@@ -173,9 +174,11 @@ int scrub_clear(const struct settings *settings)
     for (size_t i = 0; settings->writable[i]; i++)
         TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
     changes_forget();
+    metadata_forget();
     block_forget_stdin();
     spare_bash_drop();
-    interpreter_drop();
+    for (size_t place = 0; place < WIRE_INTERPRETERS; place++)
+        interpreter_end(place);
     proxy_hang_up();
     workspace_refill_reserve();
     return workspace_seed_home(settings);

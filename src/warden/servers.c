@@ -70,7 +70,24 @@ static void await_spare(struct server *server)
     }
 }
 
-static pid_t start_process(const struct settings *settings, char **command, int control)
+static pid_t launch_from(struct server *server, const char *job, const int *descriptors, size_t count)
+{
+    if (server->pid && server->job < 0)
+        order_spare(server);
+    await_spare(server);
+    if (!server->spare)
+        return 0;
+    pid_t pid = children_is_protected(server->spare) && launch_send(server->job, job, 1, descriptors, count)
+                    ? server->spare
+                    : 0;
+    if (pid)
+        kill(pid, SIGCONT);
+    drop_spare(server);
+    order_spare(server);
+    return pid;
+}
+
+static pid_t start_process(const struct settings *settings, enum wire_server kind, char **command, int control)
 {
     /* The same kinds of file as a block gets, since Python looks at them as it starts. */
     AUTO(close_p) int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -79,6 +96,10 @@ static pid_t start_process(const struct settings *settings, char **command, int 
         return -errno;
     AUTO(close_p) int output = ends[1];
     children_discard(ends[0]);
+    if (kind == WIRE_CELL_SERVER) {
+        pid_t pid = launch_from(&servers[WIRE_PRELOADED_SERVER], "s", (const int[]){input, output, output, control}, 4);
+        return pid ? pid : -ESRCH;
+    }
     return launch(settings, &(struct launch){command, &(struct streams){{input, output, output}}, control, -1,
                                              .variables = {(char *[]){(char *)"SANDPOOL_FORK_SERVER=1", NULL}}});
 }
@@ -95,8 +116,9 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     struct server *server = &servers[kind];
-    dprintf(ends[0], " %s", preload);
-    *server = (struct server){.pid = start_process(settings, command, ends[1]), .control = ends[0], .job = -1};
+    if (kind != WIRE_CELL_SERVER)
+        dprintf(ends[0], " %s", preload);
+    *server = (struct server){.pid = start_process(settings, kind, command, ends[1]), .control = ends[0], .job = -1};
     close(ends[1]);
     if (server->pid > 0)
         children_protect(server->pid);
@@ -109,29 +131,17 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
     return 0;
 }
 
-static pid_t launch_from(struct server *server, const int streams[3], bool inspects)
-{
-    if (server->pid && server->job < 0)
-        order_spare(server);
-    await_spare(server);
-    if (!server->spare)
-        return 0;
-    pid_t pid = children_is_protected(server->spare) && launch_send(server->job, inspects ? "i" : ".", 1, streams, 3)
-                    ? server->spare
-                    : 0;
-    if (pid)
-        kill(pid, SIGCONT);
-    drop_spare(server);
-    order_spare(server);
-    return pid;
-}
-
 pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects)
 {
     pid_t pid = 0;
     for (; kind > WIRE_NO_SERVER && !pid; kind--)
-        pid = launch_from(&servers[kind], streams, inspects);
+        pid = launch_from(&servers[kind], inspects ? "i" : ".", streams, 3);
     return pid;
+}
+
+pid_t servers_launch_interpreter(const int descriptors[5])
+{
+    return launch_from(&servers[WIRE_CELL_SERVER], ".", descriptors, 5);
 }
 
 static void await_spares(void)

@@ -1,4 +1,7 @@
-/* The Python fork servers. Each keeps one fork waiting, so that no block waits for a fork. */
+/* The Python fork servers. Each keeps one fork waiting, so that no block waits for a fork.
+ *
+ * A fork's job is one letter: "." for a block or a lasting interpreter, "i" for the inspector, and "s" for the cell
+ * server. With it come three streams, perhaps a socket for descriptor 3, and perhaps a folder to start in. */
 #pragma once
 
 #include "warden/children.h"
@@ -14,6 +17,9 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
 /* As launch, from that server or a plainer one. Gives 0 if none can.
  * With `inspects`, the fork runs the inspector in place of a block, and never turns dumpable. */
 pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects);
+
+/* The same from the cell server, with all five descriptors. */
+pid_t servers_launch_interpreter(const int descriptors[5]);
 
 /* Whether no process is left but the servers, their waiting forks and this one. */
 bool servers_are_alone(pid_t besides);

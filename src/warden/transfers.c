@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "warden/changes.h"
 #include "warden/entries.h"
+#include "warden/metadata.h"
 #include "warden/paths.h"
 #include "warden/workspace.h"
 
@@ -26,6 +27,7 @@ struct writing {
     char *path;
     struct buffer arriving;
     time_t modified;
+    bool keeps_mode;
 };
 
 static int begin_reading(struct reading *reading, const struct settings *settings, struct frame *request)
@@ -80,6 +82,9 @@ static int begin_writing(struct writing *writing, struct frame *request)
     const char *path = frame_text(request);
     mode_t mode = (mode_t)frame_number(request) & ACCESSPERMS;
     writing->modified = (time_t)frame_number(request);
+    writing->keeps_mode = frame_number(request);
+    const char *metadata = frame_text(request);
+    struct stat status;
     const char *mount = settings->workspace;
     if (*path == '/') {
         TRY(place_find(settings, path, PATH_FOLLOW | PATH_TO_CHANGE | PATH_MAKE_FOLDERS, &place));
@@ -91,7 +96,9 @@ static int begin_writing(struct writing *writing, struct frame *request)
         return -ENOMEM;
     unlink(writing->arriving.data);
     writing->fd = open(writing->arriving.data, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return writing->fd < 0 || fchmod(writing->fd, mode) < 0 ? -errno : 0;
+    return writing->fd < 0 || fchmod(writing->fd, mode) < 0 || fstat(writing->fd, &status) < 0
+               ? -errno
+               : metadata_set(&status, metadata);
 }
 
 static int name_file(struct writing *writing)
@@ -101,10 +108,16 @@ static int name_file(struct writing *writing)
     /* A file that the code could not write to is not replaced behind its back. */
     if (!place.is_relative && faccessat(place.folder, place.name, W_OK, 0) < 0 && errno == EACCES)
         return -EACCES;
+    struct stat earlier;
+    bool replaces = fstatat(place.folder, place.name, &earlier, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(earlier.st_mode);
+    if (replaces && writing->keeps_mode && fchmod(writing->fd, earlier.st_mode & ACCESSPERMS) < 0)
+        return -errno;
     if (writing->modified)
         futimens(writing->fd, (const struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_sec = writing->modified}});
     if (renameat(AT_FDCWD, writing->arriving.data, place.folder, place.name) < 0)
         return -errno;
+    if (replaces && earlier.st_nlink == 1)
+        metadata_set(&earlier, "");
     const char *inside = place_in_workspace(writing->settings, &place);
     if (inside)
         changes_remember(inside, writing->fd);

@@ -7,9 +7,10 @@
  * reader is slow holds up no other. The exchange of protocol.h has its credit on channel 0.
  *
  *   STAT, LIST      -> ENTRY...
+ *   USAGE           -> USAGE
  *   READ            -> ENTRY, DATA...
  *   WRITE, DATA..., END                 the file gets its name only after END
- *   MAKE_FOLDER, MAKE_LINK, MOVE, REMOVE
+ *   MAKE_FOLDER, MAKE_LINK, MOVE, REMOVE, END_INTERPRETER
  *   WATCH           -> READY, CHANGE...
  *   CONNECT         -> READY, DATA..., END        the host sends DATA..., END too
  *   START           -> READY, EXIT                FINISHED once its descendants have gone too; SIGNAL, RESIZE and
@@ -24,10 +25,11 @@
 #include "wire/frame.h"
 
 enum channel_word {
-    CHANNEL_STAT = 64,   /* path */
-    CHANNEL_LIST,        /* path, depth, most entries, whether only regular files count */
-    CHANNEL_READ,        /* path, offset, most bytes */
-    CHANNEL_WRITE,       /* path, mode, the time of its last change in seconds or 0 */
+    CHANNEL_STAT = 64, /* path, whether to follow a link at its end; the link target is then where it led */
+    CHANNEL_LIST,      /* path, depth, most entries, whether only regular files count */
+    CHANNEL_READ,      /* path, offset, most bytes */
+    CHANNEL_WRITE,     /* path, mode, the time of its last change in seconds or 0, whether an earlier file's mode stays,
+                          metadata */
     CHANNEL_MAKE_FOLDER, /* path, mode */
     CHANNEL_MAKE_LINK,   /* path, target, whether it is a hard link */
     CHANNEL_MOVE,        /* from, to */
@@ -37,6 +39,8 @@ enum channel_word {
     CHANNEL_START,  /* start_flags, timeout in ms, longest life in ms, rows, columns, cwd, [variables], [command] */
     CHANNEL_ATTACH, /* START's channel, the position in the output to begin at, whether to send output */
     CHANNEL_EGRESS, /* nothing */
+    CHANNEL_END_INTERPRETER, /* its place */
+    CHANNEL_USAGE, /* nothing; from the warden, CPU microseconds and the bytes of memory, cache and workspace */
 
     CHANNEL_CREDIT, /* bytes */
     CHANNEL_CLOSE,  /* nothing */
@@ -46,19 +50,21 @@ enum channel_word {
     CHANNEL_RESIZE, /* rows, columns */
     CHANNEL_TERMINATE,
 
-    CHANNEL_READY,  /* the pid, or 0 */
-    CHANNEL_ENTRY,  /* path, st_mode, size, signed seconds and nanoseconds of its last change, uid, gid, link target */
-    CHANNEL_CHANGE, /* sandpool_change, a path from the watched folder */
-    CHANNEL_OUTPUT, /* 1 or 2, the position of its first byte, bare bytes */
-    CHANNEL_EXIT,   /* exit_cause, the exit code or 128 and the signal, the signal or 0 */
+    CHANNEL_READY,    /* the pid, or 0 */
+    CHANNEL_ENTRY,    /* path, st_mode, size, signed seconds and nanoseconds of its last change, uid, gid, link target,
+                         metadata */
+    CHANNEL_CHANGE,   /* sandpool_change, a path from the watched folder */
+    CHANNEL_OUTPUT,   /* 1 or 2, the position of its first byte, bare bytes */
+    CHANNEL_EXIT,     /* exit_cause, the exit code or 128 and the signal, the signal or 0 */
     CHANNEL_FINISHED, /* errno or 0, and a detail: entries left out of a LIST, or START's start_step */
 };
 
 enum start_flags {
     START_TERMINAL = 1 << 0,
-    START_STDIN = 1 << 1,    /* a pipe, in place of /dev/null */
-    START_SHELL = 1 << 2,    /* the command is one line, for bash or else sh */
-    START_FOLLOWED = 1 << 3, /* an ATTACH is on its way, and must miss no output */
+    START_STDIN = 1 << 1,     /* a pipe, in place of /dev/null */
+    START_SHELL = 1 << 2,     /* the command is one line, for bash or else sh */
+    START_FOLLOWED = 1 << 3,  /* an ATTACH is on its way, and must miss no output */
+    START_UNGROUPED = 1 << 4, /* it leads no process group, so a signal goes to it alone */
 };
 
 enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_PROGRAM };

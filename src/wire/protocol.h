@@ -23,7 +23,6 @@
 #define WARDEN_MOUNT "/.sandpool"
 #define WARDEN_FILES WARDEN_MOUNT "/current"
 #define WIRE_INSPECTOR WARDEN_FILES "/python/sandpool_inspect.py"
-#define WIRE_INTERPRETER WARDEN_FILES "/python/sandpool_interpreter.py"
 #define WIRE_PROBE WARDEN_FILES "/probe"
 
 /* For a mount that an engine insists on, and that the code must not reach: its folder is closed to all. */
@@ -41,12 +40,13 @@ enum frame_type {
     FRAME_CHANNEL,   /* see channels.h */
     FRAME_STDIN,     /* nothing */
     FRAME_RUN,       /* timeout in ms, the source's path, run_flags, wire_server, [command], cwd or "",
-                      * [the session's variables], [the run's] */
+                      * [the session's variables], [the run's], and of a lasting interpreter: its wire_cell, its place,
+                      * its number or 0, the folder that a new one starts in */
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
     FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile, CPU microseconds, peak KiB,
-                      * the number of the lasting interpreter or 0 */
+                      * the number of the lasting interpreter in that place, or 0 */
     FRAME_COLLECT,   /* most files, most bytes */
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
@@ -61,11 +61,16 @@ enum run_flags {
     RUN_SOURCE_STAYS = 1 << 0,
     RUN_SPARE_BASH = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
     RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
-    RUN_CELL = 1 << 3,       /* the command is Python, and the lasting WIRE_INTERPRETER runs the source */
+    RUN_WANTS_DATA = 1 << 3, /* a cell also shows its tables and charts as JSON, and does not print its exception */
 };
 
-/* A fork server that is missing is stood in for by the one before it. */
-enum wire_server { WIRE_NO_SERVER, WIRE_PLAIN_SERVER, WIRE_PRELOADED_SERVER, WIRE_SERVERS };
+/* Which lasting interpreter runs the source. The command starts one. */
+enum wire_cell { WIRE_NO_CELL, WIRE_PYTHON_CELL, WIRE_NODE_CELL, WIRE_BASH_CELL, WIRE_CELL_KINDS };
+enum { WIRE_INTERPRETERS = 20 };
+
+/* A fork server that is missing is stood in for by the one before it. The last makes only lasting interpreters and
+ * inspectors. */
+enum wire_server { WIRE_NO_SERVER, WIRE_PLAIN_SERVER, WIRE_PRELOADED_SERVER, WIRE_CELL_SERVER, WIRE_SERVERS };
 enum { WIRE_SERVER_START_MS = 120000, WIRE_MOST_DISPLAYED = 16 << 20, WIRE_PROXY_PORT = 3128 };
 
 /* A session can write to its user site, and so could speak for the inspector. */

@@ -44,8 +44,9 @@ def problem(answer, status, words):
 
 
 def routes_in_the_source():
-    source = "".join((ROOT / f"src/front/api/{name}.c").read_text() for name in ("routes", "files", "processes"))
+    source = "".join((ROOT / f"src/front/api/{name}.c").read_text() for name in ("routes", "files", "processes", "contexts"))
     macros = {"": "", "SESSION": "/v1/sessions/{id}", "PROCESS": "/v1/sessions/{id}/processes/{number}"}
+    macros["CONTEXTS"] = "/v1/sessions/{id}/contexts"
     found = re.findall(r'\{"([A-Z]+)", ([A-Z]*) ?(?:"(/\S+)")?,', source)
     return {(method, macros[macro] + rest.replace("?}", "}")) for method, macro, rest in found}
 
@@ -53,7 +54,9 @@ def routes_in_the_source():
 def test_the_openapi_file_is_valid_and_has_the_servers_routes(daemon, client):
     openapi_spec_validator.validate(contract.SPEC)
     assert routes_in_the_source() == contract.OPERATIONS
-    source = "".join(file.read_text() for file in ROOT.glob("src/**/*.c"))
+    # The errors of these reach only E2B's clients, in their own forms.
+    others = {*ROOT.glob("src/front/e2b/*"), ROOT / "src/session/watchers.c", ROOT / "src/http/follower.c"}
+    source = "".join(file.read_text() for file in set(ROOT.glob("src/**/*.c")) - others)
     named = re.findall(r'(?:fail_named|call_refuse)\(\s*\w+,\s*\w+,\s*"(\w+)"', source)
     assert set(named) - set(contract.SPEC["components"]["schemas"]["Code"]["enum"]) == set()
 
@@ -87,6 +90,12 @@ def test_the_openapi_file_is_valid_and_has_the_servers_routes(daemon, client):
         call("GET", f"{here}/{route}")
     call("DELETE", f"{here}/files/a?recursive=true")
     begin(f"{here}/watch")
+
+    context = f"{here}/contexts/{call('POST', f'{here}/contexts', {'language': 'js', 'cwd': 'web'}).json()['id']}"
+    call("POST", f"{here}/run", {"blocks": [{"language": "py", "code": "display(1); 1 / 0"}], "context": "python"})
+    call("GET", f"{here}/contexts")
+    call("POST", f"{context}/restart")
+    call("DELETE", context)
 
     server = "import socket; s = socket.create_server(('127.0.0.1', 8000)); open('up', 'w'); input(); input()"
     start = {"argv": ["python", "-c", server], "terminal": {"rows": 24, "columns": 80}}

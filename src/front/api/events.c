@@ -1,11 +1,9 @@
 #include "front/api/events.h"
 
 #include "http/answer.h"
+#include "http/follower.h"
 #include "run/request.h"
 #include "run/result.h"
-#include "session/streams.h"
-
-#include <sys/param.h>
 
 struct output {
     struct text_decoder *decoder;
@@ -20,13 +18,9 @@ struct event_run {
     struct text_decoder decoders[2];
 };
 
-struct follower {
-    struct source source;
-    sandpool_channel *channel;
+struct event_follower {
+    struct follower follower;
     struct text_decoder decoders[2];
-    struct buffer text;
-    size_t sent;
-    bool has_ended;
 };
 
 bool events_are_wanted(const struct call *call)
@@ -54,14 +48,8 @@ static void put_output(struct json_writer *json, const void *context)
         json_put_integer(json, "position", (int64_t)*output->position);
 }
 
-static int begin(struct call *call, struct source *source, bool is_endless, sandpool_error **error)
-{
-    struct MHD_Response *response =
-        exchange_make_stream(call->exchange, (struct stream_order){MHD_SIZE_UNKNOWN, source, ":\n\n", is_endless});
-    if (response)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
-    return answer(call, MHD_HTTP_OK, "text/event-stream", response, error);
-}
+#define TYPE "text/event-stream"
+static const struct stream_order stream_order = {MHD_SIZE_UNKNOWN, .heartbeat = ":\n\n", .heartbeat_size = 3};
 
 static void send_text(struct event_run *run, const struct buffer *text)
 {
@@ -75,7 +63,7 @@ static void on_started(void *context)
     struct event_run *run = context;
     AUTO(buffer_free) struct buffer text = {0};
     buffer_append_text(&text, ": started\n\n");
-    begin(run->call, NULL, false, NULL);
+    answer_stream(run->call, TYPE, stream_order, NULL);
     send_text(run, &text);
 }
 
@@ -100,7 +88,9 @@ int events_run(struct call *call, sandpool_request *request, sandpool_error **er
     fputs("event: result\ndata: ", document.json.stream);
     result_put_json(result, &document.json);
     fputs("\n\n", document.json.stream);
-    TRY(!json_finish(&document.json) ? fail_memory(error) : call->answered ? 0 : begin(call, NULL, false, error));
+    TRY(!json_finish(&document.json) ? fail_memory(error)
+        : call->answered             ? 0
+                                     : answer_stream(call, TYPE, stream_order, error));
     send_text(&run, &document.bytes);
     exchange_end_writing(call->exchange);
     return 0;
@@ -130,63 +120,32 @@ static void put_error(struct json_writer *json, const void *cause)
     answer_put_error(json, cause);
 }
 
-static void take_event(struct follower *follower)
+static void translate(struct follower *follower, const sandpool_event *event, const sandpool_error *cause)
 {
-    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    const sandpool_event *event = NULL;
-    bool has_failed = stream_take(follower->channel, &event, &cause) < 0;
-    bool is_stderr = event->kind == SANDPOOL_EVENT_STDERR;
-    follower->has_ended = has_failed || event->kind == SANDPOOL_EVENT_END;
-    if (has_failed)
+    bool is_stderr = event && event->kind == SANDPOOL_EVENT_STDERR;
+    struct text_decoder *decoder = &((struct event_follower *)follower)->decoders[is_stderr];
+    if (!event)
         add_event(&follower->text, "error", put_error, cause);
     else if (event->kind == SANDPOOL_EVENT_STDOUT || is_stderr)
         add_event(&follower->text, is_stderr ? "stderr" : "stdout", put_output,
-                  &(struct output){&follower->decoders[is_stderr], event->bytes, event->size, &event->position});
+                  &(struct output){decoder, event->bytes, event->size, &event->position});
     else if (event->kind == SANDPOOL_EVENT_CHANGE)
         add_event(&follower->text, "change", put_change, event);
     else if (event->kind == SANDPOOL_EVENT_EXIT)
         add_event(&follower->text, "exit", events_put_exit, &event->exit);
 }
 
-static ssize_t read_events(struct source *source, char *bytes, size_t size)
-{
-    struct follower *follower = (struct follower *)source;
-    struct buffer *text = &follower->text;
-    size_t filled = 0;
-    while (filled < size && !text->failed) {
-        if (text->size == 0 && !follower->has_ended)
-            take_event(follower);
-        size_t piece = MIN(size - filled, text->size - follower->sent);
-        if (piece == 0 || text->failed)
-            break;
-        memcpy(bytes + filled, text->data + follower->sent, piece);
-        filled += piece;
-        if ((follower->sent += piece) == text->size) {
-            buffer_free(text);
-            follower->sent = 0;
-        }
-    }
-    return text->failed ? SOURCE_BROKEN : filled == 0 && follower->has_ended ? SOURCE_END : (ssize_t)filled;
-}
-
-static void free_follower(struct source *source)
-{
-    struct follower *follower = (struct follower *)source;
-    sandpool_channel_close(follower->channel);
-    buffer_free(&follower->text);
-    free(follower);
-}
-
 int events_follow(struct call *call, sandpool_channel **channel, const char *start, sandpool_error **error)
 {
-    TRY(stream_wake(*channel, (struct waker){exchange_wake, call->exchange}, error));
-    struct follower *follower = malloc(sizeof *follower);
-    if (!follower)
+    struct event_follower *own = calloc(1, sizeof *own);
+    struct stream_order order = stream_order;
+    if (!own)
         return fail_memory(error);
-    *follower = (struct follower){{read_events, free_follower}, .channel = TAKE(*channel)};
+    own->follower.translate = translate;
+    order.is_endless = !start;
     if (start)
-        buffer_printf(&follower->text, "event: start\ndata: %s\n\n", start);
+        buffer_printf(&own->follower.text, "event: start\ndata: %s\n\n", start);
     else
-        buffer_append_text(&follower->text, ": started\n\n");
-    return begin(call, &follower->source, !start, error);
+        buffer_append_text(&own->follower.text, ": started\n\n");
+    return follower_answer(call, &own->follower, channel, TYPE, order, error);
 }

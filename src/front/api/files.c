@@ -1,6 +1,7 @@
 #include "front/api/files.h"
 
 #include "front/api/events.h"
+#include "front/api/form.h"
 #include "http/answer.h"
 #include "session/archives.h"
 #include "session/files.h"
@@ -127,7 +128,7 @@ static int serve_upload(struct call *call, sandpool_error **error)
     const struct caller caller = call_caller(call);
     AUTO(upload_free) struct upload upload = {0};
     const void *bytes = NULL;
-    if (strcasestr(call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE), "multipart/form-data"))
+    if (form_is_sent(call))
         return fail(error, SANDPOOL_E_INVALID, "send the file's bare bytes, as with 'curl -T', not a form");
     unsigned mode = text_equal(call_parameter(call, "executable"), "true") ? 0755 : 0644;
     TRY(upload_begin(&caller, call->path, mode, call->head->announced_size, &upload, error));

@@ -140,9 +140,7 @@ static int serve_metrics(struct call *call, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer text = {0};
     run_write_metrics(call->pool, &text);
-    return answer(call, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
-                  text.failed ? NULL : MHD_create_response_from_buffer(text.size, text.data, MHD_RESPMEM_MUST_COPY),
-                  error);
+    return answer_bytes(call, "text/plain; version=0.0.4; charset=utf-8", &text, error);
 }
 
 static int serve_health(struct call *call, sandpool_error **error)

@@ -14,6 +14,7 @@ static const struct body_field run_fields[] = {
     {"profile", .type = json_type_string},
     {"agent", .type = json_type_string},
     {"default_language", .type = json_type_string},
+    {"context", .type = json_type_string},
     {"cwd", .type = json_type_string},
     {"env", .type = json_type_object},
     {0},
@@ -99,10 +100,15 @@ static int read_pairs(json_object *object, const char *key, pair_setter *set, sa
     return 0;
 }
 
+int variables_read(json_object *object, const char *key, sandpool_request *request, sandpool_error **error)
+{
+    return read_pairs(object, key, sandpool_request_set_variable, request, error);
+}
+
 int surroundings_read(json_object *object, sandpool_request *request, sandpool_error **error)
 {
     TRY(read_text(object, "cwd", sandpool_request_set_cwd, request, error));
-    return read_pairs(object, "env", sandpool_request_set_variable, request, error);
+    return variables_read(object, "env", request, error);
 }
 
 int session_body_read(struct json_body *body, sandpool_request *request, sandpool_error **error)
@@ -126,16 +132,18 @@ int session_body_read(struct json_body *body, sandpool_request *request, sandpoo
     return surroundings_read(body->value, request, error);
 }
 
-static int read_argv(json_object *list, sandpool_request *request, sandpool_error **error)
+int argv_read(const char *program, json_object *list, sandpool_request *request, sandpool_error **error)
 {
-    size_t count = json_object_array_length(list);
-    AUTO(free_p) const char **argv = calloc(count + 1, sizeof *argv);
+    size_t count = list ? json_object_array_length(list) : 0;
+    size_t first = program ? 1 : 0;
+    AUTO(free_p) const char **argv = calloc(first + count + 1, sizeof *argv);
     if (!argv)
         return fail_memory(error);
+    argv[0] = program;
     for (size_t i = 0; i < count; i++) {
         json_object *word = json_object_array_get_idx(list, i);
         if (!json_object_is_type(word, json_type_string) ||
-            strlen(argv[i] = json_object_get_string(word)) != size_of(word))
+            strlen(argv[first + i] = json_object_get_string(word)) != size_of(word))
             return fail(error, SANDPOOL_E_INVALID, "each item of 'argv' must be a string with no NUL");
     }
     return sandpool_request_set_argv(request, argv, error);
@@ -172,7 +180,7 @@ int process_body_read(struct json_body *body, sandpool_request *request, sandpoo
     if (!argv == !json_member(body->value, "command", json_type_string))
         return fail(error, SANDPOOL_E_INVALID, "the body needs either 'command' or 'argv', and not both");
     request->has_open_stdin = json_object_get_boolean(json_member(body->value, "stdin", json_type_boolean));
-    TRY(argv ? read_argv(argv, request, error)
+    TRY(argv ? argv_read(NULL, argv, request, error)
              : read_text(body->value, "command", sandpool_request_set_shell_line, request, error));
     TRY(terminal ? read_terminal(terminal, request, error) : 0);
     TRY(timeout ? sandpool_request_set_timeout(request, json_object_get_double(timeout), error) : 0);
@@ -196,6 +204,7 @@ int run_body_read(struct json_body *body, sandpool_request *request, sandpool_er
         TRY(sandpool_request_set_markdown(request, json_object_get_string(markdown), size_of(markdown), error));
     if (timeout)
         TRY(sandpool_request_set_timeout(request, json_object_get_double(timeout), error));
+    TRY(read_text(body->value, "context", sandpool_request_set_context, request, error));
     TRY(read_each(blocks, read_block, request, error));
     TRY(read_each(json_member(body->value, "files", json_type_array), read_file, request, error));
     return read_stdin(body->value, request, error);

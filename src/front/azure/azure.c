@@ -3,8 +3,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "front/api/files.h"
+#include "front/api/form.h"
 #include "front/azure/code.h"
-#include "front/azure/form.h"
 #include "front/azure/identity.h"
 #include "http/answer.h"
 #include "session/files.h"
@@ -134,6 +134,18 @@ static int serve_deletion(struct call *call, sandpool_error **error)
     return answer_empty(call, error);
 }
 
+static int choose_path(void *call, char *name, bool is_exact, struct buffer *path, sandpool_error **error)
+{
+    AUTO(buffer_free) struct buffer whole = {0};
+    const char *folder = folder_of(call);
+    /* aiohttp percent-encodes a name, and other clients only its quotes. */
+    if (!is_exact && strstr(call_header(call, MHD_HTTP_HEADER_USER_AGENT), "aiohttp"))
+        MHD_http_unescape(name);
+    buffer_printf(&whole, "%s%s%s", *name == '/' ? "" : folder, *name == '/' || !*folder ? "" : "/", name);
+    buffer_append_text(path, path_inside(buffer_text(&whole), workspace_of(call)));
+    return session_check_relative_path(buffer_text(path), error);
+}
+
 static int serve_form(struct call *call, sandpool_error **error)
 {
     AUTO(json_answer_free) struct json_answer document = {0};
@@ -141,7 +153,7 @@ static int serve_form(struct call *call, sandpool_error **error)
     struct listing listing = listing_for(call, &document.json);
     bool is_list = listing.is_old = text_equal(call->route->pattern, "/azure/files/upload");
     TRY(azure_find_session(call, true, error));
-    TRY(form_receive(call, workspace_of(call), folder_of(call), &paths, error));
+    TRY(form_receive(call, (struct form_order){choose_path, call, .most_files = 100}, &paths, error));
     TRY(answer_begin(&document, error));
     if (is_list) {
         json_open(&document.json, NULL, '{');

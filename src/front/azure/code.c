@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "front/azure/identity.h"
 #include "http/answer.h"
+#include "run/display.h"
 #include "run/request.h"
-#include "run/result.h"
 
 #include <strings.h>
 
@@ -91,6 +91,7 @@ static void put_outcome(struct json_writer *json, const sandpool_result *result,
     json_put_sized_text(json, "stdout", block->out.text.data, block->out.text.size);
     json_put_sized_text(json, "stderr", errors.data, errors.size);
     put_value(json, value_key, block, takes_only_text);
+    display_put_json(block, json);
     json_put_integer(json, "executionTimeInMilliseconds", result->duration_us / 1000);
 }
 

@@ -11,7 +11,28 @@
 
 #include <sys/param.h>
 
-enum { MOST_IMAGES = 10, MOST_PACKAGES_BYTES = 4096 };
+enum { MOST_IMAGES = 10, MOST_DISPLAYS = 100, MOST_PACKAGES_BYTES = 4096 };
+
+/* A model reads text and sees pictures. So each other bundle gives its JPEG, or else its plainest text. */
+static void put_displays(struct use *use, const sandpool_block *block)
+{
+    static const char *const types[] = {"text/markdown", "text/latex", "application/json", "text/plain", "text/html"};
+    for (size_t i = 0; i < MIN(sandpool_block_display_count(block), MOST_DISPLAYS); i++) {
+        AUTO(buffer_free) struct buffer picture = {0};
+        const char *jpeg = sandpool_block_display(block, i, "image/jpeg");
+        const char *text = NULL;
+        if (sandpool_block_display(block, i, "image/png") ||
+            (jpeg && text_decode_base64(jpeg, strlen(jpeg), &picture) && use_put_image(use, NULL, picture.data, picture.size)))
+            continue;
+        for (size_t j = 0; !text && j < COUNT(types); j++)
+            text = sandpool_block_display(block, i, types[j]);
+        /* IPython's HTML and its like say no more than their class. */
+        if (text && text_starts_with(text, "<IPython.") && sandpool_block_display(block, i, "text/html"))
+            text = sandpool_block_display(block, i, "text/html");
+        if (text && !(block->value && text_equal(text, block->value)))
+            use_add_note(use, "", text, "");
+    }
+}
 
 static void put_result(struct use *use, const sandpool_result *result)
 {
@@ -20,6 +41,7 @@ static void put_result(struct use *use, const sandpool_result *result)
     for (size_t i = 0; i < shown; i++)
         use_put_image(use, BUFFER_ITEMS(&block->images, const char *)[i], NULL, 0);
     use_add_text(use, buffer_text(&result->output), result->output.size);
+    put_displays(use, block);
     use_add_note(use, "", block->value, "");
     AUTO(buffer_free) struct buffer names = {0};
     const sandpool_file *file = NULL;

@@ -3,6 +3,8 @@
 The warden starts it with the very command of a block. sitecustomize calls serve(), which returns only in a fork that
 has been given a block. The interpreter then finishes starting and runs the file as it always does, so __main__,
 tracebacks, exit codes and the duties at exit are Python's own. The server itself never sees a block.
+
+The cell server is a fork of the preloaded one. It loads IPython, and its own forks become lasting interpreters.
 """
 
 import os
@@ -193,12 +195,12 @@ def _fork_orphan() -> bool:
     os._exit(0)
 
 
-def _preloading_would_show(roots: "set[str]") -> bool:
+def _preloading_would_show(roots: "set[str]", is_block: bool) -> bool:
     """Whether a plain interpreter would have loaded those libraries differently."""
     home = os.environ.get("HOME", "")
     if os.path.exists(f"{home}/.config/matplotlib/matplotlibrc") or os.path.exists("matplotlibrc"):
         return True
-    with open(sys.argv[0], errors="replace") as file:
+    with open(sys.argv[0] if is_block else os.devnull, errors="replace") as file:
         lines = [line for line in file if "import" in line]
     # A module of the workspace may hide a loaded one, or change how they load.
     imported = set("".join(lines).replace(",", " ").replace(".", " ").replace(";", " ").split())
@@ -209,34 +211,80 @@ def _preloading_would_show(roots: "set[str]") -> bool:
     return False
 
 
-def _wait_for_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool) -> None:
+def _wait_for_job(job: _socket.socket, roots: "set[str]") -> None:
+    """Returns for a block, or for a lasting interpreter. warden/servers.h lists the jobs."""
     os.setsid()
-    # The server's __main__ is frozen, so a cycle through it would never be collected.
-    main = type(sys)("__main__")
-    main.__dict__.update(sys.modules["__main__"].__dict__)
-    sys.modules["__main__"] = main
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     job.send(os.getpid().to_bytes(4, sys.byteorder))
     # A rehearsal, so that the pages which every block writes to are copied while nobody waits.
     exec("str([2**10, {}])", {})
     _teardown_would_show()
-    message, streams = _receive_descriptors(job, 3)
-    for target, fd in enumerate(streams):
-        os.dup2(fd, target)
-        os.close(fd)
+    message, descriptors = _receive_descriptors(job, 5)
     job.close()
+    for target, fd in enumerate(descriptors):
+        os.dup2(fd, target) if target <= CONTROL_FD else os.fchdir(fd)
+        os.close(fd)
     if message == b"i":
         sandpool_inspect.report()
+    if message == b"s":
+        _serve_cells(roots)
     _prctl(PR_SET_DUMPABLE, 1)
     if "logging" in _preloaded:
         logging = sys.modules["logging"].__dict__
         clock = logging["time"].time_ns if isinstance(logging["_startTime"], int) else logging["time"].time
         logging["_startTime"] = clock()
+
+
+def _start_anew_if_preloading_shows(roots: "set[str]", script: "str | None" = None) -> None:
     user_site = sys.modules["site"].USER_SITE
-    if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots)):
+    if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots, not script)):
         with open("/proc/self/cmdline", "rb") as command:
-            os.execv(sys.executable, command.read().split(b"\0")[:-1])
+            *words, block = command.read().split(b"\0")[:-1]
+        os.execv(sys.executable, [*words, script or block])
+
+
+def _fork_on_demand(control: _socket.socket) -> _socket.socket:
+    """Returns in each fork, with the socket on which its job will come."""
+    if not _shares_nothing() or _prctl(PR_SET_DUMPABLE, 0) != 0:
+        os._exit(1)
+    thread = _thread_state()
+    gc.collect()
+    gc.freeze()
+    while True:
+        control.send(b".")
+        job = _socket.socket(fileno=_receive_descriptors(control, 1)[1][0])
+        if _fork_sibling(*thread) if thread else _fork_orphan():
+            control.close()
+            return job
+        job.close()
+
+
+def _serve_cells(roots: "set[str]") -> None:
+    """Never returns."""
+    try:
+        sys.path.append(os.path.dirname(__file__))
+        module = __import__("sandpool_interpreter")
+        interpreter = module.Interpreter()
+        __import__("sandpool_magics")
+        # Python is still starting, and a thread that imported one of these would wait for that to end.
+        for name in ("site", "sitecustomize"):
+            sys.modules[name].__spec__._initializing = False  # type: ignore[union-attr]
+        if interpreter.shell:
+            _wait_for_job(_fork_on_demand(_socket.socket(fileno=CONTROL_FD)), roots)
+            _start_anew_if_preloading_shows(roots, module.__file__)
+            interpreter.serve()
+    finally:
+        os._exit(1)
+
+
+def _become_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool) -> None:
+    # The server's __main__ is frozen, so a cycle through it would never be collected.
+    main = type(sys)("__main__")
+    main.__dict__.update(sys.modules["__main__"].__dict__)
+    sys.modules["__main__"] = main
+    _wait_for_job(job, roots)
+    _start_anew_if_preloading_shows(roots)
     if not shortens_exit:
         gc.unfreeze()
     elif sys.gettrace() is None:  # A tracer of the image's own must stay, and then every exit is Python's.
@@ -255,18 +303,6 @@ def serve() -> None:
     if names:
         _preload(names)
     roots = {name.partition(".")[0] for name in _preloaded}
-    if not _shares_nothing() or _prctl(PR_SET_DUMPABLE, 0) != 0:
-        os._exit(1)
     # Python would find this out in every fork: the block's file is no zip archive or folder.
     sys.path_importer_cache[sys.argv[0]] = None
-    thread = _thread_state()
-    gc.collect()
-    gc.freeze()
-    while True:
-        control.send(b".")
-        job = _socket.socket(fileno=_receive_descriptors(control, 1)[1][0])
-        if _fork_sibling(*thread) if thread else _fork_orphan():
-            control.close()
-            _wait_for_block(job, roots, shortens_exit)
-            return
-        job.close()
+    _become_block(_fork_on_demand(control), roots, shortens_exit)

@@ -1,8 +1,8 @@
 """Reports a block's imports and calls, without running it. The host gives the verdict.
 
-stdin holds a line, and then the code. The line says "file" or "string", since only a file's coding line counts, and
-names the calls whose first argument is wanted. stdout gets wire/frame.h's fields: for each finding a kind, a line, a
-name and a list of texts, and at last "end". Only built-in modules are imported, and the grammar is that of the Python
+stdin holds a line, and then the code. The line says "file" or "string", since only a file's coding line counts, or
+for notebook code "cell" or "cell-string". It also names the calls whose first argument is wanted. stdout gets wire/frame.h's fields: for each finding a kind, a line, a
+name and a list of texts, and at last "end". For plain Python only built-in modules are imported, and the grammar is that of the Python
 which will run the block.
 
 A line that says "packages" gets the names of the installed ones instead.
@@ -11,6 +11,10 @@ A line that says "packages" gets the names of the installed ones instead.
 import _ast
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # As in policy/shell.h.
 UNKNOWN = "\1"
@@ -125,10 +129,43 @@ def _finding(kind: str, line: int, name: str, words: "list[str]") -> bytes:
     )
 
 
-def _findings(tree: _ast.AST, wanted: "list[str]") -> "list[bytes]":
+def _own_module(name: str) -> "Any":
+    sys.path.append(os.path.dirname(__file__))
+    return __import__(name)
+
+
+def _mentions_shell(node: _ast.AST) -> bool:
+    return (getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "name", None)) == "get_ipython"
+
+
+def _magics(nodes: "list[_ast.AST]", names: _Names) -> "list[bytes]":
+    """A finding for each piece of code that goes to IPython's shell. Any other use of the shell cannot be judged."""
+    found, understood = [], set()
+    for node in nodes:
+        method = node.func if isinstance(node, _ast.Call) else None
+        shell = method.value if isinstance(method, _ast.Attribute) else None
+        if isinstance(node, _ast.Call) and isinstance(shell, _ast.Call) and _mentions_shell(shell.func):
+            understood.add(shell.func)
+            arguments = [] if node.keywords else [names.literal(each) for each in node.args]
+            for kind, text in _own_module("sandpool_magics").pieces(getattr(method, "attr", ""), arguments):
+                found.append(_finding("magic", node.lineno, kind, [text]))
+        elif _mentions_shell(node) and node not in understood:
+            found.append(_finding("magic", getattr(node, "lineno", 1), "unchecked", ["get_ipython"]))
+    return found
+
+
+def _parse(origin: str, code: bytes) -> _ast.AST:
+    if origin.startswith("cell"):
+        text = __import__("importlib.util").util.decode_source(code) if origin == "cell" else code.decode()
+        return _own_module("sandpool_notebook").parse(text, "block")[0]  # type: ignore[no-any-return]
+    return compile(code if origin == "file" else code.decode(), "block", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+
+
+def _findings(tree: _ast.AST, wanted: "list[str]", is_cell: bool) -> "list[bytes]":
     nodes = _walk(tree)
     names = _Names(nodes)
     found = [_finding("import", line, name, []) for line, name in names.imports]
+    found += _magics(nodes, names) if is_cell else []
     for node in nodes:
         if isinstance(node, _ast.Call):
             called = names.dotted(node.func)
@@ -161,14 +198,13 @@ def report() -> None:
             if origin == "packages":
                 answer.write(_packages())
                 return
-            code = question.read() if origin == "file" else question.read().decode()
             sys.setrecursionlimit(5000)
             try:
-                tree = compile(code, "block", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+                tree = _parse(origin, question.read())
             except SyntaxError:
                 pass  # None of it can run, and the interpreter will say why.
             else:
-                answer.writelines(_findings(tree, wanted))
+                answer.writelines(_findings(tree, wanted, origin.startswith("cell")))
             answer.write(_text("end"))
     finally:
         os._exit(0)

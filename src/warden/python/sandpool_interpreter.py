@@ -1,63 +1,42 @@
-"""A session's lasting interpreter. It is the session's own process, and nothing that it says is trusted.
+"""A session's lasting Python interpreter. It is the session's own process, and nothing that it says is trusted.
 
-For each cell the warden sends a file's path, a folder or nothing, and variables, with a NUL between each two. Four
-descriptors come with that: stdin, stdout, stderr and the display. The display gets
-pairs of texts, each ended by a NUL: "repr" and "json" for the last expression's value, and "png" for each figure. The
-answer is one byte, the exit code.
+warden/interpreter.h has the order that comes for each cell. Four descriptors come with it here: stdin, stdout, stderr
+and the display.
 """
+
+import __future__
 
 import _socket
 import ast
-import base64
 import contextlib
-import io
-import json
+import importlib.util
 import linecache
-import math
 import os
 import signal
 import site
 import sys
-import traceback
 import types
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
+import sandpool_displays as displays
+import sandpool_notebook as notebook
+
 CONTROL_FD = 3
-MAX_VALUE = 100_000
-MAX_FIGURES = 20
 LONGEST_ORDER = 80 << 10
 CO_COROUTINE = 0x80
-
-_shown: "list[tuple[str, str]]" = []
-
-
-def _show_figures(*_: object, **__: object) -> None:
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    if pyplot is None:
-        return
-    try:
-        for number in pyplot.get_fignums():
-            _show_figure(pyplot.figure(number))
-    finally:
-        pyplot.close("all")
-
-
-def _show_figure(figure: Any, *_: object, **__: object) -> None:
-    if len(_shown) < MAX_FIGURES:
-        image = io.BytesIO()
-        figure.savefig(image, format="png", bbox_inches="tight")
-        _shown.append(("png", base64.b64encode(image.getvalue()).decode()))
-    else:
-        print(f"A figure was left out: a cell can show {MAX_FIGURES}.", file=sys.stderr)
-    sys.modules["matplotlib.pyplot"].close(figure)
 
 
 def _take_over_show(pyplot: Any) -> None:
     """A back end of our own would be lost to matplotlib.use()."""
-    pyplot.show = _show_figures
-    pyplot.Figure.show = _show_figure
+    pyplot.show = displays.show_open_figures
+    pyplot.Figure.show = displays.show_figure
+
+
+def _show_columns_as_jupyter(pandas: Any) -> None:
+    """Otherwise it fits a table to a terminal of 80 columns, by leaving most of them out."""
+    pandas.set_option("display.max_columns", 20)
 
 
 def _start_workers_by_fork(multiprocessing: Any) -> None:
@@ -75,7 +54,11 @@ def _start_workers_by_fork(multiprocessing: Any) -> None:
     multiprocessing.set_start_method = set_start_method
 
 
-_ADAPTATIONS = {"matplotlib.pyplot": _take_over_show, "multiprocessing": _start_workers_by_fork}
+_ADAPTATIONS = {
+    "matplotlib.pyplot": _take_over_show,
+    "multiprocessing": _start_workers_by_fork,
+    "pandas": _show_columns_as_jupyter,
+}
 
 
 class _AdaptingFinder:
@@ -90,83 +73,154 @@ class _AdaptingFinder:
 
             def load_and_adapt(module: Any) -> None:
                 load(module)
-                _ADAPTATIONS[name](module)
+                with contextlib.suppress(AttributeError):  # a module of the workspace, which only has that name
+                    _ADAPTATIONS[name](module)
 
             loader.exec_module = load_and_adapt
         return spec
 
 
-def _show_value(value: object) -> None:
-    if type(value) in (list, tuple, dict, set):
-        import pprint
-
-        text = pprint.pformat(value, sort_dicts=False)
-    else:
-        text = repr(value)
-    _shown.append(("repr", text if len(text) <= MAX_VALUE else f"{text[:MAX_VALUE]}[... cut]"))
-    plain = value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", 1) == 0 else value  # type: ignore[attr-defined]
-    if len(text) <= MAX_VALUE and (type(plain) in (str, int, bool) or (type(plain) is float and math.isfinite(plain))):
-        _shown.append(("json", json.dumps(plain)))
+def _ends_in_value(tree: Any, text: str) -> bool:
+    """A semicolon after the last expression hides it."""
+    if not tree.body or not isinstance(last := tree.body[-1], ast.Expr):
+        return False
+    return not text.split("\n")[last.end_lineno - 1].encode()[last.end_col_offset :].lstrip().startswith(b";")  # type: ignore[operator]
 
 
-def _evaluate(tree: "ast.Module | ast.Expression", name: str, space: "dict[str, Any]") -> object:
-    code = compile(tree, name, "exec" if isinstance(tree, ast.Module) else "eval", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    value = eval(code, space)
-    if code.co_flags & CO_COROUTINE:
+class Interpreter:
+    def __init__(self) -> None:
+        """Leaves no thread and no descriptor, so that a fork server can do this in advance."""
+        self.own_module = sys.modules["__main__"]  # it must outlive its place there
+        cells = sys.modules["__main__"] = types.ModuleType("__main__")
+        self.space = cells.__dict__
+        self.count = 0
+        self.futures = 0
+        self.loop: Any = None
+        shells = notebook.import_from_image("sandpool_shell")
+        self.shell = shells and shells.make(cells)
+        if self.shell:
+            self.shell.run_inner_cell = self._evaluate
+        sys.meta_path.insert(0, _AdaptingFinder)
+        for name in _ADAPTATIONS.keys() & sys.modules.keys():
+            _ADAPTATIONS[name](sys.modules[name])
+
+    def _compile(self, tree: "ast.Module | ast.Expression", name: str) -> types.CodeType:
+        flags = self.futures | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        code: types.CodeType = compile(tree, name, "exec" if isinstance(tree, ast.Module) else "eval", flags)
+        self.futures |= code.co_flags & __future__.annotations.compiler_flag
+        return code
+
+    def _await(self, coroutine: Any) -> object:
+        """All cells share one event loop. It runs only while a cell awaits, so asyncio.run works too."""
         import asyncio
 
-        return asyncio.run(value)
-    return value
+        if self.loop is None or self.loop.is_closed():
+            self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        task = self.loop.create_task(coroutine)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            if task.cancel():
+                self.loop.run_until_complete(asyncio.wait([task]))
 
+    async def _in_loop(self, code: types.CodeType) -> None:
+        eval(code, self.space)
 
-def _run_cell(path: str, name: str, space: "dict[str, Any]") -> None:
-    with open(path, "rb") as file:
-        source = file.read()
-    linecache.cache[name] = (len(source), None, source.decode(errors="replace").splitlines(True), name)
-    # From bytes, as policy's parser reads it.
-    tree: Any = compile(source, name, "exec", ast.PyCF_ONLY_AST)
-    ends_in_value = tree.body and isinstance(tree.body[-1], ast.Expr) and not source.rstrip().endswith(b";")
-    last = tree.body.pop() if ends_in_value else None
-    _evaluate(tree, name, space)
-    value = _evaluate(ast.Expression(last.value), name, space) if last else None
-    _show_figures()
-    if value is not None:
-        space["_"] = value
-        _show_value(value)
+    def _evaluate(self, source: str, name: str = "<magic>") -> object:
+        linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+        tree, text = notebook.parse(source, name, self.futures)
+        linecache.cache[name] = (len(text), None, text.splitlines(True), name)
+        ending = ast.Expression(tree.body.pop().value) if _ends_in_value(tree, text) else None
+        body = self._compile(tree, name)
+        last = ending and self._compile(ending, name)
+        if body.co_flags & CO_COROUTINE:
+            self._await(eval(body, self.space))
+        elif last and last.co_flags & CO_COROUTINE and not {"run", "run_until_complete"} & set(body.co_names):
+            self._await(self._in_loop(body))  # It may make the task that the last line awaits.
+        else:
+            eval(body, self.space)
+        value = last and eval(last, self.space)
+        return self._await(value) if last and last.co_flags & CO_COROUTINE else value
+
+    def _formats(self, value: object) -> "dict[str, object]":
+        if not self.shell:
+            return displays.own_formats(value)
+        formats: dict[str, object] = self.shell.display_formatter.format(value, exclude=["text/plain"])[0]
+        return formats
+
+    def _run_cell(self, path: str) -> None:
+        with open(path, "rb") as file:
+            source = importlib.util.decode_source(file.read())
+        if self.shell:
+            self.shell.execution_count = self.count
+            self.shell.events.trigger("pre_execute")
+            self.shell.events.trigger("pre_run_cell", types.SimpleNamespace(raw_cell=source, transformed_cell=source))
+        value = self._evaluate(source, f"<cell {self.count}>")
+        if value is not None:
+            self.space["_"] = value
+            displays.show_value(value, self._formats(value))
+        if self.shell:
+            self.shell.events.trigger("post_execute")
+        displays.show_open_figures()
+
+    def _serve_cell(self, order: bytes, display: int) -> int:
+        try:
+            try:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                path, folder, options, *variables = os.fsdecode(order).split("\0")[:-2]
+                displays.wants_data = options == "data"
+                if not os.fstat(display).st_mode & 0o777:  # the warden's mark on a cell that it has interrupted
+                    raise KeyboardInterrupt
+                with _surroundings(folder, variables):
+                    self._run_cell(path)
+            finally:
+                # An interrupt that comes too late for its cell must not end the interpreter.
+                signal.signal(signal.SIGINT, lambda *_: None)
+        except BaseException as error:
+            code = _report(error)
+            with contextlib.suppress(Exception):
+                displays.show_open_figures()
+            return code
+        return int(displays.has_exception())
+
+    def serve(self) -> None:
+        """Never returns."""
+        control = _socket.socket(fileno=os.dup(CONTROL_FD))
+        os.close(CONTROL_FD)
+        os.register_at_fork(after_in_child=control.close)
+        signal.signal(signal.SIGINT, lambda *_: None)
+        own_pid = os.getpid()
+        here = os.path.dirname(__file__)
+        sys.path[:] = ["", os.getcwd(), *(folder for folder in sys.path if folder != here), f"{here}/stand_ins"]
+        sys.argv = [""]
+        while True:
+            order, extras, _, _ = control.recvmsg(LONGEST_ORDER, _socket.CMSG_SPACE(16), _socket.MSG_CMSG_CLOEXEC)
+            if not extras:
+                os._exit(0)
+            *streams, display = memoryview(extras[0][2]).cast("i").tolist()
+            for target, fd in enumerate(streams):
+                os.dup2(fd, target)
+                os.close(fd)
+            sys.stdin = open(0, closefd=False)  # noqa: SIM115
+            _notice_new_modules()
+            self.count += 1
+            code = self._serve_cell(order, display)
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(Exception):
+                    stream.flush()
+            if os.getpid() != own_pid:
+                os._exit(code)
+            displays.send(display)
+            control.send(bytes([code]))
 
 
 def _report(error: BaseException) -> int:
     if isinstance(error, SystemExit) and (error.code is None or isinstance(error.code, int)):
         return (error.code or 0) & 0xFF
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
-        frames = frames.tb_next
     with contextlib.suppress(Exception):
-        if isinstance(error, SystemExit):
-            print(error.code, file=sys.stderr)
-        else:
-            traceback.print_exception(type(error), error, frames)
+        displays.show_exception(error)
     return 1
-
-
-def _serve_cell(order: bytes, name: str, display: int, space: "dict[str, Any]") -> int:
-    try:
-        try:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            if not os.fstat(display).st_mode & 0o777:  # the warden's mark on a cell that it has interrupted
-                raise KeyboardInterrupt
-            path, folder, *variables = os.fsdecode(order).split("\0")
-            with _surroundings(folder, variables):
-                _run_cell(path, name, space)
-        finally:
-            # An interrupt that comes too late for its cell must not end the interpreter.
-            signal.signal(signal.SIGINT, lambda *_: None)
-    except BaseException as error:
-        code = _report(error)
-        with contextlib.suppress(Exception):
-            _show_figures()
-        return code
-    return 0
 
 
 @contextlib.contextmanager
@@ -184,8 +238,6 @@ def _surroundings(folder: str, variables: "list[str]") -> "Iterator[None]":
             afterwards.callback(os.close, before)
             afterwards.callback(os.fchdir, before)
             os.chdir(folder)
-            sys.path.insert(0, folder)
-            afterwards.callback(lambda: folder in sys.path and sys.path.remove(folder))  # type: ignore[func-returns-value]
         yield
 
 
@@ -196,42 +248,5 @@ def _notice_new_modules() -> None:
         site.addsitedir(site.USER_SITE)
 
 
-def main() -> None:
-    control = _socket.socket(fileno=os.dup(CONTROL_FD))
-    os.close(CONTROL_FD)
-    os.register_at_fork(after_in_child=control.close)
-    signal.signal(signal.SIGINT, lambda *_: None)
-    own_pid = os.getpid()
-    own_module = sys.modules["__main__"]  # noqa: F841 (it must outlive its place there)
-    cells = sys.modules["__main__"] = types.ModuleType("__main__")
-    sys.path[0], sys.argv = os.getcwd(), [""]
-    sys.path.append(os.path.join(os.path.dirname(__file__), "stand_ins"))
-    sys.meta_path.insert(0, _AdaptingFinder)
-    for name in _ADAPTATIONS.keys() & sys.modules.keys():
-        _ADAPTATIONS[name](sys.modules[name])
-    count = 0
-    while True:
-        order, extras, _, _ = control.recvmsg(LONGEST_ORDER, _socket.CMSG_SPACE(16), _socket.MSG_CMSG_CLOEXEC)
-        if not extras:
-            os._exit(0)
-        *streams, display = memoryview(extras[0][2]).cast("i").tolist()
-        for target, fd in enumerate(streams):
-            os.dup2(fd, target)
-            os.close(fd)
-        sys.stdin = open(0, closefd=False)  # noqa: SIM115
-        _notice_new_modules()
-        count += 1
-        code = _serve_cell(order, f"<cell {count}>", display, cells.__dict__)
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
-        if os.getpid() != own_pid:
-            os._exit(code)
-        with contextlib.suppress(OSError), open(display, "wb") as file:
-            for kind, text in _shown:
-                file.write(b"%s\0%s\0" % (kind.encode(), text.replace("\0", "\\x00").encode(errors="replace")))
-        _shown.clear()
-        control.send(bytes([code]))
-
-
-main()
+if __name__ == "__main__":
+    Interpreter().serve()

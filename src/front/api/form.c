@@ -1,17 +1,14 @@
-#include "front/azure/form.h"
+#include "front/api/form.h"
 
-#include "base/files.h"
 #include "base/multipart.h"
 #include "base/units.h"
 #include "session/files.h"
 
 #include <string.h>
 
-enum { MOST_FILES = 100 };
-
 struct form {
     struct call *call;
-    const char *workspace, *folder;
+    struct form_order order;
     struct buffer *paths;
     size_t count;
     struct multipart parser;
@@ -39,20 +36,16 @@ static int begin_file(void *context, const char *given, bool is_exact, sandpool_
 {
     struct form *form = context;
     const struct caller caller = call_caller(form->call);
-    AUTO(buffer_free) struct buffer whole = {0};
+    AUTO(buffer_free) struct buffer path = {0};
     AUTO(free_p) char *name = strdup(given);
     TRY(end_file(form, error));
     if (!name)
         return fail_memory(error);
-    /* aiohttp percent-encodes a name, and other clients only its quotes. */
-    if (!is_exact && strstr(call_header(form->call, MHD_HTTP_HEADER_USER_AGENT), "aiohttp"))
-        MHD_http_unescape(name);
-    buffer_printf(&whole, "%s%s%s", *name == '/' ? "" : form->folder, *name == '/' || !*form->folder ? "" : "/", name);
-    const char *path = path_inside(buffer_text(&whole), form->workspace);
-    if (++form->count > MOST_FILES)
-        return fail(error, SANDPOOL_E_LIMIT, "a form holds at most %d files", MOST_FILES);
-    TRY(session_check_relative_path(path, error));
-    return upload_begin(&caller, path, 0644, 0, &form->upload, error);
+    if (++form->count > form->order.most_files)
+        return fail(error, SANDPOOL_E_LIMIT, "a form holds at most %zu files", form->order.most_files);
+    TRY(form->order.choose_path(form->order.context, name, is_exact, &path, error));
+    form->upload = (struct upload){.keeps_mode = form->order.keeps_mode, .metadata = form->order.metadata};
+    return path.failed ? fail_memory(error) : upload_begin(&caller, buffer_text(&path), 0644, 0, &form->upload, error);
 }
 
 static int take_bytes(void *context, const char *bytes, size_t size, sandpool_error **error)
@@ -62,13 +55,17 @@ static int take_bytes(void *context, const char *bytes, size_t size, sandpool_er
     return upload_write(&form->upload, bytes, size, error);
 }
 
-int form_receive(struct call *call, const char *workspace, const char *folder, struct buffer *paths,
-                 sandpool_error **error)
+bool form_is_sent(const struct call *call)
 {
-    AUTO(form_free) struct form form = {call, workspace, folder, paths, .parser.sink = {begin_file, take_bytes, &form}};
+    return strcasestr(call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE), "multipart/form-data");
+}
+
+int form_receive(struct call *call, struct form_order order, struct buffer *paths, sandpool_error **error)
+{
+    AUTO(form_free) struct form form = {call, order, paths, .parser.sink = {begin_file, take_bytes, &form}};
     const char *type = call_header(call, MHD_HTTP_HEADER_CONTENT_TYPE);
     const void *bytes = NULL;
-    if (!strcasestr(type, "multipart/form-data"))
+    if (!form_is_sent(call))
         return fail(error, SANDPOOL_E_INVALID, "send the file as multipart/form-data, as with 'curl -F file=@NAME'");
     TRY(multipart_begin(&form.parser, type, error));
     for (ssize_t size = 0; (size = call_read(call, &bytes, error)) != 0;) {

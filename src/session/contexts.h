@@ -1,0 +1,52 @@
+/* A session's contexts. A context is a lasting interpreter of one language, with a folder of its own. */
+#pragma once
+
+#include "base/id.h"
+#include "session/caller.h"
+#include "wire/protocol.h"
+
+struct session;
+
+struct context {
+    struct id id;                    /* for a language's default context, the language's name */
+    const struct language *language; /* NULL for a free place */
+    enum wire_cell kind;
+    size_t place;
+    char folder[256];     /* "" for the workspace */
+    uint64_t interpreter; /* its number in the sandbox, as last heard; 0 for none */
+    uint64_t generation;  /* differs after a restart */
+    int64_t cells;        /* since then */
+};
+
+/* Start with a zeroed one. It is under the lock of the sessions' table. */
+struct contexts {
+    struct context places[WIRE_INTERPRETERS];
+    struct language typescript; /* where the config has none */
+    uint64_t generations;
+};
+
+/* The one that a stateful run uses, as it is before its first cell. */
+struct context context_of_python(const sandpool_config *config);
+
+/* Gives a copy. `id` may be a language's name or alias, for its default context. */
+int context_find(struct session *session, const char *id, struct context *context, sandpool_error **error);
+
+/* Takes back what a run has learnt, unless the context was restarted or removed meanwhile. */
+void context_update(struct session *session, const struct context *context);
+
+/* For a session whose processes have all been ended. */
+void contexts_forget_interpreters(struct session *session);
+
+/* Makes the folder, which may be NULL. The interpreter starts with the first cell. */
+int context_create(const struct caller *caller, const char *language, const char *folder, struct json_writer *json,
+                   sandpool_error **error);
+
+/* The items of a list. A default context is among them once it has been used, and Python's always. */
+int contexts_describe(const struct caller *caller, struct json_writer *json, sandpool_error **error);
+
+/* Appends the language of its cells. */
+int context_language(const struct caller *caller, const char *id, struct buffer *name, sandpool_error **error);
+
+/* Both end its interpreter at once, also in the middle of a cell. */
+int context_restart(const struct caller *caller, const char *id, sandpool_error **error);
+int context_remove(const struct caller *caller, const char *id, sandpool_error **error);

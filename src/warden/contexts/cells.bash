@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# A session's lasting bash. warden/interpreter.h has the order that comes on descriptor 3 for each cell.
+# The loop is in no function, where a cell's `declare` would be local. Its own names start with _sandpool.
+
+# An interrupt leaves each function and then the cell, as Ctrl-C leaves a typed command.
+_sandpool_unwind='[[ ${BASH_SOURCE[0]} == "$0" ]] || return 130'
+set -T
+trap : INT
+
+while
+    _sandpool_order=()
+    while IFS= read -r -d '' -u 3 _sandpool_field || exit 0; ((${#_sandpool_order[@]} < 3 || ${#_sandpool_field})); do
+        _sandpool_order+=("$_sandpool_field")
+    done
+do
+    _sandpool_undo=
+    for _sandpool_field in "${_sandpool_order[@]:3}"; do
+        _sandpool_undo+="unset ${_sandpool_field%%=*}; $(declare -p "${_sandpool_field%%=*}" 2>/dev/null || :)"$'\n'
+        export "${_sandpool_field?}"
+    done
+    if [[ ${_sandpool_order[1]} ]]; then
+        _sandpool_undo+="builtin cd -- ${PWD@Q}"
+        builtin cd -- "${_sandpool_order[1]}" || exit
+    fi
+    trap 'trap "$_sandpool_unwind" DEBUG' INT
+    # shellcheck disable=SC1090
+    builtin source "${_sandpool_order[0]}" 3<&- 4>&-
+    _sandpool_status=$?
+    trap : INT
+    trap - DEBUG
+    eval "$_sandpool_undo"
+    builtin printf -v _sandpool_field '\\%03o' "$_sandpool_status"
+    # shellcheck disable=SC2059
+    builtin printf "$_sandpool_field" >&3
+done
