@@ -1,6 +1,7 @@
 """Each request of the HTTP API, and how its answer is read. Nothing here talks to a daemon, so both clients use it."""
 
 import base64
+import io
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -64,6 +65,10 @@ def _query(**values: int | None) -> str:
 
 
 def _body(data: Data) -> bytes | BinaryIO:
+    if not isinstance(data, str | bytes | bytearray | memoryview) and (
+        not hasattr(data, "read") or isinstance(data, io.TextIOBase)
+    ):
+        raise BadRequest(f"data is bytes, a str or a file opened with 'rb', and not a {type(data).__name__}")
     return data.encode() if isinstance(data, str) else bytes(data) if isinstance(data, bytearray | memoryview) else data
 
 

@@ -18,7 +18,8 @@ static const struct {
 int audit_view_check(const struct audit_view *view, sandpool_error **error)
 {
     static const char *const choices[AUDIT_FILTERS] = {
-        [BY_EVENT] = " start, run, check, upload, session, rotation, login_failed, serving, reloaded, reload_failed, "
+        [BY_EVENT] = " start, run, check, upload, session, process, process_end, rotation, login_failed, serving, "
+                     "reloaded, reload_failed, "
                      "connection, connection_end, doctor, continued, recovered,",
         [BY_STATUS] = " ok, failed, timeout, error, rejected, no_code, cancelled, out_of_memory,",
         [BY_ALERT] = " rejected, policy_warning, nonzero_exit, slow, large_output, repeated_code,",
@@ -125,7 +126,8 @@ static void print_record(const struct audit_view *view, json_object *record)
     json_object *port = json_member(record, "port", json_type_int);
     if (port)
         buffer_printf(&notes, "%s:%d", json_member_text(record, "host"), json_object_get_int(port));
-    static const char *const noted[] = {"address", "reason", "peer", "method", "route", "path", "error"};
+    static const char *const noted[] = {"action", "name",  "command", "address", "reason", "peer",
+                                        "method", "route", "path",    "to",      "error"};
     for (size_t i = 0; i < COUNT(noted); i++)
         if (*json_member_text(record, noted[i]))
             buffer_append_listed(&notes, json_member_text(record, noted[i]));

@@ -39,6 +39,8 @@ static int ask(const struct session_command *command, struct daemon_call call, j
     add_parameter(&query, "depth", command->depth);
     call.query = query.data;
     call.file = tidy(call.file ? call.file : command->count > 1 ? command->operands[1] : "", &path);
+    if (!*call.file && text_equal(call.route, "/files"))
+        return fail(error, SANDPOOL_E_INVALID, "that is the workspace itself; name a file or a folder in it");
     return query.failed ? fail_memory(error) : daemon_send(&command->daemon, &call, answer, error);
 }
 

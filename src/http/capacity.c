@@ -11,8 +11,9 @@ enum {
     MOST_WORKING = 512,
     MOST_SPARE = 64,
     MOST_STREAMS = 8192,
-    USUAL_SANDBOXES = 32,       /* the default server.max_sandboxes */
-    MEMORY_FOR_A_BODY_BYTE = 6, /* parsed, decoded and answered, with room left for the rest of the daemon */
+    USUAL_SANDBOXES = 32,          /* the default server.max_sandboxes */
+    MEMORY_FOR_A_BODY_BYTE = 6,    /* parsed, decoded and answered, with room left for the rest of the daemon */
+    MEMORY_FOR_A_STREAM = 2 << 20, /* twice what one holds whose client has stopped reading */
     LARGEST_CGROUP_FILE = 64 << 10,
 };
 
@@ -109,6 +110,10 @@ int capacity_measure(struct capacity *capacity, sandpool_error **error)
         {"the limit on processes (ulimit -u)", getuid() == 0 ? INT64_MAX : rlimit_of(RLIMIT_NPROC), 16, 1, 1, 0, 2},
         {"the cgroup's limit on tasks (TasksMax)", cgroup_limit("pids", "pids.max", "pids.max"), 16, 1, 1, 0, 2},
     };
+    if (MIN(memory, memory_limit) / MEMORY_FOR_A_STREAM < capacity->streams) {
+        capacity->streams = MIN(memory, memory_limit) / MEMORY_FOR_A_STREAM;
+        capacity->streams_bound = "the daemon's memory";
+    }
     for (size_t i = 0; i < COUNT(resources); i++)
         TRY(fit(capacity, resources[i], error));
     return 0;

@@ -113,26 +113,42 @@ int files_stat(const struct access *access, const char *path, bool follows, sand
     return 0;
 }
 
+/* The most that it can take once it is escaped. */
+static uint64_t size_as_text(const char *text)
+{
+    uint64_t size = 0;
+    for (; *text; text++)
+        size += *text >= ' ' && *text < 0x7F && !strchr("\"\\", *text) ? 1 : 6;
+    return size;
+}
+
 int files_list(const struct access *access, struct listing_order order, sandpool_entry_fn *found, void *context,
                uint64_t *left_out, sandpool_error **error)
 {
-    enum { MOST_BYTES = 32 << 20 };
+    enum { MOST_BYTES = 32 << 20, MOST_TEXT = 16 << 20 };
     AUTO(channel_close_p) struct channel *channel = NULL;
     TRY(ask(access,
             (struct question){CHANNEL_LIST, order.path, NULL, 3,
                               .numbers = {(uint64_t)order.depth, order.most, order.only_files}},
             &channel, error));
-    for (uint64_t count = 0, bytes = 0;; count++) {
+    for (uint64_t count = 0, bytes = 0, text = 0, dropped = 0;; count++) {
         struct frame frame;
         sandpool_entry entry;
         TRY(channel_receive(channel, &frame, error));
-        if (frame_says(&frame, CHANNEL_FINISHED))
-            return files_fail(access->profile, "list", order.path, channel_read_finish(channel, frame, left_out, error),
-                              error);
+        if (frame_says(&frame, CHANNEL_FINISHED)) {
+            TRY(files_fail(access->profile, "list", order.path, channel_read_finish(channel, frame, left_out, error),
+                           error));
+            *left_out += dropped;
+            return 0;
+        }
         if (count == order.most || (bytes += frame.size) > MOST_BYTES || !read_entry(frame, &entry) ||
             !path_stays_inside(entry.path))
             return channel_fail_protocol(channel, error);
-        found(context, &entry);
+        text += size_as_text(entry.path) + size_as_text(entry.target) + size_as_text(entry.metadata);
+        if (order.is_for_text && text > MOST_TEXT)
+            dropped++;
+        else
+            found(context, &entry);
     }
 }
 

@@ -25,7 +25,8 @@ struct listing_order {
     const char *path;
     int depth;
     uint64_t most;
-    bool only_files; /* then `left_out` is their exact number; otherwise it only says whether there are any */
+    bool only_files;  /* then `left_out` is their exact number; otherwise it only says whether there are any */
+    bool is_for_text; /* it stops where its entries would take 16 MiB as JSON */
 };
 
 int files_list(const struct access *access, struct listing_order order, sandpool_entry_fn *found, void *context,

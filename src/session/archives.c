@@ -12,6 +12,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <limits.h>
+#include <search.h>
 #include <sys/stat.h>
 
 /* So many entries are under way at once, since each takes a round trip. */
@@ -30,13 +31,15 @@ struct transfer {
     bool is_abandoned;
     struct arena arena;
     struct buffer entries; /* of sandpool_entry */
-    uint64_t bytes;
+    void *links;           /* a tree of the paths of those that have been unpacked */
+    uint64_t bytes, link_bytes;
     struct channel *channels[UNDER_WAY];
     struct buffer paths[UNDER_WAY];
 };
 
 static void transfer_free(struct transfer *transfer)
 {
+    tdestroy(transfer->links, free);
     /* Freeing would write the archive's end, and so pass a part off as the whole. */
     transfer->is_abandoned = true;
     if (transfer->archive)
@@ -212,6 +215,41 @@ static int await_slot(struct transfer *transfer, size_t slot, sandpool_error **e
                                 files_await(change, error), error);
 }
 
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+/* Under an absolute folder links are followed, and the archive's own must not lead a later entry out of it. */
+static int check_links(const struct transfer *transfer, struct buffer *path, sandpool_error **error)
+{
+    for (size_t end = 1; transfer->links && end <= path->size; end++) {
+        char after = path->data[end];
+        path->data[end] = '\0';
+        bool is_link = (after == '/' || !after) && tfind(path->data, &transfer->links, by_text);
+        path->data[end] = after;
+        if (is_link)
+            return fail(error, SANDPOOL_E_INVALID,
+                        "the archive's entry '%.200s' lies at or under a link of that archive; what came before it was "
+                        "unpacked",
+                        path->data);
+    }
+    return 0;
+}
+
+static int note_link(struct transfer *transfer, const char *path, sandpool_error **error)
+{
+    enum { MOST_LINK_BYTES = 16 << 20 };
+    if ((transfer->link_bytes += strlen(path)) > MOST_LINK_BYTES)
+        return fail(error, SANDPOOL_E_LIMIT,
+                    "the paths of the archive's links take more than 16 MiB, which is the limit");
+    char *copy = strdup(path);
+    char **kept = copy ? tsearch(copy, &transfer->links, by_text) : NULL;
+    if (!kept || *kept != copy)
+        free(copy);
+    return kept ? 0 : fail_memory(error);
+}
+
 static int place_entry(const struct transfer *transfer, const char *name, struct buffer *path, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer clean = {0};
@@ -224,7 +262,8 @@ static int place_entry(const struct transfer *transfer, const char *name, struct
         return fail(error, SANDPOOL_E_INVALID,
                     "the archive's entry '%.200s' does not stay inside its folder; what came before it was unpacked",
                     name ? name : "");
-    return clean.failed ? fail_memory(error) : join_path(transfer, buffer_text(&clean), path, error);
+    TRY(clean.failed ? fail_memory(error) : join_path(transfer, buffer_text(&clean), path, error));
+    return check_links(transfer, path, error);
 }
 
 static int unpack_file(struct transfer *transfer, struct archive_entry *entry, size_t slot, sandpool_error **error)
@@ -264,6 +303,7 @@ static int unpack_entry(struct transfer *transfer, struct archive_entry *entry, 
     if (archive_entry_filetype(entry) == AE_IFDIR)
         return files_make_folder(access, path, archive_entry_perm(entry) | S_IRWXU, change, error);
     const char *target = archive_entry_symlink(entry);
+    TRY(target && *path == '/' ? note_link(transfer, path, error) : 0);
     if (target && strlen(target) < PATH_MAX)
         return files_make_link(access, path, target, false, change, error);
     return fail(error, SANDPOOL_E_INVALID,

@@ -70,7 +70,8 @@ int session_list(const struct caller *caller, const char *path, int64_t depth, s
     if (depth < 1 || depth > FILES_MAX_DEPTH)
         return fail(error, SANDPOOL_E_INVALID, "the depth of a listing is from 1 to %d", FILES_MAX_DEPTH);
     TRY(find_for(caller, path, &session, error));
-    TRY(files_list(&session->access, (struct listing_order){path, (int)depth, .most = SANDPOOL_MAX_FILES}, found,
+    TRY(files_list(&session->access,
+                   (struct listing_order){path, (int)depth, .most = SANDPOOL_MAX_FILES, .is_for_text = true}, found,
                    context, &left_out, error));
     *is_whole = left_out == 0;
     return 0;
@@ -81,8 +82,8 @@ int session_list_files(const struct caller *caller, sandpool_entry_fn *found, vo
 {
     AUTO(session_release_p) struct session *session = NULL;
     TRY(session_find(caller, &session, error));
-    return files_list(&session->access, (struct listing_order){"", INT_MAX, SANDPOOL_MAX_FILES, true}, found, context,
-                      left_out, error);
+    return files_list(&session->access, (struct listing_order){"", INT_MAX, SANDPOOL_MAX_FILES, true, true}, found,
+                      context, left_out, error);
 }
 
 static struct session_record record_of(const char *action, const struct session *session, const char *path)
@@ -128,8 +129,15 @@ int session_read(const struct caller *caller, const char *path, struct file_rang
 static int conclude(const struct caller *caller, struct session *session, struct session_record record, int result,
                     struct channel *change, sandpool_error **cause, sandpool_error **error)
 {
-    if (result == 0)
-        result = files_fail(session->access.profile, record.action, record.path, files_await(change, cause), cause);
+    int failure = result == 0 ? files_await(change, cause) : result;
+    if (failure == EISDIR && record.to)
+        result = fail_named(cause, SANDPOOL_E_INVALID, "is_a_folder",
+                            "cannot move %s: %s is a folder; give the new path in full", record.path, record.to);
+    else if (failure == EBUSY)
+        result = fail(cause, SANDPOOL_E_INVALID,
+                      "cannot %s the workspace itself, or another mounted folder; name what is in it", record.action);
+    else if (result == 0)
+        result = files_fail(session->access.profile, record.action, record.path, failure, cause);
     return record_outcome(caller, record, result, cause, error);
 }
 
@@ -200,13 +208,20 @@ static int check_size(const struct upload *upload, uint64_t size, sandpool_error
                       error);
 }
 
-int upload_begin(const struct caller *caller, const char *path, unsigned mode, uint64_t size, struct upload *upload,
-                 sandpool_error **error)
+/* The record of an upload is written before its file gets its name, so a failure needs one of its own. */
+static int record_if_failed(const struct upload *upload, const char *path, int result, sandpool_error **cause,
+                            sandpool_error **error)
 {
-    upload->caller = *caller;
+    return result < 0
+               ? record_outcome(&upload->caller, record_of("upload", upload->session, path), result, cause, error)
+               : 0;
+}
+
+static int open_upload(const char *path, unsigned mode, uint64_t size, struct upload *upload, sandpool_error **error)
+{
     if (!*path)
         return fail(error, SANDPOOL_E_INVALID, "a file needs a name");
-    TRY(find_for(caller, path, &upload->session, error));
+    TRY(find_for(&upload->caller, path, &upload->session, error));
     if (!(upload->path = strdup(path)))
         return fail_memory(error);
     TRY(check_size(upload, size, error));
@@ -215,19 +230,39 @@ int upload_begin(const struct caller *caller, const char *path, unsigned mode, u
                              &upload->channel, error);
 }
 
-int upload_write(struct upload *upload, const void *bytes, size_t size, sandpool_error **error)
+int upload_begin(const struct caller *caller, const char *path, unsigned mode, uint64_t size, struct upload *upload,
+                 sandpool_error **error)
+{
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    upload->caller = *caller;
+    return record_if_failed(upload, path, open_upload(path, mode, size, upload, &cause), &cause, error);
+}
+
+static int send_piece(struct upload *upload, const void *bytes, size_t size, sandpool_error **error)
 {
     TRY(check_size(upload, upload->size += size, error));
     return files_fail(upload->session->access.profile, "write", upload->path,
                       files_write(upload->channel, bytes, size, error), error);
 }
 
-int upload_end(struct upload *upload, sandpool_error **error)
+int upload_write(struct upload *upload, const void *bytes, size_t size, sandpool_error **error)
+{
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    return record_if_failed(upload, upload->path, send_piece(upload, bytes, size, &cause), &cause, error);
+}
+
+static int name_file(struct upload *upload, sandpool_error **error)
 {
     TRY(record_upload(&upload->caller, upload->session->id.text, upload->path, upload->size, error));
     TRY(files_end_write(upload->channel, error));
     return files_fail(upload->session->access.profile, "write", upload->path, files_await(upload->channel, error),
                       error);
+}
+
+int upload_end(struct upload *upload, sandpool_error **error)
+{
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    return record_if_failed(upload, upload->path, name_file(upload, &cause), &cause, error);
 }
 
 void upload_free(struct upload *upload)

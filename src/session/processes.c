@@ -23,7 +23,8 @@ struct process {
     struct channel *channel;
     int64_t began;
     bool is_finished; /* its descendants have gone too, and its output has been read */
-    size_t users;     /* threads that have found it, and may let go of the lock to wait */
+    uint64_t finish_order;
+    size_t users; /* threads that have found it, and may let go of the lock to wait */
     char texts[];
 };
 
@@ -35,6 +36,7 @@ struct processes {
     pthread_cond_t changed;
     struct process *newest;
     uint64_t last_number; /* under the table's lock */
+    uint64_t finished;
     bool has_ended;
 };
 
@@ -74,6 +76,7 @@ static void refresh_one(struct session *session, struct process *process)
         if (process->facts.is_running)
             note_exit(session, process, own_failure, sandpool_error_message(cause));
         process->is_finished = true;
+        process->finish_order = session->processes->finished++;
         session->running--;
     }
 }
@@ -89,10 +92,10 @@ static void forget(struct process **link)
  */
 static void refresh(struct processes *all)
 {
-    size_t finished = 0;
     for (struct process **link = &all->newest; *link;) {
         refresh_one(all->session, *link);
-        if ((*link)->is_finished && (++finished > REMEMBERED || all->has_ended) && (*link)->users == 0)
+        if ((*link)->is_finished && (all->finished - (*link)->finish_order > REMEMBERED || all->has_ended) &&
+            (*link)->users == 0)
             forget(link);
         else
             link = &(*link)->next;

@@ -25,6 +25,8 @@ int record_session(const struct caller *caller, struct session_record event, san
     json_put_text(json, "method", caller->method);
     json_put_text(json, "route", caller->route);
     json_put_text(json, "path", event.path);
+    if (event.name)
+        json_put_text(json, "name", event.name);
     if (event.to)
         json_put_text(json, "to", event.to);
     if (event.reason)

@@ -187,7 +187,8 @@ int session_open(const struct caller *caller, struct session_options options, st
 {
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     int result = open_or_join(caller, &options, id, &cause);
-    const struct session_record record = {"open", result < 0 ? "" : id->text, .env = &options.variables};
+    const struct session_record record = {"open", result < 0 ? "" : id->text, .env = &options.variables,
+                                          .name = options.name_is_azure ? NULL : options.name};
     return result == 0 ? 0 : record_outcome(caller, record, result, &cause, error);
 }
 

@@ -16,7 +16,7 @@ struct sandpool_channel {
     struct channel *channel;
     enum channel_word request;
     uint64_t left; /* of a file */
-    bool has_exited;
+    bool has_exited, has_ended_input;
     sandpool_event event;
 };
 
@@ -189,6 +189,10 @@ int sandpool_channel_write(sandpool_channel *channel, const void *bytes, size_t 
 int stream_end_input(sandpool_channel *stream, bool closes_stdin, sandpool_error **error)
 {
     TRY(check_takes_input(stream, error));
+    /* On a terminal each one is a byte of input, which takes no credit. */
+    if (stream->has_ended_input)
+        return 0;
+    stream->has_ended_input = true;
     return channel_send_numbers(stream->channel, CHANNEL_END, &(uint64_t){closes_stdin}, 1, error);
 }
 

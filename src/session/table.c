@@ -76,7 +76,9 @@ static int find(const struct caller *caller, bool of_anyone, struct session **fo
             text_equal(table->endings[i].id.text, id))
             return fail_ended(table->endings[i].reason, error);
     return fail_named(error, SANDPOOL_E_NOT_FOUND, "session_not_found",
-                      "there is no session '%.64s'; sessions do not outlive the daemon, so open a new one", id);
+                      "there is no session '%.64s'; a name is forgotten when its session ends, and sessions do not "
+                      "outlive the daemon, so open a new one",
+                      id);
 }
 
 int session_find(const struct caller *caller, struct session **session, sandpool_error **error)

@@ -16,7 +16,7 @@ struct process {
     struct channel channel;
     pid_t supervisor; /* 0 once it has been reaped */
     int reports;
-    pid_t pid; /* 0 until it has started */
+    pid_t pid, group; /* 0 until it has started */
     struct output *output;
     bool has_exited, is_ungrouped;
     enum exit_cause cause;
@@ -57,6 +57,7 @@ static int begin_process(struct process *process, const struct settings *setting
     pid_t supervisor = supervisor_start(settings, &launch, &process->reports);
     TRY(supervisor);
     process->supervisor = supervisor;
+    process->group = process->is_ungrouped ? supervisor : 0;
     children_add_supervisor(&process->supervisor);
     return 0;
 }
@@ -113,6 +114,13 @@ static void note_exit(struct process *process, int status)
     process->timeout = INT64_MAX;
 }
 
+static void note_start(struct process *process, pid_t pid)
+{
+    process->pid = pid;
+    process->group = process->group ? process->group : pid;
+    channel_say_ready(&process->channel, (uint64_t)pid);
+}
+
 static void read_reports(struct process *process)
 {
     struct supervisor_report report;
@@ -123,12 +131,14 @@ static void read_reports(struct process *process)
         else if (report.value < 0)
             channel_finish(&process->channel, report.value, report.pid < 0 ? STEP_RESOURCES : STEP_PROGRAM);
         else
-            channel_say_ready(&process->channel, (uint64_t)(process->pid = report.pid));
+            note_start(process, report.pid);
     }
     if (got != 0)
         return;
     close_p(&process->reports);
-    /* The supervisor was killed, and the process with it. */
+    /* If the supervisor was killed, the process has gone with it. What that started would now have no deadline. */
+    if (process->pid && !process->has_exited)
+        kill(-process->group, SIGKILL);
     if (!process->pid)
         channel_finish(&process->channel, -EINTR, STEP_RESOURCES);
     else if (!process->has_exited)

@@ -18,7 +18,9 @@ enum { MOST_FOLDERS = 4096, MOST_BACKLOG = 64 << 10 };
 struct watch {
     struct channel channel;
     struct watch *next;
-    int root; /* -1 unless subfolders are watched too */
+    const struct settings *settings;
+    /* NULL unless subfolders are watched too. A descriptor would keep the kernel from telling of its removal. */
+    char *root;
     bool has_overflowed;
 };
 
@@ -108,7 +110,7 @@ static int add_tree(struct watch *watch, int fd, const char *prefix)
 {
     struct addition addition = {watch, prefix, .is_new = *prefix};
     TRY(add_folder(watch, fd, prefix));
-    if (watch->root >= 0)
+    if (watch->root)
         tree_walk_within(fd, (struct tree_bounds){FILES_MAX_DEPTH, &addition.has_failed, true}, add_entry, &addition);
     return addition.has_failed ? -ENOSPC : 0;
 }
@@ -117,7 +119,9 @@ static void follow_subfolder(struct watch *watch, uint32_t mask, struct buffer *
 {
     bool has_come = mask & (IN_CREATE | IN_MOVED_TO);
     buffer_append_text(path, "/any");
-    AUTO(close_p) int fd = has_come ? open_parent(watch->root, buffer_text(path), false) : -1;
+    AUTO(buffer_free) struct buffer absolute = {0};
+    AUTO(close_p) int root = has_come ? path_open_folder(watch->settings, watch->root, &absolute) : -1;
+    AUTO(close_p) int fd = root >= 0 ? open_parent(root, buffer_text(path), false) : -1;
     if (path->failed)
         return;
     buffer_truncate(path, path->size - strlen("any"));
@@ -152,7 +156,7 @@ static void tell(struct watch *watch, const struct inotify_event *event)
     report(watch, kind_of(event->mask), buffer_text(&path));
     if ((event->mask & IN_MOVED_TO) && event->cookie == arrival)
         report(watch, CHANGE_WRITE, buffer_text(&path));
-    if (watch->root >= 0 && (event->mask & IN_ISDIR) && (event->mask & (IN_CREATE | IN_DELETE | IN_MOVE)))
+    if (watch->root && (event->mask & IN_ISDIR) && (event->mask & (IN_CREATE | IN_DELETE | IN_MOVE)))
         follow_subfolder(watch, event->mask, &path);
 }
 
@@ -192,8 +196,8 @@ static int begin_watch(struct watch *watch, const struct settings *settings, str
     TRY(fd);
     if (notices < 0 && (notices = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
         return -errno;
-    if (frame_number(request) && (watch->root = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        return -errno;
+    if (frame_number(request) && !(watch->root = strdup(place.path.size ? place.path.data : "/")))
+        return -ENOMEM;
     return add_tree(watch, fd, "");
 }
 
@@ -204,7 +208,7 @@ static void open_watch(struct channel *channel, const struct settings *settings,
     while (*end)
         end = &(*end)->next;
     *end = watch;
-    watch->root = -1;
+    watch->settings = settings;
     int result = begin_watch(watch, settings, request);
     if (result < 0)
         channel_finish(channel, result, 0);
@@ -220,7 +224,7 @@ static void close_watch(struct channel *channel)
         link = &(*link)->next;
     *link = watch->next;
     drop_folders(watch, "");
-    close_p(&watch->root);
+    free(watch->root);
     if (!watches) {
         close_p(&notices);
         buffer_free(&folders);

@@ -286,3 +286,27 @@ def test_the_command_line_forwards_a_port(own):
             assert urllib.request.urlopen(f"http://{address}/page", timeout=PATIENCE).read() == data
         own.call("DELETE", "")
         assert forward.wait(PATIENCE) == 125
+
+
+def test_a_server_is_remembered_however_many_processes_ended_before_it(own):
+    server = own.start("sleep 600")
+    for _ in range(40):
+        own.exec("true")
+    assert own.call("DELETE", server).json()["status"] == "cancelled"
+    assert len(own.call("GET", "/processes").json()["processes"]) == 32
+
+
+def test_ending_a_terminals_input_twice_does_no_harm(own):
+    terminal = own.duplex(
+        "/processes", {"command": "while :; do cat >/dev/null; done", "terminal": {"rows": 9, "columns": 9}}
+    )
+    terminal.send(END)
+    terminal.send(END)
+    terminal.send(DATA, b"line\n" * 14000 + b"last\n")
+    wait_for(lambda: terminal.send(DATA, b"last\n") or b"last" in terminal.receive()[1], "the echo")
+    assert own.exec("echo alive")[0] == b"alive\n"
+
+
+def test_killing_its_supervisor_does_not_free_a_processs_children(own):
+    own.exec("sleep 777 & kill -9 $PPID; wait")
+    wait_for(lambda: own.run("pgrep -f 'slee[p] 777'")["exit_code"] == 1, "the child to go")

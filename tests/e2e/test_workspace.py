@@ -314,3 +314,35 @@ def test_processes_through_mcp(own):
     assert (tool("read_file", path="d/log", length=3), tool("list_files", path=".")) == ("one", "d/\n")
     assert tool("run_code", language="sh", code="echo $A *", cwd="d", env={"A": "1"}).startswith("1 log\n")
     assert tool("delete_file", path="d", recursive=True) == "Done.\n"
+
+
+def test_a_listing_is_bounded_by_its_size_as_json(own):
+    own.run("import os\nfor n in range(3000): os.symlink('\\1' * 4000, str(n))", "python")
+    listing = own.file("GET", "folders", "")
+    assert (len(listing.body) < 17 << 20, listing.json()["truncated"]) == (True, True)
+
+
+@pytest.mark.parametrize("folder", ["relative", "/workspace/absolute"])
+def test_an_archives_own_link_leads_no_entry_out_of_its_folder(own, folder):
+    packed, link = io.BytesIO(), tarfile.TarInfo("link")
+    link.type, link.linkname = tarfile.SYMTYPE, "/tmp"
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        tar.addfile(link)
+        tar.addfile(tarfile.TarInfo("link/escaped"))
+    assert own.file("PUT", "archive", folder, packed.getvalue()).status == 400
+    assert own.file("GET", "stat", "/tmp/escaped").status == 404
+
+
+@pytest.mark.parametrize("query", ["", "?recursive=true"])
+def test_a_watch_ends_with_its_folder(own, query):
+    own.file("PUT", "folders", "watched")
+    watch = own.events(f"/watch/watched{query}")
+    own.file("DELETE", "files", "watched")
+    assert list(watch) == []
+
+
+def test_an_upload_that_fails_is_recorded_as_such(own):
+    for path in ("/etc/a", "a/../b"):
+        assert own.file("PUT", "files", path, b"a").status == 400
+    failed = records(own.daemon.audit_log, session=own.id, action="upload")
+    assert [(each["path"], bool(each["error"])) for each in failed] == [("/etc/a", True), ("a/../b", True)]

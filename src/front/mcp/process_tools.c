@@ -17,7 +17,9 @@ enum { LONGEST_WAIT_S = 60, LEAST_WAIT_MS = 100, INPUT_MS = 10000 };
 
 static uint64_t number_of(const struct use *use)
 {
-    return (uint64_t)json_member_integer(use->arguments, "process", 0);
+    /* Models send it as text too. */
+    return (uint64_t)json_member_integer(use->arguments, "process",
+                                         strtoll(json_member_text(use->arguments, "process"), NULL, 10));
 }
 
 static int read_deadline(const struct use *use, int64_t *deadline, sandpool_error **error)

@@ -22,7 +22,8 @@ static void put_displays(struct use *use, const sandpool_block *block)
         const char *jpeg = sandpool_block_display(block, i, "image/jpeg");
         const char *text = NULL;
         if (sandpool_block_display(block, i, "image/png") ||
-            (jpeg && text_decode_base64(jpeg, strlen(jpeg), &picture) && use_put_image(use, NULL, picture.data, picture.size)))
+            (jpeg && text_decode_base64(jpeg, strlen(jpeg), &picture) &&
+             use_put_image(use, NULL, picture.data, picture.size)))
             continue;
         for (size_t j = 0; !text && j < COUNT(types); j++)
             text = sandpool_block_display(block, i, types[j]);

@@ -35,7 +35,8 @@ static void run_a_block(struct sandbox *sandbox, const sandpool_config *config)
 {
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
     AUTO(sandpool_result_free_p) sandpool_result *result = NULL;
-    AUTO(plan_free) struct plan plan = {.profile = sandbox->profile, .context = context_of_python(config), .stateful = true};
+    AUTO(plan_free)
+    struct plan plan = {.profile = sandbox->profile, .context = context_of_python(config), .stateful = true};
     if (sandpool_request_new(&request, NULL) < 0 || result_new(&result, NULL) < 0 ||
         sandpool_request_add_block(request, "python", "id", 2, NULL) < 0 ||
         plan_make(config, request, &plan, result, NULL) < 0)
@@ -78,7 +79,8 @@ static void use_a_channel(struct sandbox *sandbox, unsigned choice)
     if (choice < COUNT(streams))
         take_events(&session, streams[choice]);
     else if (choice == COUNT(streams))
-        files_list(&session.access, (struct listing_order){"", 9, 3, false}, on_listed, NULL, &(uint64_t){0}, NULL);
+        files_list(&session.access, (struct listing_order){"", 9, 3, false, true}, on_listed, NULL, &(uint64_t){0},
+                   NULL);
     else if (files_begin_write(&session.access, (struct write_order){"a", .mode = 0644}, &write, NULL) == 0 &&
              files_write(write, "a", 1, NULL) == 0)
         files_await(write, NULL);
