@@ -184,6 +184,7 @@ bench:
 	@scripts/with-engines .venv/bench/bin/python tests/bench/cold.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py $(CHART)
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/workspace.py
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/cells.py
 	@$(MAKE) -s bench-growth
 
 bench-growth:

@@ -135,15 +135,27 @@ static const char *describe_egress(sandpool_result *result, const struct profile
 
 /* Where a package's name is not its module's. To install the module's name could fetch a stranger's package. */
 static const char *const package_names[][2] = {
-    {"attr", "attrs"}, {"bs4", "beautifulsoup4"}, {"Crypto", "pycryptodome"}, {"cv2", "opencv-python-headless"},
-    {"dateutil", "python-dateutil"}, {"docx", "python-docx"}, {"dotenv", "python-dotenv"}, {"fitz", "pymupdf"},
-    {"jwt", "pyjwt"}, {"PIL", "pillow"}, {"pptx", "python-pptx"}, {"serial", "pyserial"}, {"skimage", "scikit-image"},
-    {"sklearn", "scikit-learn"}, {"yaml", "pyyaml"},
+    {"attr", "attrs"},
+    {"bs4", "beautifulsoup4"},
+    {"Crypto", "pycryptodome"},
+    {"cv2", "opencv-python-headless"},
+    {"dateutil", "python-dateutil"},
+    {"docx", "python-docx"},
+    {"dotenv", "python-dotenv"},
+    {"fitz", "pymupdf"},
+    {"jwt", "pyjwt"},
+    {"PIL", "pillow"},
+    {"pptx", "python-pptx"},
+    {"serial", "pyserial"},
+    {"skimage", "scikit-image"},
+    {"sklearn", "scikit-learn"},
+    {"yaml", "pyyaml"},
 };
 
 static const char *describe_missing_module(sandpool_result *result, const char *after, bool is_python)
 {
-    static const char format[] = "The module '%.*s' is not installed, and there is no network to fetch it; use what is installed";
+    static const char format[] =
+        "The module '%.*s' is not installed, and there is no network to fetch it; use what is installed";
     int length = (int)MIN(strspn(after, NAME_LETTERS ".-/@"), 80);
     const char *opening = result_line(result, format, length, after);
     const char *package = result_line(result, "%.*s", length, after);
@@ -239,7 +251,8 @@ const char *hint_for(sandpool_result *result, const struct plan *plan, const str
     enum cause cause = ended_by(block, SIGXFSZ) ? FILE_SIZE : find_cause(&block->err.text, &after);
     /* A cell may give its exception apart from its output. */
     if (cause == NO_CAUSE && block->exception.traceback)
-        cause = find_cause(&(struct buffer){(char *)block->exception.traceback, .size = strlen(block->exception.traceback)}, &after);
+        cause = find_cause(
+            &(struct buffer){(char *)block->exception.traceback, .size = strlen(block->exception.traceback)}, &after);
     if (cause == NO_CAUSE && step->is_cell && strstr(tail_of(&block->err.text), "\n    pip install "))
         return "Write '%pip install' in a cell, with the '%'.";
     if (cause == NO_CAUSE && stopped_at_notebook_syntax(step->code, &block->err.text))

@@ -9,9 +9,17 @@
 #define SKELETON "/usr/share/sandpool/home"
 #define PYTHON_PATH "PYTHONPATH="
 
+enum { ADDRESS_SPACE_FOR_PYARROW = 320 << 20 };
+
 static const char *const fixed_variables[] = {
-    "HOME=" SANDBOX_HOME,        "USER=sandbox",   "SHELL=/bin/sh", "PYTHONUNBUFFERED=1",
-    "PYTHONDONTWRITEBYTECODE=1", "MPLBACKEND=Agg",
+    "HOME=" SANDBOX_HOME,
+    "USER=sandbox",
+    "SHELL=/bin/sh",
+    "PYTHONUNBUFFERED=1",
+    "PYTHONDONTWRITEBYTECODE=1",
+    "MPLBACKEND=Agg",
+    /* pandas loads pyarrow, whose allocator would start a thread. A process with one cannot be a fork server. */
+    "JE_ARROW_MALLOC_CONF=background_thread:false",
 };
 
 /* Libraries size their thread pools by the host's cores, which on a large host is past the pids limit. */
@@ -120,6 +128,9 @@ static void write_environment(const struct profile *profile, const struct image 
     /* C.UTF-8 differs from C only here, and as LANG it makes each program open a dozen more files. */
     if (!memmem(buffer_text(&list.texts), list.texts.size, "LANG=", strlen("LANG=")))
         add_variable(&list, "LC_CTYPE=", "C.UTF-8");
+    /* pandas loads pyarrow wherever it finds it, and the two do not fit. */
+    if (profile->limits.address_space && profile->limits.address_space < ADDRESS_SPACE_FOR_PYARROW)
+        add_variable(&list, "SANDPOOL_HIDE_PYARROW=", "1");
     char cpus[24];
     snprintf(cpus, sizeof cpus, "=%" PRId64, (profile->limits.millicpus + 999) / 1000);
     for (size_t i = 0; i < COUNT(cpu_count_variables); i++)

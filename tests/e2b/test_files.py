@@ -37,7 +37,12 @@ def test_several_files_keep_their_names_and_a_rewritten_one_its_mode(sandbox):
 
 def test_folders_and_links(sandbox):
     files = sandbox.files
-    assert (files.make_dir("d/e"), files.make_dir("d/e/"), files.exists("d"), files.exists("x")) == (True, False, True, False)
+    assert (files.make_dir("d/e"), files.make_dir("d/e/"), files.exists("d"), files.exists("x")) == (
+        True,
+        False,
+        True,
+        False,
+    )
     sandbox.commands.run("ln -s e d/link; ln -s gone d/broken; echo >d/e/f")
     listed = {each.path: (each.type, each.symlink_target, each.owner) for each in files.list("d", depth=2)}
     assert listed == {
@@ -77,7 +82,9 @@ def test_a_watcher_is_polled(sandbox):
     watch = sandbox.files.watch_dir("", recursive=True, include_entry=True)
     sandbox.files.watch_dir("/tmp")  # left for the sandbox's end
     sandbox.files.make_dir("d")
-    assert [(each.name, each.type.value, each.entry.type) for each in watch.get_new_events()] == [("d", "create", FileType.DIR)]
+    assert [(each.name, each.type.value, each.entry.type) for each in watch.get_new_events()] == [
+        ("d", "create", FileType.DIR)
+    ]
     sandbox.commands.run("cd d; seq 2000 | xargs mkdir")
     assert len(watch.get_new_events()) == 2000
     assert watch.get_new_events() == []
@@ -101,8 +108,14 @@ def test_a_signed_url_opens_one_path_of_one_sandbox_in_one_way(sandbox):
         up, down = sandbox.upload_url("a b"), sandbox.download_url("a b", use_signature_expiration=600)
         assert httpx.post(up, files={"file": ("ignored", b"<script>")}).status_code == 200
         got = httpx.get(down, headers={"Sec-Fetch-Site": "cross-site"})
-        assert (got.text, got.headers["Content-Disposition"], got.headers["Content-Security-Policy"]) == ("<script>", "attachment", "sandbox")
+        assert (got.text, got.headers["Content-Disposition"], got.headers["Content-Security-Policy"]) == (
+            "<script>",
+            "attachment",
+            "sandbox",
+        )
         assert httpx.post(up, files=[("file", ("x", b"1")), ("file", ("y", b"2"))]).status_code == 400
         expired = sandbox.download_url("a b", use_signature_expiration=-5)
-        assert [httpx.get(url).status_code for url in (up, expired, down.replace("a%20b", "c"), down + "0")] == [401] * 4
+        assert [httpx.get(url).status_code for url in (up, expired, down.replace("a%20b", "c"), down + "0")] == [
+            401
+        ] * 4
         assert other.files.read("a b") == "other's"

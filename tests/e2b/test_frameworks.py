@@ -12,6 +12,12 @@ from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 from pydantic_ai_harness.e2b_sandbox import E2BSandboxBackend
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.mark.anyio
 class TestLangChain(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
     def sandbox(self):
@@ -20,10 +26,6 @@ class TestLangChain(SandboxIntegrationTests):
 
 
 class TestPydanticAI(WorkspaceBackendSuite):
-    @pytest.fixture
-    def anyio_backend(self):
-        return "asyncio"
-
     @pytest.fixture
     def fresh_backend(self):
         made = []

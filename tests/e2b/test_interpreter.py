@@ -12,15 +12,26 @@ def sandbox():
 
 
 def test_cells_keep_their_state_and_give_output_and_errors(sandbox):
-    first = sandbox.run_code("import os, sys; x = 'é'; print(os.environ['A']); print(1, file=sys.stderr)", envs={"A": "a"})
+    first = sandbox.run_code(
+        "import os, sys; x = 'é'; print(os.environ['A']); print(1, file=sys.stderr)", envs={"A": "a"}
+    )
     assert ("".join(first.logs.stdout), "".join(first.logs.stderr), first.results) == ("a\n", "1\n", [])
     second = sandbox.run_code("x + os.getenv('A', '')")
     assert (second.text, second.execution_count) == ("é", 2)
     failed = sandbox.run_code("import cv2")
-    assert (failed.error.name, failed.error.value, failed.logs.stderr) == ("ModuleNotFoundError", "No module named 'cv2'", [])
+    assert (failed.error.name, failed.error.value, failed.logs.stderr) == (
+        "ModuleNotFoundError",
+        "No module named 'cv2'",
+        [],
+    )
     assert "image build --pip" in failed.error.traceback
     assert sandbox.run_code("  ").error is None
-    names = {"!rm -rf /": "PolicyError", "exit(3)": "ExecutionError", "os._exit(1)": "ContextRestarting", "x": "NameError"}
+    names = {
+        "!rm -rf /": "PolicyError",
+        "exit(3)": "ExecutionError",
+        "os._exit(1)": "ContextRestarting",
+        "x": "NameError",
+    }
     assert {code: sandbox.run_code(code).error.name for code in names} == names
 
 
@@ -33,8 +44,17 @@ display({'application/pdf': b'%PDF', 'own/type': 'mine'}, raw=True)
 display(PIL.Image.new('RGB', (1, 1)), pandas.DataFrame({'a': [1, None]}))
 [1, {'b': 2}]""").results
     assert [sorted(set(each.formats()) - {"text"}) for each in shown] == [
-        ["html"], ["markdown"], ["svg"], ["latex"], ["javascript"], ["json"], ["own/type", "pdf"], ["jpeg", "png"], ["data", "html"], ["json"],
-    ]  # fmt: skip
+        ["html"],
+        ["markdown"],
+        ["svg"],
+        ["latex"],
+        ["javascript"],
+        ["json"],
+        ["own/type", "pdf"],
+        ["jpeg", "png"],
+        ["data", "html"],
+        ["json"],
+    ]
     assert [each.is_main_result for each in shown] == [False] * 9 + [True]
     assert (shown[6].pdf, shown[8].data, shown[9].json) == ("JVBERg==", {"a": [1, None]}, [1, {"b": 2}])
 
@@ -47,12 +67,14 @@ display(PIL.Image.new('RGB', (1, 1)), pandas.DataFrame({'a': [1, None]}))
         ("scatter([1], [2])", "scatter"),
         ("bar(['a'], [2])", "bar"),
         ("pie([1, 2])", "pie"),
-        ("boxplot([1, 2, 3])", "box_and_whisker"),
+        ("boxplot([[1, 2, 3, 5], [2, 4, 7, 9]], patch_artist=True)", "box_and_whisker"),
         ("plot([1]); plt.subplot(212).plot([1])", "superchart"),
     ],
 )
 def test_a_figure_comes_with_its_chart(sandbox, drawing, kind):
-    (result,) = sandbox.run_code(f"import matplotlib.pyplot as plt\nplt.subplot(211); plt.{drawing}; plt.show()").results
+    (result,) = sandbox.run_code(
+        f"import matplotlib.pyplot as plt\nplt.subplot(211); plt.{drawing}; plt.show()"
+    ).results
     assert (result.png[:5], result.chart.type.value, len(result.chart.elements) > 0) == ("iVBOR", kind, True)
 
 

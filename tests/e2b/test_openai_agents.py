@@ -10,9 +10,14 @@ from e2b import Sandbox
 
 
 def test_an_agent_mends_a_failing_test():
-    files = {"area.py": b"def area(a, b):\n    return a + b\n", "test_area.py": b"from area import area\ndef test(): assert area(2, 3) == 6\n"}
+    files = {
+        "area.py": b"def area(a, b):\n    return a + b\n",
+        "test_area.py": b"from area import area\ndef test(): assert area(2, 3) == 6\n",
+    }
     calls = [{"cmd": "pytest -q"}, {"cmd": "sed -i 's/+/*/' area.py"}, {"cmd": "pytest -q", "tty": True}]
-    steps = [[function_call("exec_command", each | {"yield_time_ms": 30000}, call_id=str(n))] for n, each in enumerate(calls)]
+    steps = [
+        [function_call("exec_command", each | {"yield_time_ms": 30000}, call_id=str(n))] for n, each in enumerate(calls)
+    ]
     agent = SandboxAgent(
         name="coder",
         model=ScriptedModel([*steps, [assistant_message("Mended.")]]),

@@ -17,11 +17,14 @@ import base64, hashlib, http.server, json
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_PATCH(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(202); self.send_header("X-Seen", json.dumps([self.path, dict(self.headers)])); self.end_headers()
+        self.send_response(202); self.send_header("X-Seen", json.dumps([self.path, dict(self.headers)]))
+        self.end_headers()
         self.wfile.write(body)
     def do_GET(self):
         key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-        self.wfile.write(b"HTTP/1.1 101 OK\\r\\nConnection: Upgrade\\r\\nUpgrade: websocket\\r\\nSec-WebSocket-Accept: %s\\r\\n\\r\\n" % base64.b64encode(hashlib.sha1(key.encode()).digest()))
+        self.wfile.write(b"HTTP/1.1 101 OK\\r\\nConnection: Upgrade\\r\\nUpgrade: websocket\\r\\n")
+        accept = base64.b64encode(hashlib.sha1(key.encode()).digest())
+        self.wfile.write(b"Sec-WebSocket-Accept: %s\\r\\n\\r\\n" % accept)
         frame = self.rfile.read(10)
         self.wfile.write(b"\\x81\\x04" + bytes(a ^ b for a, b in zip(frame[2:6], frame[6:])).upper())
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Handler); print("ready"); server.serve_forever()
@@ -34,7 +37,9 @@ def frame(message, flags=0):
 
 
 def post(daemon, sandbox, route, body, **headers):
-    return httpx.post(daemon.url + route, content=body, headers={"X-Access-Token": sandbox._envd_access_token} | headers)
+    return httpx.post(
+        daemon.url + route, content=body, headers={"X-Access-Token": sandbox._envd_access_token} | headers
+    )
 
 
 def test_a_token_opens_its_own_sandbox_and_nothing_else(daemon, sandbox):
@@ -74,7 +79,12 @@ def test_a_token_opens_its_own_sandbox_and_nothing_else(daemon, sandbox):
 def test_a_bad_stream_ends_with_connects_own_error(daemon, sandbox, body, reason):
     answer = post(daemon, sandbox, "/process.Process/Start", body)
     error = json.loads(answer.content[5:])["error"]
-    assert (answer.status_code, answer.content[0], error["code"], reason in error["message"]) == (200, 2, "invalid_argument", True), error
+    assert (answer.status_code, answer.content[0], error["code"], reason in error["message"]) == (
+        200,
+        2,
+        "invalid_argument",
+        True,
+    ), error
 
 
 def test_a_bad_upload_keeps_the_earlier_file(daemon, sandbox):
@@ -83,7 +93,10 @@ def test_a_bad_upload_keeps_the_earlier_file(daemon, sandbox):
         (gzip.compress(b"text")[:-3], {"Content-Encoding": "gzip"}),
         (b"text", {"Content-Encoding": "gzip"}),
         (b"text", {"Content-Encoding": "br"}),
-        (b'--b\r\nContent-Disposition: form-data; filename="a"\r\n\r\ncut', {"Content-Type": "multipart/form-data; boundary=b"}),
+        (
+            b'--b\r\nContent-Disposition: form-data; filename="a"\r\n\r\ncut',
+            {"Content-Type": "multipart/form-data; boundary=b"},
+        ),
     ]:
         assert post(daemon, sandbox, "/files?path=a", body, **headers).json()["code"] == 400
     assert sandbox.files.read("a") == "kept"
@@ -96,7 +109,10 @@ def test_input_comes_as_a_stream_and_by_tag(daemon, sandbox):
     assert post(daemon, sandbox, "/process.Process/SendInput", json.dumps(message)).json() == {}
     assert running.wait().stdout == "300003\n"
     post(daemon, sandbox, "/process.Process/Start", frame({"process": {"cmd": "false"}, "tag": "mine"}))
-    assert b'"exitCode":1' in post(daemon, sandbox, "/process.Process/Connect", frame({"process": {"tag": "mine"}})).content
+    assert (
+        b'"exitCode":1'
+        in post(daemon, sandbox, "/process.Process/Connect", frame({"process": {"tag": "mine"}})).content
+    )
 
 
 def test_a_create_that_is_sent_again_gives_the_same_sandbox():
@@ -114,10 +130,19 @@ def test_a_port_is_reached_by_its_host_name_with_the_traffic_token(daemon, sandb
         next(iter(web.commands.run("python server.py", background=True)))
         answer = patch(web, web, Authorization=f"Bearer {daemon.key}", Own="1")
         path, headers = json.loads(answer.headers["X-Seen"])
-        assert (answer.status_code, len(answer.content), path, headers["Own"]) == (202, 1 << 20, "/v1/status?a=%20", "1")
+        assert (answer.status_code, len(answer.content), path, headers["Own"]) == (
+            202,
+            1 << 20,
+            "/v1/status?a=%20",
+            "1",
+        )
         assert [name for name in headers if name == "Authorization" or "Token" in name] == []
         assert "Bearer the-apps-own" in patch(web, web, Authorization="Bearer the-apps-own").headers["X-Seen"]
-        assert [patch(*each).status_code for each in [(web, sandbox), (sandbox, sandbox), (web, web, 8001)]] == [401, 403, 502]
+        assert [patch(*each).status_code for each in [(web, sandbox), (sandbox, sandbox), (web, web, 8001)]] == [
+            401,
+            403,
+            502,
+        ]
 
         options = {"sock": socket.create_connection(daemon.address), "close_timeout": 0}
         token = {"E2B-Traffic-Access-Token": web.traffic_access_token}

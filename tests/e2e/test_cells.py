@@ -29,7 +29,7 @@ class Notebook(Workspace):
 
     def value(self, code, context, language=None, **fields):
         cell = self.cell(code, language or context, context=context, **fields)
-        assert cell["status"] == "ok", cell
+        assert cell["status"] == "ok", cell["output"]
         return cell["value"] or cell["stdout"]
 
 
@@ -51,27 +51,81 @@ CASES = {
     "a written file": (["%%writefile m.py\nV = 5", "import m; m.V"], "5", "", [TEXT]),
     "captured output": (["%%capture kept\nprint('quiet')", "kept.stdout"], "'quiet\\n'", "", [TEXT]),
     "autoreload": (["%load_ext autoreload\n%autoreload 2\n1"], "1", "", [TEXT]),
+    "Python's own open and exit": (
+        ["open(0, closefd=False).read(), type(exit).__name__"],
+        "('', 'Quitter')",
+        "",
+        [TEXT],
+    ),
     "pasted prompts": ([">>> 1 + 1"], "2", "", [TEXT]),
     "pip with nothing to fetch": (["%pip install -q numpy\n_exit_code"], "0", None, [TEXT]),
     "display, in order": ([f"{FRAME}display(frame, 1); 2"], "2", "", [TABLE, TEXT, TEXT]),
-    "a picture": (["from PIL import Image; _ = Image.new('L', (2, 2))", "display(_)"], None, "", [["image/jpeg", *PICTURE]]),
+    "a picture": (
+        ["from PIL import Image; _ = Image.new('L', (2, 2))", "display(_)"],
+        None,
+        "",
+        [["image/jpeg", *PICTURE]],
+    ),
     "a figure comes once": ([f"{PLOT}fig"], ..., "", [PICTURE]),
     "a displayed figure comes once": ([f"{PLOT}display(fig)"], None, "", [PICTURE]),
     "a figure changed since": ([f"{PLOT}display(fig); plt.title('t');"], None, "", [PICTURE, PICTURE]),
     "a closed figure": ([f"{PLOT}plt.close()", "fig"], ..., "", [PICTURE]),
-    "no blank figure": ([f"{FRAME}import matplotlib.pyplot as p\np.figure(); frame.plot(); p.show()"], None, "", [PICTURE]),
-    "every column": (["import pandas as pd\n'...' in repr(pd.DataFrame({f'column_{n}': [n] for n in range(15)}))"], "False", "", [TEXT]),
-    "one loop": (["import asyncio\nlater = asyncio.create_task(asyncio.sleep(0.01, 9))\nawait asyncio.sleep(0)", "await later"], "9", "", [TEXT]),
-    "asyncio.run beside it": (["import asyncio\nawait asyncio.sleep(0)", "asyncio.run(asyncio.sleep(0, 1))"], "1", "", [TEXT]),
+    "no blank figure": (
+        [f"{FRAME}import matplotlib.pyplot as p\np.figure(); frame.plot(); p.show()"],
+        None,
+        "",
+        [PICTURE],
+    ),
+    "every column": (
+        ["import pandas as pd\n'...' in repr(pd.DataFrame({f'column_{n}': [n] for n in range(15)}))"],
+        "False",
+        "",
+        [TEXT],
+    ),
+    "one loop": (
+        ["import asyncio\nlater = asyncio.create_task(asyncio.sleep(0.01, 9))\nawait asyncio.sleep(0)", "await later"],
+        "9",
+        "",
+        [TEXT],
+    ),
+    "asyncio.run beside it": (
+        ["import asyncio\nawait asyncio.sleep(0)", "asyncio.run(asyncio.sleep(0, 1))"],
+        "1",
+        "",
+        [TEXT],
+    ),
     "a future import lasts": (["from __future__ import annotations", "x: Unknown = 1\nx"], "1", "", [TEXT]),
     "a semicolon and a comment": (["'é';  # hidden"], None, "", []),
     "a semicolon in a comment": (["1  # shown;"], "1", "", [TEXT]),
-    "imports follow the folder": (["!mkdir lib; echo 'V = 1' >lib/m.py\nimport os; os.chdir('lib')", "import m; m.V"], "1", "", [TEXT]),
-    "a process pool": (["def f(n): return -n", "import concurrent.futures as c\nwith c.ProcessPoolExecutor(1) as p: r = p.submit(f, 1).result()\nr"], "-1", "", [TEXT]),
-    "a thread imports site": (["import threading as t\nw = t.Thread(target=__import__, args=['site']); w.start(); w.join()"], None, "", []),
-    "file formats": ([f"{FRAME}frame.to_excel('f.xlsx'); frame.to_parquet('f'); frame.to_markdown(); frame.style.to_html()", "len(pd.read_excel('f.xlsx')) + len(pd.read_parquet('f'))"], "4", "", [TEXT]),
+    "imports follow the folder": (
+        ["!mkdir lib; echo 'V = 1' >lib/m.py\nimport os; os.chdir('lib')", "import m; m.V"],
+        "1",
+        "",
+        [TEXT],
+    ),
+    "a process pool": (
+        ["def f(n): return -n", "import concurrent.futures as c\nc.ProcessPoolExecutor(1).submit(f, 1).result()"],
+        "-1",
+        "",
+        [TEXT],
+    ),
+    "a thread imports site": (
+        ["import threading as t\nw = t.Thread(target=__import__, args=['site']); w.start(); w.join()"],
+        None,
+        "",
+        [],
+    ),
+    "file formats": (
+        [
+            f"{FRAME}frame.to_excel('f.xlsx'); frame.to_parquet('f'); frame.to_markdown(); frame.style.to_html()",
+            "len(pd.read_excel('f.xlsx')) + len(pd.read_parquet('f'))",
+        ],
+        "4",
+        "",
+        [TEXT],
+    ),
     "Chinese and Japanese glyphs": ([f"{PLOT}plt.title('收入 うりあげ');"], None, "", [PICTURE]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -103,10 +157,17 @@ def test_the_first_cell_is_a_fork_with_the_libraries_loaded_and_numbers_of_its_o
 
 def test_the_image_has_what_models_reach_for(notebook):
     assert notebook.cell("import scipy, sklearn, seaborn, sympy, jinja2, yaml, pytest")["status"] == "ok"
-    assert notebook.run("for each in git make patch rg jq unzip npm tsc; do which $each || exit; done")["status"] == "ok"
+    assert (
+        notebook.run("for each in git make patch rg jq unzip npm tsc; do which $each || exit; done")["status"] == "ok"
+    )
     assert notebook.cell("import cv2")["hint"].endswith("sandpool image build --pip opencv-python-headless")
     assert "--pip" not in notebook.cell("import numpy.nothing")["hint"]
     assert "%pip" in notebook.cell("pip install numpy")["hint"]
+
+
+def test_pandas_fits_in_the_strict_profile_though_the_image_has_pyarrow(daemon):
+    code = "import pandas; print(pandas.Series(['a']).str.upper()[0])"
+    assert daemon.client().run(code, profile="strict")["output"] == "A\n"
 
 
 @pytest.mark.parametrize("magic", ["", "%time ", "%%time\n", "%%capture\n", "%timeit -n1 ", "%%writefile f.py\n"])
@@ -121,7 +182,9 @@ def test_an_exception_fails_its_cell_also_inside_a_magic(notebook, magic):
 def test_a_bundle_may_hold_json_and_what_is_no_json_is_left_out(notebook):
     shown = "display({'application/json': {'a': [1, float('nan')]}, 'image/png': 'no picture!'}, raw=True)"
     assert notebook.cell(shown)["displays"] == [{"application/json": {"a": [1, None]}}]
-    forged = "import sandpool_displays as d; d._shown += [('bundle', ''), ('json:a', '1},{\"x\":2'), ('json:b', '[NaN]')]"
+    forged = (
+        "import sandpool_displays as d; d._shown += [('bundle', ''), ('json:a', '1},{\"x\":2'), ('json:b', '[NaN]')]"
+    )
     assert all("x" not in bundle and "b" not in bundle for bundle in notebook.cell(forged)["displays"])
 
 
@@ -142,7 +205,7 @@ def test_a_bundle_may_hold_json_and_what_is_no_json_is_left_out(notebook):
         ("python-only", "%time import socket", ["banned_imports"]),
         ("python-only", "%timeit -n 1 -r1 import socket", ["banned_imports"]),
         ("python-only", "%%capture\n%%time\nimport socket", ["banned_imports"]),
-        ("python-only", "%time {__import__('socket')}", ["banned_imports", "dynamic_import"]),
+        ("python-only", "%time {__import__('socket')}", ["banned_imports", "dynamic_import", "unchecked"]),
         ("python-only", "%config a = 1; import socket", ["banned_imports"]),
         ("python-only", ">>> import socket", ["banned_imports"]),
         ("python-only", "   import socket", ["banned_imports"]),
@@ -162,7 +225,10 @@ def test_a_bundle_may_hold_json_and_what_is_no_json_is_left_out(notebook):
 def test_policy_sees_through_magics(daemon, profile, code, rules):
     with Notebook(daemon, stateful=True, profile=profile) as notebook:
         cell = notebook.cell(code)
-    assert (sorted({each["rule"] for each in cell["violations"]}), cell["status"]) == (rules, "rejected" if rules else "ok")
+    assert (sorted({each["rule"] for each in cell["violations"]}), cell["status"]) == (
+        rules,
+        "rejected" if rules else "ok",
+    )
 
 
 def test_each_language_keeps_its_state_and_takes_a_runs_surroundings(notebook):
@@ -170,12 +236,16 @@ def test_each_language_keeps_its_state_and_takes_a_runs_surroundings(notebook):
     steps = [
         ("javascript", "const a = await Promise.resolve(20)", ""),
         ("javascript", "const a = 21; import {seven} from './sub/m.mjs'; import * as path from 'node:path'", ""),
-        ("javascript", "[a, seven, path.sep, require('os').EOL, (await import('fs')).existsSync('sub')]", "[ 21, 7, '/', '\\n', true ]"),
+        (
+            "javascript",
+            "[a, seven, path.sep, require('os').EOL, (await import('fs')).existsSync('sub')]",
+            "[ 21, 7, '/', '\\n', true ]",
+        ),
         ("typescript", "export interface P { n: number }\nconst p: P = {n: 2}; enum E { A, B }", ...),
         ("typescript", "[p.n * E.B, typeof a]", "[ 2, 'undefined' ]"),
         ("bash", "declare -A kept=([k]=v); greet() { echo hi $1; }; A=own; cd sub", ""),
         ("bash", "greet ${kept[k]} ${PWD##*/}; pwd", "hi v\n/workspace/sub\n"),
-    ]  # fmt: skip
+    ]
     for language, code, expected in steps:
         assert expected in (..., notebook.value(code, language))
     for language, code in {"bash": "echo $A $PWD", "js": "console.log(process.env.A ?? 'own', process.cwd())"}.items():

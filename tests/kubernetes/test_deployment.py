@@ -168,6 +168,16 @@ def test_mcp_sessions_and_cancellations_reach_their_daemon(pair):
     pair[1].end(session)
 
 
+def test_an_e2b_sandbox_is_reached_through_every_daemon_by_its_own_token(pair):
+    made = pair[0].call("POST", "/v2/sandboxes", {"templateID": "base"}).json()
+    token = {"X-Access-Token": made["envdAccessToken"], "Authorization": ""}
+    assert pair[1].call("POST", "/files?path=a", b"text", **token, **{"X-Metadata-Kind": "note"}).json()[0]["metadata"]
+    assert b'"text":"text"' in pair[1].call("POST", "/execute", {"code": "open('a').read()"}, **token).body
+    assert pair[1].call("GET", "/health", **token | {"X-Access-Token": made["sandboxID"] * 2}).status == 401
+    assert pair[1].call("DELETE", f"/sandboxes/{made['sandboxID']}").status == 204
+    assert [client.call("GET", "/health", **token).status for client in pair] == [502, 502]
+
+
 def test_an_azure_identifier_names_one_session_on_every_daemon(pair):
     def execute(client, code):
         return client.call("POST", f"/azure/executions?{query}", {"code": code}).json()["result"]

@@ -3,7 +3,8 @@
 # The loop is in no function, where a cell's `declare` would be local. Its own names start with _sandpool.
 
 # An interrupt leaves each function and then the cell, as Ctrl-C leaves a typed command.
-_sandpool_unwind='[[ ${BASH_SOURCE[0]} == "$0" ]] || return 130'
+# shellcheck disable=SC2016
+_sandpool_unwind='[[ ${BASH_SOURCE[0]} = $0 ]] || return 130'
 set -T
 trap : INT
 

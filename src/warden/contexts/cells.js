@@ -78,7 +78,7 @@ function withoutTypes(code) {
 }
 
 function translate(code, isTypeScript) {
-  const hasModuleSyntax = /^\s*(import|export)\b|\bimport\s*\(/m.test(code);
+  const hasModuleSyntax = /(^|[;}])\s*(import|export)\b|\bimport\s*\(/m.test(code);
   const script = hasModuleSyntax ? withoutModuleSyntax(code, isTypeScript ? 'cell.ts' : 'cell.js') : code;
   return isTypeScript ? withoutTypes(script) : script;
 }

@@ -1,9 +1,9 @@
 """Reports a block's imports and calls, without running it. The host gives the verdict.
 
 stdin holds a line, and then the code. The line says "file" or "string", since only a file's coding line counts, or
-for notebook code "cell" or "cell-string". It also names the calls whose first argument is wanted. stdout gets wire/frame.h's fields: for each finding a kind, a line, a
-name and a list of texts, and at last "end". For plain Python only built-in modules are imported, and the grammar is that of the Python
-which will run the block.
+for notebook code "cell" or "cell-string". It also names the calls whose first argument is wanted. stdout gets
+wire/frame.h's fields: for each finding a kind, a line, a name and a list of texts, and at last "end". For plain Python
+only built-in modules are imported. The grammar is that of the Python which will run the block.
 
 A line that says "packages" gets the names of the installed ones instead.
 """

@@ -80,7 +80,7 @@ def pieces(method: str, arguments: "list[str]") -> "Iterator[Piece]":
     if method in ("system", "getoutput") and len(arguments) == 1:
         yield from _shell_line(arguments[0])
     elif (method, len(arguments)) in (("run_line_magic", 2), ("run_cell_magic", 3)):
-        yield from _magic(arguments[0], arguments[1], (arguments[2:] or [None])[0])
+        yield from _magic(arguments[0], arguments[1], arguments[2] if len(arguments) == 3 else None)
         if UNKNOWN in "".join(arguments):
             yield "unchecked", "a magic that is made at run time"
     else:

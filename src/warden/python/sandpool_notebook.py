@@ -8,7 +8,7 @@ from typing import Any
 
 
 def import_from_image(name: str) -> Any:
-    """None if the image lacks it. A copy that a session has made does not count, since the inspector would not see it."""
+    """None if the image lacks it. A session's own copy does not count, since the inspector would not see it."""
     whole = sys.path[:]
     sys.path[:] = [folder for folder in whole if not os.access(folder or ".", os.W_OK)] + [os.path.dirname(__file__)]
     try:

@@ -16,7 +16,7 @@ from IPython.display import display
 from traitlets.config import Config
 
 
-class _Publisher(DisplayPublisher):
+class _Publisher(DisplayPublisher):  # type: ignore[misc]
     def publish(self, data: "dict[str, Any]", *_: object, **__: object) -> None:
         displays.show_bundle(data)
 
@@ -24,13 +24,13 @@ class _Publisher(DisplayPublisher):
         """What has been sent cannot be taken back."""
 
 
-class _Formatter(DisplayFormatter):
+class _Formatter(DisplayFormatter):  # type: ignore[misc]
     def format(self, obj: object, include: Any = None, exclude: Any = None) -> "tuple[dict[str, Any], dict[str, Any]]":
         bundle, metadata = super().format(obj, include, exclude)
         return {**displays.own_formats(obj), **bundle}, metadata
 
 
-class Shell(InteractiveShell):
+class Shell(InteractiveShell):  # type: ignore[misc]
     run_inner_cell: "Callable[[str], object]"
 
     def init_display_formatter(self) -> None:
@@ -49,7 +49,7 @@ class Shell(InteractiveShell):
             display(value)
 
     def showtraceback(self, exc_tuple: Any = None, *_: object, **__: object) -> None:
-        """Some magics report an exception here and carry on. The cell has still failed, unless it only failed to format."""
+        """Some magics report an exception here and carry on, but the cell has failed. A formatter gives a tuple."""
         error = (exc_tuple or sys.exc_info())[1]
         if error and exc_tuple:
             sys.stderr.write(displays.describe(error))
@@ -80,4 +80,7 @@ def make(cells: types.ModuleType) -> Shell:
     shell.set_hook(
         "show_in_pager", lambda _, data, *__, **___: print(data["text/plain"] if type(data) is dict else data)
     )
+    # IPython's own would take no exit code, and refuse open(0).
+    for name in ("exit", "quit", "open"):
+        shell.user_ns.pop(name, None)
     return shell

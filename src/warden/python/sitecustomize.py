@@ -27,6 +27,8 @@ def _start() -> None:
     folder = os.path.dirname(__file__)
     sys.path.remove(folder)
     _follow_cpu_cap()
+    if os.environ.get("SANDPOOL_HIDE_PYARROW"):
+        sys.modules["pyarrow"] = None  # type: ignore[assignment]
     _step_aside()
     if os.environ.pop("SANDPOOL_FORK_SERVER", None):
         sys.path.append(folder)
