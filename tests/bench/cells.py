@@ -46,7 +46,7 @@ def measure_cells(folder):
     with serving(ENGINE, SANDPOOL, others={"small": {"image": SMALL_IMAGE, "pool": {"min": 0}}}) as daemon:
         client = daemon.client()
         full, small = (client.open(stateful=True, profile=each) for each in ("default", "small"))
-        daemon.wait_until_warm(2)
+        daemon.wait_until_warm(1)
         with autogen(JupyterCodeExecutor(output_dir=folder)) as jupyter:
             measure(
                 "a cell",

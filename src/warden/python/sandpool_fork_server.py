@@ -69,6 +69,10 @@ def _preload(names: "list[str]") -> None:
             continue
     if not any(name in sys.modules for name in names):
         os._exit(1)
+    if sys.modules.get("pandas") and sys.modules.get("pyarrow"):
+        # pyarrow would load this for each fork's first table, which takes as long as all the rest.
+        __import__("pyarrow.pandas_compat")
+        __import__("pyarrow").array(["a"])
     for name in set(sys.modules) - _LOADED_AT_START:
         module = sys.modules[name]
         _preloaded[name] = _StandIn(module) if isinstance(module, type(sys)) else module
