@@ -111,7 +111,7 @@ paths:
               type: object
               properties:
                 language: {type: string, default: python, description: "python, javascript, typescript or bash."}
-                cwd: {type: string, description: "The folder in which it starts, which is made if it is missing."}
+                cwd: {type: string, description: "The folder in which it starts, which its first cell makes if it is missing."}
       responses:
         "201":
           description: The context.

@@ -279,7 +279,8 @@ int relay_call(struct call *call, const struct peer *peer, enum relay_step step,
     const char **lines = compose_headers(call, step, true, &arena);
     if (!curl || !lines)
         return fail_memory(error);
-    return !body && strcasecmp(call_header(call, MHD_HTTP_HEADER_UPGRADE), DUPLEX_PROTOCOL) == 0
+    return !body && !call->route->dialect &&
+                   strcasecmp(call_header(call, MHD_HTTP_HEADER_UPGRADE), DUPLEX_PROTOCOL) == 0
                ? relay_upgrade(call, TAKE(curl), lines, error)
                : relay_plainly(call, curl, lines, body, error);
 }

@@ -58,7 +58,8 @@ int config_need_profile(const sandpool_config *config, const char *name, const s
 
 bool languages_hold(const struct texts *names, const struct language *language)
 {
-    return !names->items || texts_hold(names, language->name);
+    return !names->items || texts_hold(names, language->name) ||
+           (language->counts_as && texts_hold(names, language->counts_as));
 }
 
 bool profile_allows(const struct profile *profile, const struct language *language)

@@ -32,6 +32,7 @@ struct language {
     const char *extension;
     const char *module_extension; /* NULL for none */
     const char *comment;
+    const char *counts_as; /* another name, by which lists of languages mean it too; NULL for none */
 };
 
 /* Bytes, milliseconds and counts. The last five are rlimits, with 0 for none. */

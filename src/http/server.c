@@ -12,6 +12,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 enum {
     /* Bounds the headers. Each open connection takes this much, which is why it is no larger. */
@@ -47,9 +48,12 @@ static int serve_call(struct server *server, struct call *call, sandpool_error *
     /* A caller with no token gets no share of anything, and its connection gives way to others. */
     bool is_public = route && route->access == ACCESS_PUBLIC;
     bool is_working = route && (route->starts_work || route->may_wait);
+    /* Those whose token only another daemon can check count as one more tenant. */
+    static const struct tenant strangers = {.name = "(unchecked)"};
+    call->tenant = is_unknown ? &strangers : call->tenant;
     if (!is_public && (!is_unknown || pool_has_peers(server->pool)))
         TRY(clients_claim(&server->clients, call->head->claim, is_working ? CLAIM_WORK : CLAIM_BRIEF, call->tenant,
-                          call->config->tenant_count, error));
+                          is_unknown ? MAX(call->config->tenant_count, 2) : call->config->tenant_count, error));
     if (!route && call->allowed.size)
         return call_refuse(call, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed",
                            "this route takes only the methods in the Allow header", error);

@@ -50,7 +50,7 @@ static size_t line_of(const char *code, size_t offset)
     return line;
 }
 
-void judge_patterns(struct judging *judging, const struct language *language, const char *code)
+void judge_patterns(struct judging *judging, const struct language *language, const char *code, struct place place)
 {
     if (judging->policy->pattern_count == 0)
         return;
@@ -66,7 +66,8 @@ void judge_patterns(struct judging *judging, const struct language *language, co
     pcre2_set_heap_limit(limits, HEAP_LIMIT_KIB);
     for (size_t i = 0; i < judging->policy->pattern_count; i++) {
         const struct pattern *pattern = &judging->policy->patterns[i];
-        if (pattern->action == ACTION_OFF || !languages_hold(&pattern->languages, language))
+        if (pattern->action == ACTION_OFF || !languages_hold(&pattern->languages, language) ||
+            (!place.has_lines && !pattern->languages.items))
             continue;
         struct budget budget = {.deadline = clock_after_ms(TIME_LIMIT_MS) - judging->check->pattern_us};
         judging->check->pattern_us -= clock_now();
@@ -76,9 +77,9 @@ void judge_patterns(struct judging *judging, const struct language *language, co
         judging->check->pattern_us += clock_now();
         if (found >= 0)
             judging_add(judging, pattern->name, (enum rule_action)pattern->action,
-                        line_of(seen, *pcre2_get_ovector_pointer(match)), pattern->message);
+                        line_at(place, line_of(seen, *pcre2_get_ovector_pointer(match))), pattern->message);
         else if (found != PCRE2_ERROR_NOMATCH)
-            judging_add(judging, pattern->name, (enum rule_action)pattern->action, 1,
+            judging_add(judging, pattern->name, (enum rule_action)pattern->action, place.line,
                         "This rule's pattern took too long on the block; send a shorter one.");
     }
 }

@@ -3,4 +3,5 @@
 
 #include "policy/judging.h"
 
-void judge_patterns(struct judging *judging, const struct language *language, const char *code);
+/* Code inside a block gets only those that name its language, since the others have seen the whole block. */
+void judge_patterns(struct judging *judging, const struct language *language, const char *code, struct place place);

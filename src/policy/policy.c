@@ -23,7 +23,7 @@ int policy_judge(struct policy_check *check, const struct language *language, co
     const char *program = language->command.items[0];
     check->code_bytes += strlen(code) + 1;
     judging_check_language(&judging, language, 1);
-    judge_patterns(&judging, language, code);
+    judge_patterns(&judging, language, code, place);
     bool may_run = profile_allows(check->profile, language);
     if (may_run && (strcasecmp(language->name, "python") == 0 || is_python(program)))
         TRY(judge_python(&judging, code, place, false));

@@ -1,6 +1,7 @@
 #include "policy/python_rules.h"
 
 #include "base/text.h"
+#include "policy/patterns.h"
 #include "policy/shell_facts.h"
 #include "policy/shell_rules.h"
 #include "policy/shell_script.h"
@@ -153,11 +154,11 @@ static int check_call(struct judging *judging, const char *name, struct texts ar
                : 0;
 }
 
-static int judge_code(struct judging *judging, const char *code, struct place place, bool evaluated, bool is_cell);
-
 static int judge_shell_magic(struct judging *judging, const char *shell, const char *code, size_t line)
 {
-    judging_check_language(judging, &(struct language){.name = shell}, line);
+    const struct language language = {shell, .comment = "#"};
+    judging_check_language(judging, &language, line);
+    judge_patterns(judging, &language, code, (struct place){line, false});
     if (judging->policy->allowed_commands.items && strstr(code, SHELL_UNKNOWN))
         judging_report(judging, RULE_ALLOWED_COMMANDS, line,
                        "A command with a variable in it cannot be held against the list of allowed commands; write it "
@@ -170,9 +171,6 @@ static int check_magic(struct judging *judging, const char *kind, const char *co
 {
     if (is_shell(kind))
         return judge_shell_magic(judging, kind, code, line);
-    if (!text_equal(kind, "unchecked"))
-        return judge_code(judging, code + strspn(code, text_equal(kind, "cell") ? "" : " \t"),
-                          (struct place){line, false}, false, true);
     if (policy_is_restricted(judging->check->profile))
         judging_report(judging, RULE_UNCHECKED, line, "What %.80s runs cannot be checked; write it as plain Python.",
                        code);
@@ -207,8 +205,10 @@ static int judge_report(struct judging *judging, struct frame report, struct pla
     return 0;
 }
 
-static int judge_code(struct judging *judging, const char *code, struct place place, bool evaluated, bool is_cell)
+int judge_python(struct judging *judging, const char *code, struct place place, bool evaluated)
 {
+    /* What a cell hands to eval can reach IPython's shell too. A shell line's `python -c` cannot. */
+    bool is_cell = judging->check->is_cell && (judging->depth == 0 || evaluated);
     static const char *const origins[2][2] = {{"string", "file"}, {"cell-string", "cell"}};
     if (!judging_afford(judging, strlen(code), 0, place.line) ||
         !((is_cell && may_have_magic(code)) || may_break_a_rule(judging->policy, code, evaluated)) ||
@@ -232,10 +232,4 @@ static int judge_code(struct judging *judging, const char *code, struct place pl
     TRY(judge_report(judging, (struct frame){.bytes = buffer_text(&report), .size = report.size}, place, evaluated));
     judging->depth--;
     return 0;
-}
-
-int judge_python(struct judging *judging, const char *code, struct place place, bool evaluated)
-{
-    /* What a cell hands to eval can reach IPython's shell too. A shell block's `python -c` cannot. */
-    return judge_code(judging, code, place, evaluated, judging->check->is_cell && (judging->depth == 0 || evaluated));
 }

@@ -16,13 +16,15 @@ static bool is_base64(const char *text)
            !strchr(text, '_');
 }
 
-/* json-c reads NaN and its like, and would write them again. */
+/* json-c reads NaN and its like, and would write them again. It also changes an integer that does not fit. */
 static int refuse_odd_number(json_object *value, int flags, json_object *parent, const char *key,
                              size_t *index, // NOLINT(readability-non-const-parameter): json-c's signature
                              void *unused)
 {
     (void)flags, (void)parent, (void)key, (void)index, (void)unused;
-    return json_object_is_type(value, json_type_double) && !json_is_number(json_object_get_string(value))
+    bool is_cut = json_object_is_type(value, json_type_int) &&
+                  (json_object_get_int64(value) == INT64_MIN || json_object_get_uint64(value) == UINT64_MAX);
+    return is_cut || (json_object_is_type(value, json_type_double) && !json_is_number(json_object_get_string(value)))
                ? JSON_C_VISIT_RETURN_ERROR
                : JSON_C_VISIT_RETURN_CONTINUE;
 }
@@ -68,17 +70,26 @@ static bool read_member(const char *kind, const char *text, sandpool_result *res
         add_member(result, block, strchr(kind, ':') + 1, content, is_json);
     if (content && is_png)
         buffer_append(&block->images, (const void *)&content, sizeof content);
-    return content;
+    return content || is_json;
 }
 
-static const char **place_of(const char *kind, sandpool_block *block)
+/* Gives false without memory. */
+static bool read_pair(const char *kind, const char *text, sandpool_result *result, sandpool_block *block)
 {
-    return text_equal(kind, "repr")        ? &block->value
-           : text_equal(kind, "json")      ? &block->value_json
-           : text_equal(kind, "exception") ? &block->exception.name
-           : text_equal(kind, "message")   ? &block->exception.message
-           : text_equal(kind, "traceback") ? &block->exception.traceback
-                                           : NULL;
+    const struct {
+        const char *kind, **place;
+    } texts[] = {{"repr", &block->value},
+                 {"json", &block->value_json},
+                 {"exception", &block->exception.name},
+                 {"message", &block->exception.message},
+                 {"traceback", &block->exception.traceback}};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        if (text_equal(kind, texts[i].kind))
+            return (*texts[i].place = arena_text(&result->arena, text)) != NULL;
+    if (!text_equal(kind, "bundle"))
+        return read_member(kind, text, result, block);
+    begin_bundle(block, *text);
+    return true;
 }
 
 bool display_read(const struct buffer *display, size_t *room, sandpool_result *result, sandpool_block *block)
@@ -87,19 +98,13 @@ bool display_read(const struct buffer *display, size_t *room, sandpool_result *r
     for (struct frame fields = {.bytes = display->data, .size = display->size}; fields.size > 0;) {
         const char *kind = frame_text(&fields);
         const char *text = frame_text(&fields);
-        const char **place = place_of(kind, block);
         size_t cost = strlen(text) + COST_OF_A_MEMBER;
         if (fields.malformed || cost > *room) {
             is_whole = false;
             break;
         }
         *room -= cost;
-        if (place)
-            is_whole &= (*place = arena_text(&result->arena, text)) != NULL;
-        else if (text_equal(kind, "bundle"))
-            begin_bundle(block, *text);
-        else
-            is_whole &= read_member(kind, text, result, block);
+        is_whole &= read_pair(kind, text, result, block);
     }
     if (block->displays.failed)
         buffer_truncate(&block->displays, 0);

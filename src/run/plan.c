@@ -197,6 +197,8 @@ int plan_make(const sandpool_config *config, const sandpool_request *request, st
               sandpool_result *result, sandpool_error **error)
 {
     const struct limits *limits = &plan->profile->limits;
+    if (!plan->context.language)
+        plan->context = context_of_python(config);
     plan->timeout_ms = request->timeout_ms ? request->timeout_ms : limits->timeout;
     if (plan->timeout_ms > limits->max_timeout)
         return fail(

@@ -20,7 +20,7 @@ struct step {
 struct plan {
     struct arena arena;
     const struct profile *profile;
-    struct context context; /* a copy, which running brings up to date */
+    struct context context; /* a copy of the session's, if it has one */
     bool stateful;          /* blocks in the context's language are its cells */
     struct texts session_variables;
     int64_t timeout_ms;

@@ -126,7 +126,6 @@ static int make_plan(struct job *job, sandpool_error **error)
     if (!session && request->context)
         return fail(error, SANDPOOL_E_INVALID, "a context belongs to a session; open one, and run in that");
     if (!session) {
-        job->plan.context = context_of_python(job->config);
         const char *name = job->sandbox ? job->sandbox->profile->name : request->profile;
         TRY(pool_need_profile(job->config, tenant, name, &job->plan.profile, error));
         return plan_make(job->config, request, &job->plan, job->result, error);

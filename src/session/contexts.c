@@ -32,8 +32,9 @@ static const struct language *language_named(struct session *session, const char
     if (strcasecmp(name, "typescript") != 0 && strcasecmp(name, "ts") != 0)
         return config_language(session->config, name);
     if (!typescript->name)
-        *typescript = (struct language){
-            "typescript", {aliases, 1}, config_language(session->config, "javascript")->command, "ts", .comment = "//"};
+        *typescript =
+            (struct language){"typescript", {aliases, 1},    config_language(session->config, "javascript")->command,
+                              "ts",         .comment = "//", .counts_as = "javascript"};
     return typescript;
 }
 
@@ -150,7 +151,7 @@ int context_create(const struct caller *caller, const char *language, const char
     struct context context;
     TRY(session_find(caller, &session, error));
     TRY(plan_context(session, language, folder ? folder : "", &context, error));
-    TRY(*context.folder ? session_make_folder(caller, folder, error) : 0);
+    TRY(session_check_path(context.folder, error));
     TRY(take_place(session, &context, error));
     put_context(json, session, &context);
     return 0;

@@ -1,29 +1,10 @@
 /* A session's contexts. A context is a lasting interpreter of one language, with a folder of its own. */
 #pragma once
 
-#include "base/id.h"
 #include "session/caller.h"
-#include "wire/protocol.h"
+#include "session/context_state.h"
 
 struct session;
-
-struct context {
-    struct id id;                    /* for a language's default context, the language's name */
-    const struct language *language; /* NULL for a free place */
-    enum wire_cell kind;
-    size_t place;
-    char folder[256];     /* "" for the workspace */
-    uint64_t interpreter; /* its number in the sandbox, as last heard; 0 for none */
-    uint64_t generation;  /* differs after a restart */
-    int64_t cells;        /* since then */
-};
-
-/* Start with a zeroed one. It is under the lock of the sessions' table. */
-struct contexts {
-    struct context places[WIRE_INTERPRETERS];
-    struct language typescript; /* where the config has none */
-    uint64_t generations;
-};
 
 /* The one that a stateful run uses, as it is before its first cell. */
 struct context context_of_python(const sandpool_config *config);
@@ -37,7 +18,7 @@ void context_update(struct session *session, const struct context *context);
 /* For a session whose processes have all been ended. */
 void contexts_forget_interpreters(struct session *session);
 
-/* Makes the folder, which may be NULL. The interpreter starts with the first cell. */
+/* `folder` may be NULL. It is made, and the interpreter started, with the first cell. */
 int context_create(const struct caller *caller, const char *language, const char *folder, struct json_writer *json,
                    sandpool_error **error);
 

@@ -212,9 +212,9 @@ static int check_size(const struct upload *upload, uint64_t size, sandpool_error
 static int record_if_failed(const struct upload *upload, const char *path, int result, sandpool_error **cause,
                             sandpool_error **error)
 {
-    return result < 0
-               ? record_outcome(&upload->caller, record_of("upload", upload->session, path), result, cause, error)
-               : 0;
+    if (result < 0)
+        record_outcome(&upload->caller, record_of("upload", upload->session, path), result, cause, error);
+    return MIN(result, 0);
 }
 
 static int open_upload(const char *path, unsigned mode, uint64_t size, struct upload *upload, sandpool_error **error)

@@ -2,22 +2,8 @@
  * is in use or not. Other sessions are not found here. */
 #pragma once
 
-#include "base/id.h"
 #include "session/caller.h"
-
-/* A session's id, and then as much again that is secret. */
-struct session_token {
-    char text[2 * sizeof(struct id) - 1];
-};
-
-struct keyed_facts {
-    struct id id;
-    struct tenant_name tenant;
-    struct session_token access, traffic;
-    const char *description; /* as it was opened with */
-    const struct profile *profile;
-    int64_t opened_ms, ends_ms; /* since 1970 */
-};
+#include "session/keyed_state.h"
 
 /* Runs under a lock, and the facts last for the call. Gives true to hear of no more. */
 typedef bool keyed_fn(void *context, const struct keyed_facts *facts);

@@ -222,7 +222,7 @@ static struct process *new_process(uint64_t number, const struct process_order *
                                         .cwd = memcpy(process->texts + line_size, order->cwd, strlen(order->cwd)),
                                         .has_terminal = order->rows > 0, .is_running = true};
     snprintf(process->record_id.text, sizeof process->record_id.text, "%s", order->record_id);
-    process->note = memcpy(process->texts + line_size + cwd_size, note, strlen(note));
+    process->note = memcpy(process->texts + line_size + cwd_size, note, strlen(note) + 1);
     process->began = clock_now();
     return process;
 }

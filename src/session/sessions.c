@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/surroundings.h"
+#include "session/contexts.h"
 #include "session/expiry.h"
+#include "session/keyed.h"
 #include "session/records.h"
 #include "session/turns.h"
 

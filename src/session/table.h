@@ -4,8 +4,9 @@
 #include "base/digest.h"
 #include "base/lock.h"
 #include "sandbox/pump.h"
-#include "session/contexts.h"
-#include "session/keyed.h"
+#include "session/caller.h"
+#include "session/context_state.h"
+#include "session/keyed_state.h"
 
 enum { REMEMBERED_ENDINGS = 4096 };
 

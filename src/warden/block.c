@@ -15,11 +15,15 @@
 #include "warden/workspace.h"
 
 #include <fcntl.h>
+#include <sandpool/request.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
+
+#define CELLS_FOLDER "/tmp"
 
 /* For an interrupted cell to end in, before its interpreter is killed. */
 enum { INTERRUPT_GRACE_MS = 2000 };
@@ -234,16 +238,27 @@ static void inspect(const struct settings *settings, const struct block *block)
     block_forget_stdin();
 }
 
+/* A cell's imports do not depend on its file, which in the workspace `git add .` would take. Gives -1 for no room. */
+static int open_cells_folder(void)
+{
+    struct statvfs space;
+    AUTO(close_p) int folder = open(CELLS_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool has_room = folder >= 0 && faccessat(folder, ".", W_OK | X_OK, 0) == 0 && fstatvfs(folder, &space) == 0 &&
+                    space.f_bavail * space.f_frsize > SANDPOOL_MAX_CODE_BYTES && space.f_favail > 0;
+    return has_room ? TAKE_FD(folder) : -1;
+}
+
 /* An unnamed block is saved where it runs, if it can be, so that its imports are found there. */
 static void save_and_run(const struct settings *settings, struct block *block, const char *path, uint64_t flags)
 {
     AUTO(buffer_free) struct buffer source = {0};
     bool stays = flags & RUN_SOURCE_STAYS;
-    const char *mount = block->folder < 0 || stays || faccessat(block->folder, ".", W_OK, 0) < 0
-                            ? NULL
-                            : path_writable_mount(settings, block->folder);
-    int home = mount ? block->folder : workspace_fd();
-    buffer_printf(&source, "%s/%s", mount ? block->cwd : settings->workspace, path);
+    AUTO(close_p) int for_cell = block->cell && !stays ? open_cells_folder() : -1;
+    int folder = for_cell < 0 ? block->folder : for_cell;
+    const char *mount =
+        folder < 0 || stays || faccessat(folder, ".", W_OK, 0) < 0 ? NULL : path_writable_mount(settings, folder);
+    int home = mount ? folder : workspace_fd();
+    buffer_printf(&source, "%s/%s", !mount ? settings->workspace : for_cell < 0 ? block->cwd : CELLS_FOLDER, path);
     *end_of(block->command) = source.data;
     /* For every block, since one of another language may have the same file. */
     block->takes_waiting_bash = spare_bash_is_ready() && (flags & RUN_SPARE_BASH) && next_stdin < 0;
@@ -258,6 +273,15 @@ static void save_and_run(const struct settings *settings, struct block *block, c
     report(outcome, cgroup_oom_kills() - earlier_kills, block);
     if ((flags & RUN_SPARE_BASH) && outcome.ending == ENDING_EXITED)
         spare_bash_order(settings, block->command);
+}
+
+static int make_and_open(const struct settings *settings, const char *folder)
+{
+    AUTO(place_free) struct place inside = {.folder = -1};
+    AUTO(buffer_free) struct buffer path = {0};
+    buffer_printf(&path, "%s/any", folder);
+    TRY(path.failed ? -ENOMEM : place_find(settings, path.data, PATH_MAKE_FOLDERS, &inside));
+    return TAKE_FD(inside.folder);
 }
 
 void block_run(const struct settings *settings, struct frame *request)
@@ -279,9 +303,8 @@ void block_run(const struct settings *settings, struct frame *request)
         warden_abort("cannot read a RUN frame");
     AUTO(buffer_free) struct buffer cwd = {0};
     AUTO(close_p) int folder = *given_cwd ? path_open_folder(settings, given_cwd, &cwd) : -1;
-    AUTO(buffer_free) struct buffer start_path = {0};
     bool needs_start_folder = kind && *start_cwd && (!number || interpreter_number(place) != number);
-    AUTO(close_p) int start_folder = needs_start_folder ? path_open_folder(settings, start_cwd, &start_path) : -1;
+    AUTO(close_p) int start_folder = needs_start_folder ? make_and_open(settings, start_cwd) : -1;
     int unopened = *given_cwd && folder < 0 ? folder : needs_start_folder ? MIN(start_folder, 0) : 0;
     struct cell cell = {place,        number,  (enum wire_cell)kind, flags & RUN_WANTS_DATA, (enum wire_server)server,
                         start_folder, command, buffer_text(&cwd),    {of_session, of_run}};

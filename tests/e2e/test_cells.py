@@ -9,10 +9,11 @@ from daemon import serving
 from harness import records, wait_for
 from streams import Workspace, refusal
 
+SECRET = {"pattern": "secret", "message": "Leave it out.", "languages": ["bash", "javascript"]}
 PROFILES = {
     "cold": {"python": {"preload": []}, "pool": {"min": 0}},
     "python-only": {"languages": ["python"], "policy": {"banned_imports": ["socket"]}, "pool": {"min": 0}},
-    "listed": {"policy": {"allowed_commands": ["echo"]}, "pool": {"min": 0}},
+    "listed": {"policy": {"allowed_commands": ["echo"], "patterns": {"no-secret": SECRET}}, "pool": {"min": 0}},
 }
 
 
@@ -54,6 +55,19 @@ CASES = {
     "Python's own open and exit": (
         ["open(0, closefd=False).read(), type(exit).__name__"],
         "('', 'Quitter')",
+        "",
+        [TEXT],
+    ),
+    "a value is not probed": (["class D(dict):\n    __getattr__ = dict.setdefault\nD()"], "{}", "", [TEXT]),
+    "a printer for a plain type": (
+        ["get_ipython().display_formatter.formatters['text/html'].for_type(int, str);", "1"],
+        "1",
+        "",
+        [TABLE],
+    ),
+    "an integer that JSON would change": (
+        ["display({'application/json': [2**70], 'text/plain': ''}, raw=True)"],
+        None,
         "",
         [TEXT],
     ),
@@ -179,6 +193,12 @@ def test_an_exception_fails_its_cell_also_inside_a_magic(notebook, magic):
     assert (exception["traceback"] in cell["stderr"], "sandpool" in exception["traceback"]) == (True, False)
 
 
+@pytest.mark.parametrize("profile", ["default", "cold"])
+def test_a_syntax_error_shows_only_the_cell(daemon, profile):
+    with Notebook(daemon, stateful=True, profile=profile) as notebook:
+        assert notebook.cell("1 +")["stderr"].startswith('  File "<cell 1>", line 1\n')
+
+
 def test_a_bundle_may_hold_json_and_what_is_no_json_is_left_out(notebook):
     shown = "display({'application/json': {'a': [1, float('nan')]}, 'image/png': 'no picture!'}, raw=True)"
     assert notebook.cell(shown)["displays"] == [{"application/json": {"a": [1, None]}}]
@@ -203,6 +223,10 @@ def test_a_bundle_may_hold_json_and_what_is_no_json_is_left_out(notebook):
         ("default", "print('''\n!rm -rf /\n''', 7 % 2 != 0)", []),
         ("python-only", "%time 1\nimport socket", ["banned_imports"]),
         ("python-only", "%time import socket", ["banned_imports"]),
+        ("default", "from shutil import rmtree as gone\n%time gone('/')", ["remove_root"]),
+        ("default", "%time from shutil import rmtree as gone\ngone('/')", ["remove_root"]),
+        ("default", "%time " * 9 + "1", ["unchecked"]),
+        ("listed", "!echo secret", ["no-secret"]),
         ("python-only", "%timeit -n 1 -r1 import socket", ["banned_imports"]),
         ("python-only", "%%capture\n%%time\nimport socket", ["banned_imports"]),
         ("python-only", "%time {__import__('socket')}", ["banned_imports", "dynamic_import", "unchecked"]),
@@ -229,6 +253,12 @@ def test_policy_sees_through_magics(daemon, profile, code, rules):
         rules,
         "rejected" if rules else "ok",
     )
+
+
+def test_typescript_counts_as_javascript_for_policy(daemon):
+    for profile, rule in {"listed": "no-secret", "python-only": "language"}.items():
+        with Notebook(daemon, profile=profile) as notebook:
+            assert notebook.cell("'secret'", "ts", context="ts")["violations"][0]["rule"] == rule
 
 
 def test_each_language_keeps_its_state_and_takes_a_runs_surroundings(notebook):
@@ -262,6 +292,13 @@ def test_each_language_keeps_its_state_and_takes_a_runs_surroundings(notebook):
         ("javascript", "await Promise.reject(new RangeError('r'))", "RangeError"),
         ("javascript", "(async () => { throw new RangeError('r') })()", "RangeError"),
         ("javascript", "Promise.reject(new RangeError('r')); 1", "RangeError"),
+        ("javascript", "require('fs').readFile('/none', (e) => { throw e }); 1", "Error"),
+        ("javascript", "(async () => { await require('fs').promises.readFile('/none') })(); 1", "Error"),
+        ("javascript", "setTimeout(() => null.a, 50); 1", "TypeError"),
+        ("javascript", "process.exitCode = 2", None),
+        ("bash", "break; true", None),
+        ("bash", "continue; true", None),
+        ("bash", "set -e; [ -f none ] && echo found", None),
         ("javascript", "let (", "SyntaxError"),
         ("javascript", "throw 'text'", "Error"),
         ("typescript", "let a: = 1", "SyntaxError"),
@@ -292,6 +329,24 @@ def test_a_timeout_interrupts_one_context_and_spares_them_all(notebook, language
     assert (cell["status"], cell["state_lost"], cell["files"]) == ("timeout", False, [])
     assert notebook.value("echo -n $kept" if language == "bash" else "kept", language) == "2"
     assert notebook.cell("kept")["value"] == "1"
+
+
+def test_scripts_habits_work_in_cells(notebook):
+    script = (
+        "if (require.main === module) require('child_process').exec('echo hi', (_, out) => console.log(out)); void 0"
+    )
+    assert notebook.value(script, "js") == "hi\n\n"
+    assert notebook.value("export default class K { n: number = 1 }\nnew K().n", "ts") == "1"
+    assert notebook.value("export default {a: 1}", "js") == "{ a: 1 }"
+    assert notebook.value("ls -A; echo none; set -x", "bash") == "none\n"
+    assert "_sandpool" not in notebook.cell("set -e", "bash", context="bash")["stderr"]
+    assert notebook.cell("false; echo went on", "bash", context="bash")["stdout"] == ""
+
+
+def test_a_late_failure_is_told_of_and_fails_no_other_cell(notebook):
+    notebook.value("const bell = new (require('events'))().on('ring', () => setImmediate(() => null.a)); 1", "js")
+    cell = notebook.cell("bell.emit('ring')", "js", context="js")
+    assert (cell["status"], "An earlier cell's work has failed" in cell["stderr"]) == ("ok", True)
 
 
 def test_contexts_have_their_own_folders_and_lives(daemon, notebook):

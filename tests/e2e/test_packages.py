@@ -43,7 +43,7 @@ def commands():
 
 
 def options_of(*command):
-    return re.findall(r"^  (--[a-z-]+)", call(BUILD / "sandpool", *command, "--help").stdout, re.MULTILINE)
+    return re.findall(r"^  (--[a-z0-9-]+)", call(BUILD / "sandpool", *command, "--help").stdout, re.MULTILINE)
 
 
 @pytest.fixture(scope="module")

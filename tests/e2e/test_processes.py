@@ -308,5 +308,7 @@ def test_ending_a_terminals_input_twice_does_no_harm(own):
 
 
 def test_killing_its_supervisor_does_not_free_a_processs_children(own):
-    own.exec("sleep 777 & kill -9 $PPID; wait")
+    own.start("sleep 777 & until [ -e begun ]; do sleep 0.1; done; kill -9 $PPID; wait")
+    wait_for(lambda: own.run("pgrep -f '^slee[p] 777'")["exit_code"] == 0, "the child")
+    own.file("PUT", "files", "begun", b"")
     wait_for(lambda: own.run("pgrep -f 'slee[p] 777'")["exit_code"] == 1, "the child to go")

@@ -83,7 +83,7 @@ def test_the_next_session_finds_nothing(client):
     sandbox = client.sandboxes()
     session = client.open()
     assert "marker in memory" in succeeded(client.run(f"import numpy; held = {MARKER!r}" + LOOK, session=session))
-    assert int(succeeded(client.run(LEAVE, session=session))) == 5
+    assert int(succeeded(client.run(LEAVE, session=session))) == 7
     assert client.run(LOOK, session=session)["output"] not in fresh
     client.end(session)
     assert [succeeded(client.run(look)) for look in looks] == fresh

@@ -129,10 +129,11 @@ static void put_failure(struct json_writer *json, const void *context)
     bool is_exception = exception->name && exception->message && result->status == SANDPOOL_FAILED;
     json_put_text(json, "type", "error");
     json_put_text(json, "name", is_exception ? exception->name : name_failure(result));
-    if (is_exception || reason)
+    if (is_exception || (reason && result->status != SANDPOOL_FAILED))
         json_put_text(json, "value", is_exception ? exception->message : reason);
     else
-        json_put_format(json, "value", "exit status %d", result->exit_code);
+        json_put_format(json, "value", "The cell ended with exit status %d.%s%s", result->exit_code, reason ? " " : "",
+                        reason ? reason : "");
     json_put_format(json, "traceback", "%s%s", exception->traceback ? exception->traceback : "",
                     is_exception && reason ? reason : "");
 }

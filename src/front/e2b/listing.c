@@ -127,7 +127,9 @@ static bool collect(void *context, const struct keyed_facts *facts)
 
 static int by_key(const void *left, const void *right, void *direction)
 {
-    return *(int *)direction * strcmp(((const struct row *)left)->key, ((const struct row *)right)->key);
+    const struct row *first = *(int *)direction > 0 ? left : right;
+    const struct row *second = *(int *)direction > 0 ? right : left;
+    return strcmp(first->key, second->key);
 }
 
 int e2b_serve_list(struct call *call, sandpool_error **error)

@@ -5,6 +5,8 @@
 # An interrupt leaves each function and then the cell, as Ctrl-C leaves a typed command.
 # shellcheck disable=SC2016
 _sandpool_unwind='[[ ${BASH_SOURCE[0]} = $0 ]] || return 130'
+# A cell's -e and -x are for the cells, and not for this loop.
+trap '{ [[ ${BASH_SOURCE[0]} != "$0" ]] || { _sandpool_options=${-//[!ex]/}; set +ex; }; } 2>/dev/null' RETURN
 set -T
 trap : INT
 
@@ -24,9 +26,17 @@ do
         builtin cd -- "${_sandpool_order[1]}" || exit
     fi
     trap 'trap "$_sandpool_unwind" DEBUG' INT
-    # shellcheck disable=SC1090
-    builtin source "${_sandpool_order[0]}" 3<&- 4>&-
-    _sandpool_status=$?
+    _sandpool_status=
+    # shellcheck disable=SC1090,SC2043
+    for _ in once; do
+        [[ -z ${_sandpool_options-} ]] || set "-$_sandpool_options"
+        builtin source "${_sandpool_order[0]}" 3<&- 4>&-
+        _sandpool_status=$?
+    done
+    if [[ -z $_sandpool_status ]]; then
+        echo "bash: 'break' or 'continue' outside a loop ended the cell" >&2
+        _sandpool_status=1
+    fi
     trap : INT
     trap - DEBUG
     eval "$_sandpool_undo"

@@ -13,12 +13,14 @@ const vm = require('vm');
 const CONTROL_FD = 3;
 const DISPLAY_FD = 4;
 const MAX_VALUE = 100000;
+const LONGEST_SETTLING_MS = 5000;
 const OWN = Symbol.for('sandpool');
 
 const session = new inspector.Session();
-const requireHere = () => createRequire(`${process.cwd()}/`);
+const requireHere = () => Object.assign(createRequire(`${process.cwd()}/cell`), { main: globalThis.module });
+const lateErrors = [];
 let count = 0;
-let interrupt = () => {};
+let interrupt = null; // fails the present cell
 
 function typescript() {
   for (const place of ['typescript', '/usr/share/nodejs/typescript']) {
@@ -52,6 +54,7 @@ function withoutModuleSyntax(code, name) {
   const ts = typescript();
   let text = '';
   let done = 0;
+  const exportWords = [ts.SyntaxKind.ExportKeyword, ts.SyntaxKind.DefaultKeyword];
   const replace = (node, replacement) => {
     text += code.slice(done, node.getStart()) + replacement + node.getText().replace(/[^\n]/g, '');
     done = node.end;
@@ -59,7 +62,8 @@ function withoutModuleSyntax(code, name) {
   const visit = (node) => {
     if (ts.isImportDeclaration(node)) replace(node, declarationsFor(ts, node));
     else if (ts.isExportDeclaration(node)) replace(node, ';');
-    else if (node.kind === ts.SyntaxKind.ExportKeyword && ts.isSourceFile(node.parent.parent)) replace(node, '');
+    else if (ts.isExportAssignment(node)) replace(node, `(${node.expression.getText()});`);
+    else if (exportWords.includes(node.kind) && ts.isSourceFile(node.parent.parent)) replace(node, '');
     else if (node.kind === ts.SyntaxKind.ImportKeyword) replace(node, "globalThis[Symbol.for('sandpool')].importModule");
     else ts.forEachChild(node, visit);
   };
@@ -150,25 +154,50 @@ function surround(folder, variables) {
   };
 }
 
+// Reads, timers and programs that are under way. A server is none of these.
+function pendingWork() {
+  return process.getActiveResourcesInfo().filter((kind) => /Req|Timeout|ProcessWrap/.test(kind)).length;
+}
+
+// A script would not end before its callbacks have run, or have failed. A cell cannot wait for ever, as for an interval.
+async function settle(earlierWork) {
+  const pause = (wait) => new Promise((resolve, reject) => wait(resolve, (interrupt = reject)));
+  const deadline = Date.now() + LONGEST_SETTLING_MS;
+  for (let quiet = 0; quiet < 2 && Date.now() < deadline; quiet = pendingWork() > earlierWork ? 0 : quiet + 1) {
+    if (pendingWork() > earlierWork) await pause((done) => setTimeout(done, 2));
+    await pause((done) => setImmediate(done));
+  }
+}
+
+function onUncaught(error) {
+  const cells = String(error?.stack).match(/(?<=\bcell-)\d+(?=:)/g);
+  const notice = `An earlier cell's work has failed since: ${describe(error)[2]}`;
+  if (interrupt && (!cells || cells.includes(String(count)))) interrupt(error);
+  else if (interrupt) console.error(notice);
+  else if (lateErrors.length < 10) lateErrors.push(notice);
+}
+
 async function runCell([path, folder, options, ...variables]) {
   let undo = () => {};
   try {
+    for (const notice of lateErrors.splice(0)) console.error(notice);
+    const earlierWork = pendingWork();
+    process.exitCode = 0;
     undo = surround(folder, variables);
     let { value } = await evaluate(translate(fs.readFileSync(path, 'utf8'), path.endsWith('ts')));
     if (util.types.isPromise(value)) {
       value = await new Promise((resolve, reject) => value.then(resolve, (interrupt = reject)));
     }
-    // A promise that was rejected with no handler is reported only now.
-    await new Promise((resolve, reject) => setImmediate(resolve, (interrupt = reject)));
+    await settle(earlierWork);
     if (value !== undefined) showValue(value, options === 'data');
-    return 0;
+    return Number(process.exitCode) || 0;
   } catch (error) {
     const [name, message, traceback] = describe(error);
     show('exception', name, 'message', message, 'traceback', `${traceback}\n`);
     if (options !== 'data') console.error(traceback);
     return 1;
   } finally {
-    interrupt = (error) => error.code === 'ERR_SCRIPT_EXECUTION_INTERRUPTED' || console.error(describe(error)[2]);
+    interrupt = null;
     session.post('Runtime.releaseObjectGroup', { objectGroup: 'cell' });
     undo();
   }
@@ -190,13 +219,12 @@ function serve() {
 
 session.connect();
 globalThis[OWN] = { importModule };
+globalThis.module = { exports: (globalThis.exports = {}) };
 Object.defineProperty(globalThis, 'require', {
   get: requireHere,
   set: (value) => Object.defineProperty(globalThis, 'require', { value, writable: true }),
   configurable: true,
 });
-process.on('uncaughtException', (error) => interrupt(error));
-process.on('SIGINT', () =>
-  interrupt(Object.assign(new Error('The cell was interrupted.'), { code: 'ERR_SCRIPT_EXECUTION_INTERRUPTED' })),
-);
+process.on('uncaughtException', onUncaught);
+process.on('SIGINT', () => interrupt?.(new Error('The cell was interrupted.')));
 serve();

@@ -10,6 +10,7 @@ import json
 import math
 import sys
 import traceback
+import warnings
 from typing import Any
 
 MAX_VALUE = 100_000
@@ -53,7 +54,8 @@ def show_bundle(bundle: "dict[str, Any]", is_value: bool = False) -> None:
 
 def _data_of(value: Any) -> "dict[str, object]":
     """Only an extra, so a value that cannot be put this way loses nothing else."""
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         if isinstance(value, (list, dict)) and len(value) <= MAX_DATA_ITEMS:
             return {"application/json": value}
         if "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame):
@@ -122,7 +124,7 @@ def show_value(value: Any, formats: "dict[str, object]") -> None:
 
 
 def _is_of_machinery(frame: traceback.FrameSummary) -> bool:
-    return frame.filename.startswith(__file__.rpartition("/")[0]) or "/IPython/core/" in frame.filename
+    return frame.filename.startswith("/.sandpool/") or "/IPython/core/" in frame.filename
 
 
 def describe(error: BaseException) -> str:

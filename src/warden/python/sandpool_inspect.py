@@ -21,6 +21,7 @@ UNKNOWN = "\1"
 HOME = "\2"
 MAX_NAME = 200
 MAX_STARS = 8
+MAX_NESTING = 8
 PR_SET_DUMPABLE = 4
 
 
@@ -138,20 +139,39 @@ def _mentions_shell(node: _ast.AST) -> bool:
     return (getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "name", None)) == "get_ipython"
 
 
-def _magics(nodes: "list[_ast.AST]", names: _Names) -> "list[bytes]":
-    """A finding for each piece of code that goes to IPython's shell. Any other use of the shell cannot be judged."""
-    found, understood = [], set()
+def _inner_nodes(kind: str, text: str, line: int) -> "list[_ast.AST]":
+    try:
+        nodes = _walk(_parse("cell-string" if kind == "cell" else "string", text.encode(errors="replace")))
+    except SyntaxError:
+        return []
     for node in nodes:
-        method = node.func if isinstance(node, _ast.Call) else None
-        shell = method.value if isinstance(method, _ast.Attribute) else None
-        if isinstance(node, _ast.Call) and isinstance(shell, _ast.Call) and _mentions_shell(shell.func):
-            understood.add(shell.func)
-            arguments = [] if node.keywords else [names.literal(each) for each in node.args]
-            for kind, text in _own_module("sandpool_magics").pieces(getattr(method, "attr", ""), arguments):
-                found.append(_finding("magic", node.lineno, kind, [text]))
-        elif _mentions_shell(node) and node not in understood:
-            found.append(_finding("magic", getattr(node, "lineno", 1), "unchecked", ["get_ipython"]))
-    return found
+        node.lineno = line  # type: ignore[attr-defined]
+    return nodes
+
+
+def _open_magics(nodes: "list[_ast.AST]") -> "list[bytes]":
+    """Adds the Python inside magics to the nodes, since it shares the cell's names. Gives a finding for their shell
+    code, and for each use of IPython that cannot be judged."""
+    found, understood, names, layer = [], set(), _Names(nodes), nodes[:]
+    for _ in range(MAX_NESTING):
+        inner = []
+        for node in layer:
+            method = node.func if isinstance(node, _ast.Call) else None
+            shell = method.value if isinstance(method, _ast.Attribute) else None
+            if isinstance(node, _ast.Call) and isinstance(shell, _ast.Call) and _mentions_shell(shell.func):
+                understood.add(shell.func)
+                arguments = [] if node.keywords else [names.literal(each) for each in node.args]
+                for kind, text in _own_module("sandpool_magics").pieces(getattr(method, "attr", ""), arguments):
+                    if kind in ("cell", "python"):
+                        inner += _inner_nodes(kind, text if kind == "cell" else text.lstrip(" \t"), node.lineno)
+                    else:
+                        found.append(_finding("magic", node.lineno, kind, [text]))
+            elif _mentions_shell(node) and node not in understood:
+                found.append(_finding("magic", getattr(node, "lineno", 1), "unchecked", ["get_ipython"]))
+        if not (layer := inner):
+            return found
+        nodes += inner
+    raise RecursionError
 
 
 def _parse(origin: str, code: bytes) -> _ast.AST:
@@ -163,9 +183,9 @@ def _parse(origin: str, code: bytes) -> _ast.AST:
 
 def _findings(tree: _ast.AST, wanted: "list[str]", is_cell: bool) -> "list[bytes]":
     nodes = _walk(tree)
+    found = _open_magics(nodes) if is_cell else []
     names = _Names(nodes)
-    found = [_finding("import", line, name, []) for line, name in names.imports]
-    found += _magics(nodes, names) if is_cell else []
+    found += [_finding("import", line, name, []) for line, name in names.imports]
     for node in nodes:
         if isinstance(node, _ast.Call):
             called = names.dotted(node.func)

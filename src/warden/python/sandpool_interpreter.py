@@ -144,7 +144,7 @@ class Interpreter:
         return self._await(value) if last and last.co_flags & CO_COROUTINE else value
 
     def _formats(self, value: object) -> "dict[str, object]":
-        if not self.shell:
+        if not self.shell or not self.shell.may_have_formats(value):
             return displays.own_formats(value)
         formats: dict[str, object] = self.shell.display_formatter.format(value, exclude=["text/plain"])[0]
         return formats
@@ -191,7 +191,7 @@ class Interpreter:
         os.register_at_fork(after_in_child=control.close)
         signal.signal(signal.SIGINT, lambda *_: None)
         own_pid = os.getpid()
-        here = os.path.dirname(__file__)
+        here = os.path.dirname(displays.__file__)
         sys.path[:] = ["", os.getcwd(), *(folder for folder in sys.path if folder != here), f"{here}/stand_ins"]
         sys.argv = [""]
         while True:

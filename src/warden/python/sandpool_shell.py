@@ -37,6 +37,13 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         self.display_formatter = _Formatter(parent=self)
         self.configurables.append(self.display_formatter)
 
+    def may_have_formats(self, value: object) -> bool:
+        """To ask the formatters would run a value's __getattr__, which may change it."""
+        formatters = {**self.display_formatter.formatters, "text/plain": None}.values()
+        return any(name.startswith(("_repr_", "_ipython_display_")) for name in dir(type(value))) or any(
+            each and (each.type_printers or each.deferred_printers) for each in formatters
+        )
+
     def system(self, cmd: str) -> None:
         """With the cell's own streams, and no terminal between."""
         line = self.var_expand(cmd, depth=1)

@@ -36,7 +36,7 @@ static void run_a_block(struct sandbox *sandbox, const sandpool_config *config)
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
     AUTO(sandpool_result_free_p) sandpool_result *result = NULL;
     AUTO(plan_free)
-    struct plan plan = {.profile = sandbox->profile, .context = context_of_python(config), .stateful = true};
+    struct plan plan = {.profile = sandbox->profile, .stateful = true};
     if (sandpool_request_new(&request, NULL) < 0 || result_new(&result, NULL) < 0 ||
         sandpool_request_add_block(request, "python", "id", 2, NULL) < 0 ||
         plan_make(config, request, &plan, result, NULL) < 0)
