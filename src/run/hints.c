@@ -27,6 +27,7 @@ enum cause {
     COMMAND,
     NOTEBOOK,
     NOTEBOOK_IN_SHELL,
+    BARE_PIP,
     BARE_AWAIT,
     REQUIRE_IN_MODULE,
     IMPORT_IN_SCRIPT,
@@ -72,6 +73,7 @@ static const struct {
     {"command not found", COMMAND},
     {"name 'display' is not defined", NOTEBOOK},
     {"name 'get_ipython' is not defined", NOTEBOOK},
+    {"SyntaxError: a magic needs its %", BARE_PIP},
     {"SyntaxError: 'await' outside function", BARE_AWAIT},
     {"require is not defined in ES module scope", REQUIRE_IN_MODULE},
     {"Cannot use import statement outside a module", IMPORT_IN_SCRIPT},
@@ -208,6 +210,8 @@ static const char *describe(sandpool_result *result, const struct profile *profi
         return "This is plain Python, with no '!' or '%' lines and no display(); use print, and what is installed.";
     case NOTEBOOK_IN_SHELL:
         return "This is a shell and not a notebook; write the command with no '!' or '%' before it.";
+    case BARE_PIP:
+        return "Write '%pip install' in a cell, with the '%'.";
     case BARE_AWAIT:
         return "This is a script and not a notebook; put the await in an async function, and call asyncio.run on that.";
     case REQUIRE_IN_MODULE:
@@ -253,8 +257,6 @@ const char *hint_for(sandpool_result *result, const struct plan *plan, const str
     if (cause == NO_CAUSE && block->exception.traceback)
         cause = find_cause(
             &(struct buffer){(char *)block->exception.traceback, .size = strlen(block->exception.traceback)}, &after);
-    if (cause == NO_CAUSE && step->is_cell && strstr(tail_of(&block->err.text), "\n    pip install "))
-        return "Write '%pip install' in a cell, with the '%'.";
     if (cause == NO_CAUSE && stopped_at_notebook_syntax(step->code, &block->err.text))
         cause = NOTEBOOK;
     if (cause == NO_CAUSE)

@@ -217,11 +217,12 @@ static int record_if_failed(const struct upload *upload, const char *path, int r
     return MIN(result, 0);
 }
 
-static int open_upload(const char *path, unsigned mode, uint64_t size, struct upload *upload, sandpool_error **error)
+static int open_upload(const struct caller *caller, const char *path, unsigned mode, uint64_t size,
+                       struct upload *upload, sandpool_error **error)
 {
     if (!*path)
         return fail(error, SANDPOOL_E_INVALID, "a file needs a name");
-    TRY(find_for(&upload->caller, path, &upload->session, error));
+    TRY(find_for(caller, path, &upload->session, error));
     if (!(upload->path = strdup(path)))
         return fail_memory(error);
     TRY(check_size(upload, size, error));
@@ -235,7 +236,7 @@ int upload_begin(const struct caller *caller, const char *path, unsigned mode, u
 {
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     upload->caller = *caller;
-    return record_if_failed(upload, path, open_upload(path, mode, size, upload, &cause), &cause, error);
+    return record_if_failed(upload, path, open_upload(caller, path, mode, size, upload, &cause), &cause, error);
 }
 
 static int send_piece(struct upload *upload, const void *bytes, size_t size, sandpool_error **error)

@@ -28,4 +28,9 @@ def parse(source: str, name: str, flags: int = 0) -> "tuple[Any, str]":
         if transformers is None:
             raise
     source = transformers.TransformerManager().transform_cell(source)
-    return compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True), source
+    try:
+        return compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True), source
+    except SyntaxError as error:
+        if (error.text or "").lstrip().startswith("pip install "):
+            error.msg = "a magic needs its %"
+        raise
