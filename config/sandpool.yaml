@@ -90,6 +90,8 @@ profiles:
     image:
     # UID:GID, never 0. Left out: the image's, if it is a number other than 0, else 65534:65534.
     user:
+    # Stands in for a user that is left out, except on Kubernetes, where each pod needs one of its own.
+    preferred_user:
     # An OCI runtime that the engine knows, or a Kubernetes runtime class. Left out: the engine's default.
     runtime:
     # The languages that may run. Left out: all of the above.
@@ -219,7 +221,7 @@ profiles:
   # For E2B's clients, whose templates `base` and `code-interpreter-v1` both mean this one.
   e2b:
     extends: default
-    user: 1000:1000
+    preferred_user: 1000:1000
     workspace: /home/user
     tmpfs: [{path: /workspace, size: 512m, exec: true}]
     env: {HOME: /home/user, USER: user, LOGNAME: user, SHELL: /bin/bash, MPLCONFIGDIR: /tmp/home/.cache/matplotlib}

@@ -27,7 +27,10 @@ void image_copy(const struct image *image, struct image *copy)
 struct user sandbox_user(const struct profile *profile, const struct image *image)
 {
     enum { NOBODY = 65534 };
-    return profile->user.uid ? profile->user : image->user.uid ? image->user : (struct user){NOBODY, NOBODY};
+    return profile->user.uid             ? profile->user
+           : profile->preferred_user.uid ? profile->preferred_user
+           : image->user.uid             ? image->user
+                                         : (struct user){NOBODY, NOBODY};
 }
 
 void link_keep_words(struct buffer *kept, const char *words, size_t size)

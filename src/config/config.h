@@ -163,7 +163,7 @@ struct profile {
     const char *name;
     const char *image;   /* NULL for the default one */
     const char *runtime; /* NULL for the engine's default */
-    struct user user;
+    struct user user, preferred_user;
     struct texts languages; /* never set: all */
     const char *workspace;
     bool exec, ip_sockets;

@@ -151,8 +151,9 @@ static int read_user(struct reader *reader, const yaml_node_t *node, const struc
     const char *text = NULL;
     TRY(node_text(reader, node, field->name, &text));
     if (!parse_user(text, target))
-        return reader_fail(
-            reader, node, "user: '%.80s' is not UID or UID:GID in numbers other than 0; code never runs as root", text);
+        return reader_fail(reader, node,
+                           "%s: '%.80s' is not UID or UID:GID in numbers other than 0; code never runs as root",
+                           field->name, text);
     return 0;
 }
 
@@ -165,6 +166,7 @@ static const struct field profile_fields[] = {
     {"extends", .read = read_nothing},
     {"image", read_text, MEMBER(image), .detail = &image_rule},
     {"user", read_user, MEMBER(user)},
+    {"preferred_user", read_user, MEMBER(preferred_user)},
     {"runtime", read_text, MEMBER(runtime), .detail = &name_rule},
     {"languages", read_language_names, MEMBER(languages)},
     {"workspace", read_path, MEMBER(workspace), .detail = &mount_point_rule},
