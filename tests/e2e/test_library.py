@@ -5,12 +5,12 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, BUSYBOX, PATIENCE
+from harness import BUILD, BUSYBOX, EXECUTOR, PATIENCE
 
 
-def output_of(once, program, argument):
+def output_of(once, program, argument, image=BUSYBOX):
     """Holds that it ends well, which under the sanitizers also means with no leak."""
-    profile = {"image": BUSYBOX, "pool": {"min": 0, "max": 2}}
+    profile = {"image": image, "pool": {"min": 0, "max": 2}}
     config = {"engine": {"pull": "never"}, "server": {"reserve": 1}, "profiles": {"default": profile}}
     (once.folder / "sandpool.yaml").write_text(json.dumps(config))
     argv = [BUILD / program, argument]
@@ -24,6 +24,10 @@ def output_of(once, program, argument):
 )
 def test_sessions(once, part):
     assert output_of(once, "library-sessions", part) == f"{part} passed\n"
+
+
+def test_cells(once):
+    assert output_of(once, "library-sessions", "cells", EXECUTOR) == "cells passed\n"
 
 
 @pytest.mark.parametrize("where", ["warm", "session", "cold"])

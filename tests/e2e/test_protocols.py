@@ -75,6 +75,8 @@ def test_mcp(daemon, transport, mode):
             assert (await call("read_file", session=session, path="../a"))[0] is True
             if transport == "stdio":
                 assert ((await call("run_code", code=PLOT))[0], call.images) == (False, [b"\x89PNG"])
+                shown = "from IPython.display import *; display(Markdown('# a'), HTML('<b>')); 7"
+                assert await call("run_code", code=shown) == (False, "# a\n<b>\n7\n")
 
             task = asyncio.create_task(
                 call("run_code", code="import time; time.sleep(600)", session=session, timeout=500)
@@ -213,6 +215,8 @@ def test_azures_executions_route(daemon):
     done = execute(code=base64.b64encode(b"6 * 7").decode(), codeInputType="InlineBase64", executionType="Synchronous")
     assert (done["status"], done["identifier"], done["result"]["executionResult"]) == ("Succeeded", "test", 42)
     assert execute(execCommandAndArgs=["echo", "it's $(id)"])["result"]["stdout"] == "it's $(id)\n"
+    failed = execute(code="display({'text/html': '<b>'}, raw=True); 1 / 0")["result"]
+    assert (failed["displays"], failed["exception"]["name"]) == ([{"text/html": "<b>"}], "ZeroDivisionError")
     assert execute(code="while True: pass", timeoutInSeconds=1)["status"] == "Failed"
     assert (execute(code="1", executionType="Asynchronous")["status"], execute()["status"]) == (400, 400)
 

@@ -378,3 +378,35 @@ def test_cancelling_exec_ends_its_process(daemon):
             return task.cancelled(), [each.status for each in await session.processes()]
 
     assert asyncio.run(use()) == (True, ["cancelled"])
+
+
+def test_contexts_keep_their_own_state_and_tell_what_a_cell_showed(session):
+    own = session.create_context(cwd="/tmp")
+    assert (own.language, own.cwd, own in session.contexts()) == ("python", "/tmp", True)
+
+    def cell(code, context=own.id):
+        return session.run(code, language="python", context=context).blocks[0]
+
+    shown = cell("n = 6; display({'text/html': '<b>'}, raw=True); n * 7")
+    assert (shown.displays, shown.exception) == ([{"text/html": "<b>"}, {"text/plain": "42"}], None)
+    failure = cell("n", "python").exception
+    assert (failure.name, failure.message) == ("NameError", "name 'n' is not defined")
+    assert cell("n").value == "6"
+    session.restart_context(own.id)
+    assert cell("n").exception.name == "NameError"
+    session.remove_context(own.id)
+    assert own not in session.contexts()
+
+
+def test_the_command_line_runs_cells_in_a_context(daemon):
+    url = f"unix:{daemon.socket}"
+    with sandpool.Client(url) as client, client.session() as session:
+
+        def cell(code, *flags):
+            where = ["--session", session.id, "--context", "javascript", "--lang", "javascript"]
+            return daemon.command("run", *where, *flags, stdin=code, SANDPOOL_URL=url)
+
+        assert cell(b"let n = 6").returncode == 0
+        assert cell(b"n * 7").stdout == b"42\n"
+        failed = json.loads(cell(b"throw new RangeError(n)", "--json").stdout)["blocks"][0]["exception"]
+        assert (failed["name"], failed["message"]) == ("RangeError", "6")

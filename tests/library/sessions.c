@@ -284,15 +284,46 @@ static void try_ports(void)
     EXPECT(strcmp(drain(channel).output, "QUIET") == 0);
 }
 
+static sandpool_result *run_cell(const char *context, const char *code)
+{
+    sandpool_request *request = new_request(session);
+    sandpool_result *result = NULL;
+    OK(sandpool_request_set_context(request, context, &error));
+    OK(sandpool_request_add_block(request, context, code, strlen(code), &error));
+    OK(sandpool_run(pool, request, &result, &error));
+    sandpool_request_free(request);
+    return result;
+}
+
+static void try_cells(void)
+{
+    const char *message = NULL, *traceback = NULL;
+    sandpool_result *result = run_cell("python", "n = 6\ndisplay({'text/html': '<b>'}, raw=True)\nn * 7");
+    const sandpool_block *block = sandpool_result_block(result, 0);
+    EXPECT(strcmp(sandpool_block_value(block), "42") == 0 && sandpool_block_display_count(block) == 2);
+    EXPECT(strcmp(sandpool_block_display(block, 0, "text/html"), "<b>") == 0);
+    EXPECT(strcmp(sandpool_block_display(block, 1, "text/plain"), "42") == 0);
+    EXPECT(!sandpool_block_display(block, 1, "text/html") && !sandpool_block_display(block, 2, "text/plain"));
+    EXPECT(!sandpool_block_exception(block, &message, &traceback));
+    sandpool_result_free(result);
+
+    result = run_cell("python", "raise KeyError(n)");
+    block = sandpool_result_block(result, 0);
+    EXPECT(strcmp(sandpool_block_exception(block, &message, &traceback), "KeyError") == 0);
+    EXPECT(strcmp(message, "6") == 0 && strstr(traceback, "KeyError(n)"));
+    EXPECT(sandpool_block_exception(block, NULL, NULL) && !sandpool_block_value(block));
+    sandpool_result_free(result);
+}
+
 int main(int count, char **arguments)
 {
     static const struct {
         const char *name;
         void (*try)(void);
     } parts[] = {
-        {"reuse", try_reuse},       {"names", try_names}, {"files", try_files},
-        {"archives", try_archives}, {"watch", try_watch}, {"terminal", try_terminal},
-        {"endings", try_endings},   {"pipes", try_pipes}, {"ports", try_ports},
+        {"reuse", try_reuse}, {"names", try_names},       {"files", try_files},     {"archives", try_archives},
+        {"watch", try_watch}, {"terminal", try_terminal}, {"endings", try_endings}, {"pipes", try_pipes},
+        {"ports", try_ports}, {"cells", try_cells},
     };
     EXPECT(count == 2);
     sandpool_config *config = NULL;
