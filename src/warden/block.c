@@ -7,6 +7,7 @@
 #include "warden/children.h"
 #include "warden/host.h"
 #include "warden/interpreter.h"
+#include "warden/mounts.h"
 #include "warden/notices.h"
 #include "warden/paths.h"
 #include "warden/proxy.h"
@@ -239,13 +240,13 @@ static void inspect(const struct settings *settings, const struct block *block)
 }
 
 /* A cell's imports do not depend on its file, which in the workspace `git add .` would take. Gives -1 for no room. */
-static int open_cells_folder(void)
+static int cells_folder(void)
 {
     struct statvfs space;
-    AUTO(close_p) int folder = open(CELLS_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int folder = mount_fd(CELLS_FOLDER);
     bool has_room = folder >= 0 && faccessat(folder, ".", W_OK | X_OK, 0) == 0 && fstatvfs(folder, &space) == 0 &&
                     space.f_bavail * space.f_frsize > SANDPOOL_MAX_CODE_BYTES && space.f_favail > 0;
-    return has_room ? TAKE_FD(folder) : -1;
+    return has_room ? folder : -1;
 }
 
 /* An unnamed block is saved where it runs, if it can be, so that its imports are found there. */
@@ -253,7 +254,7 @@ static void save_and_run(const struct settings *settings, struct block *block, c
 {
     AUTO(buffer_free) struct buffer source = {0};
     bool stays = flags & RUN_SOURCE_STAYS;
-    AUTO(close_p) int for_cell = block->cell && !stays ? open_cells_folder() : -1;
+    int for_cell = block->cell && !stays ? cells_folder() : -1;
     int folder = for_cell < 0 ? block->folder : for_cell;
     const char *mount =
         folder < 0 || stays || faccessat(folder, ".", W_OK, 0) < 0 ? NULL : path_writable_mount(settings, folder);

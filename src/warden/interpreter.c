@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "warden/host.h"
+#include "warden/mounts.h"
 #include "warden/servers.h"
 #include "warden/workspace.h"
 
@@ -96,9 +97,10 @@ void interpreter_add_usage(struct usage *usage)
     /* One that has ended was counted whole. */
     usage->cpu_us += is_running ? cpu_so_far() : 0;
     usage->cpu_us -= MIN(usage->cpu_us, cpu_before);
-    snprintf(path, sizeof path, "/proc/%d/status", current->pid);
+    snprintf(path, sizeof path, "%d/status", current->pid);
+    AUTO(close_p) int fd = is_running ? openat(mount_fd("/proc"), path, O_RDONLY | O_CLOEXEC) : -1;
     const char *peak =
-        is_running && buffer_read_file(&status, path, 1 << 16) == 0 ? strstr(buffer_text(&status), "\nVmHWM:") : NULL;
+        fd >= 0 && buffer_read_fd(&status, fd, 1 << 16) == 0 ? strstr(buffer_text(&status), "\nVmHWM:") : NULL;
     if (peak)
         usage->peak_kib = MAX(usage->peak_kib, strtoull(peak + strlen("\nVmHWM:"), NULL, 10));
 }

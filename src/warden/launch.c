@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "warden/confine.h"
+#include "warden/mounts.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,7 +15,7 @@ static int failures = -1;
 
 int streams_open(struct streams *streams, int input, int outputs[2])
 {
-    if ((streams->fds[0] = input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+    if ((streams->fds[0] = input >= 0 ? input : openat(mount_fd("/dev"), "null", O_RDONLY | O_CLOEXEC)) < 0)
         return -errno;
     for (int i = 0; i < 2; i++) {
         int ends[2];

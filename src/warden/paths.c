@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "warden/mounts.h"
 #include "warden/tree.h"
 #include "warden/workspace.h"
 
@@ -23,7 +24,7 @@ const char *path_writable_mount(const struct settings *settings, int folder)
     if (fstat(folder, &status) < 0)
         return NULL;
     for (char **path = settings->writable; *path; path++)
-        if (stat(*path, &root) == 0 && root.st_dev == status.st_dev)
+        if (fstat(mount_fd(*path), &root) == 0 && root.st_dev == status.st_dev)
             return *path;
     return NULL;
 }
