@@ -219,6 +219,7 @@ profiles:
     python: {preload: []}
 
   # For E2B's clients, whose templates `base` and `code-interpreter-v1` both mean this one.
+  # To change it and not replace it, write `extends: e2b` in yours.
   e2b:
     extends: default
     preferred_user: 1000:1000

@@ -252,7 +252,9 @@ static int read_profile(struct reader *reader, const yaml_node_t *key, const cha
     while (index < config->profile_count && strcasecmp(config->profiles[index].name, name) != 0)
         index++;
     bool is_new = index == config->profile_count;
-    struct profile profile = is_new ? *(const struct profile *)context : config->profiles[index];
+    /* Configs older than the built-in e2b may have a profile of that name, which must keep its meaning. */
+    bool starts_fresh = is_new || strcasecmp(name, "e2b") == 0;
+    struct profile profile = starts_fresh ? *(const struct profile *)context : config->profiles[index];
     const yaml_node_t *extends = node_member(reader, value, "extends");
     if (extends)
         TRY(inherit(reader, extends, &profile));

@@ -75,7 +75,7 @@ def measure_e2b(folder):
     url = f"http://{address[0]}:{address[1]}"
     daemon.env["SANDPOOL_TOKEN"] = key = f"e2b_{os.urandom(20).hex()}"
     os.environ.update(E2B_API_URL=url, E2B_SANDBOX_URL=url, E2B_API_KEY=key, no_proxy=address[0])
-    daemon.configure(others={"e2b": {"pool": {"min": 3}}}, pool={"min": 0})
+    daemon.configure(others={"e2b": {"extends": "e2b", "pool": {"min": 3}}}, pool={"min": 0})
     container = docker.from_env().containers.run(IMAGE, ["sleep", "600"], detach=True, network_mode="none")
     try:
         with daemon.running("--listen", url.removeprefix("http://"), address=address):

@@ -13,7 +13,7 @@ from harness import PROGRAM, free_port
 
 IMAGE = {"image": os.environ["SANDPOOL_TEST_IMAGE"]} if "SANDPOOL_TEST_IMAGE" in os.environ else {}
 PROFILES = {
-    "e2b": {"pool": {"min": 1}} | IMAGE,
+    "e2b": {"extends": "e2b", "pool": {"min": 1}} | IMAGE,
     "web": {"extends": "e2b", "pool": {"min": 0}, "session": {"ports_by_host": True}, "python": {"preload": []}},
     "online": {"extends": "e2b", "pool": {"min": 0}, "egress": ["127.0.0.1:9"]},
 }

@@ -61,6 +61,16 @@ START_TEST(a_profile_inherits_only_when_it_asks)
               profile_named(config, NULL)->environment.count == 1);
 }
 
+START_TEST(an_own_profile_named_e2b_takes_nothing_from_the_built_in_one_unless_it_asks)
+{
+    AUTO(sandpool_config_free_p) sandpool_config *own = parse("profiles: {e2b: {pool: {min: 2}}}");
+    AUTO(sandpool_config_free_p) sandpool_config *heir = parse("profiles: {e2b: {extends: e2b, pool: {min: 2}}}");
+    ck_assert_str_eq(profile_named(own, "e2b")->workspace, "/workspace");
+    ck_assert_int_eq(profile_named(own, "e2b")->limits.memory, 512 * MIB);
+    ck_assert_str_eq(profile_named(heir, "e2b")->workspace, "/home/user");
+    ck_assert_int_eq(profile_named(heir, "e2b")->pool.min, 2);
+}
+
 START_TEST(one_time_limit_carries_the_other_along)
 {
     AUTO(sandpool_config_free_p)
@@ -167,6 +177,7 @@ void add_config_tests(TCase *tests)
     tcase_add_loop_test(tests, the_built_in_profiles_have_their_limits, 0, COUNT(empty_files));
     tcase_add_test(tests, a_file_from_windows_reads_the_same);
     tcase_add_test(tests, a_profile_inherits_only_when_it_asks);
+    tcase_add_test(tests, an_own_profile_named_e2b_takes_nothing_from_the_built_in_one_unless_it_asks);
     tcase_add_test(tests, one_time_limit_carries_the_other_along);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT(mistakes));
     tcase_add_test(tests, a_no_break_space_that_is_meant_stays_and_draws_no_warning);
