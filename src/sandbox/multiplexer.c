@@ -519,7 +519,7 @@ void channel_set_waker(struct channel *channel, enum channel_side side, struct w
     channel->wakers[side] = waker;
 }
 
-static void wake_by_eventfd(void *fd)
+void wake_by_eventfd(void *fd)
 {
     eventfd_write(*(int *)fd, 1);
 }

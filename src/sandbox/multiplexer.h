@@ -88,6 +88,7 @@ struct waker {
     void (*wake)(void *context);
     void *context;
 };
+void wake_by_eventfd(void *fd); /* a `wake` whose context points to the descriptor */
 void channel_set_waker(struct channel *channel, enum channel_side side, struct waker waker);
 
 /* Blocks until that side can go on, which gives 1, or until the deadline, which gives 0. It takes the side's waker. */

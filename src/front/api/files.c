@@ -28,6 +28,11 @@ void files_put_time(struct json_writer *json, const char *key, int64_t seconds, 
                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec, nanoseconds / 1000);
 }
 
+void files_put_time_ms(struct json_writer *json, const char *key, int64_t milliseconds)
+{
+    files_put_time(json, key, milliseconds / 1000, (int32_t)(milliseconds % 1000) * 1000000);
+}
+
 static void put_file(void *json, const sandpool_entry *file)
 {
     json_open(json, NULL, '{');

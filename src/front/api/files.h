@@ -10,3 +10,4 @@ int files_answer_download(struct call *call, const char *path, sandpool_error **
 
 /* As RFC 3339 writes it, in UTC. */
 void files_put_time(struct json_writer *json, const char *key, int64_t seconds, int32_t nanoseconds);
+void files_put_time_ms(struct json_writer *json, const char *key, int64_t milliseconds);

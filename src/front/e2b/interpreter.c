@@ -50,10 +50,9 @@ static void on_started(void *cell)
 static void put_output(struct json_writer *json, const void *context)
 {
     const struct output *output = context;
-    int64_t now = clock_wall_ms();
     json_put_text(json, "type", output->type);
     json_put_sized_text(json, "text", output->text.data, output->text.size);
-    files_put_time(json, "timestamp", now / 1000, (int32_t)(now % 1000) * 1000000);
+    files_put_time_ms(json, "timestamp", clock_wall_ms());
 }
 
 static void on_output(void *context, sandpool_stream stream, const void *bytes, size_t size)

@@ -25,11 +25,6 @@ struct query {
     struct buffer rows;
 };
 
-static void put_time(struct json_writer *json, const char *key, int64_t milliseconds)
-{
-    files_put_time(json, key, milliseconds / 1000, (int32_t)(milliseconds % 1000) * 1000000);
-}
-
 void e2b_put_sandbox(const struct keyed_facts *facts, struct json_writer *json)
 {
     AUTO(json_object_put_p) json_object *description = json_tokener_parse(facts->description);
@@ -43,8 +38,8 @@ void e2b_put_sandbox(const struct keyed_facts *facts, struct json_writer *json)
     json_put_text(json, "clientID", "sandpool");
     json_put_text(json, "envdVersion", AGENT_VERSION);
     json_put_text(json, "state", "running");
-    put_time(json, "startedAt", facts->opened_ms);
-    put_time(json, "endAt", facts->ends_ms);
+    files_put_time_ms(json, "startedAt", facts->opened_ms);
+    files_put_time_ms(json, "endAt", facts->ends_ms);
     json_put_integer(json, "cpuCount", (limits->millicpus + 999) / 1000);
     json_put_integer(json, "memoryMB", limits->memory >> 20);
     json_put_integer(json, "diskSizeMB", limits->workspace >> 20);

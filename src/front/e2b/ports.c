@@ -172,11 +172,6 @@ static int pass_body(struct passage *passage, sandpool_error **error)
     return 0;
 }
 
-static void wake(void *event)
-{
-    eventfd_write(*(int *)event, 1);
-}
-
 /* These two give whether anything moved, or -1 once an end has gone. Each way holds one piece. */
 static int carry_down(struct passage *passage, int client)
 {
@@ -211,7 +206,7 @@ static int pass_upgraded(struct passage *passage, int *event, sandpool_error **e
     AUTO(buffer_free) struct buffer said = {0};
     if ((*event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return fail_errno(error, "cannot serve the request");
-    TRY(stream_wake(passage->channel, (struct waker){wake, event}, error));
+    TRY(stream_wake(passage->channel, (struct waker){wake_by_eventfd, event}, error));
     TRY(answer_as_server(passage, exchange_make_upgrade(exchange, true), error));
     for (int client = exchange_await_upgrade(exchange, &said); client >= 0;) {
         eventfd_read(*event, &(eventfd_t){0});

@@ -17,7 +17,8 @@ enum { MOST_IMAGES = 10, MOST_DISPLAYS = 100, MOST_PACKAGES_BYTES = 4096 };
 static void put_displays(struct use *use, const sandpool_block *block)
 {
     static const char *const types[] = {"text/markdown", "text/latex", "application/json", "text/plain", "text/html"};
-    for (size_t i = 0; i < MIN(sandpool_block_display_count(block), MOST_DISPLAYS); i++) {
+    size_t count = sandpool_block_display_count(block);
+    for (size_t i = 0; i < MIN(count, MOST_DISPLAYS); i++) {
         AUTO(buffer_free) struct buffer picture = {0};
         const char *jpeg = sandpool_block_display(block, i, "image/jpeg");
         const char *text = NULL;
