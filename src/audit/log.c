@@ -76,7 +76,9 @@ int log_lock(const char *path, bool writing, struct chain_head *head, sandpool_e
 /* A failure costs no record: the log's own last line is read as well. */
 static void save_head(int lock, const struct chain_head *head)
 {
-    dprintf(lock, "%0*" PRIu64 " %s\n", SEQ_DIGITS, head->seq, head->hash.text);
+    char line[SEQ_DIGITS + 2 + sizeof head->hash.text];
+    write_all(lock, line,
+              (size_t)snprintf(line, sizeof line, "%0*" PRIu64 " %s\n", SEQ_DIGITS, head->seq, head->hash.text));
 }
 
 /* In pieces that a pipe with any room takes whole, so that a reader which has stalled is a failure and not a hang. */

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 
 enum { READ_SIZE = 16 << 10 };
@@ -59,14 +60,17 @@ void buffer_append_text(struct buffer *buffer, const char *text)
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
-    char *text = NULL;
-    int size = vasprintf(&text, format, arguments);
-    if (size < 0) {
-        buffer->failed = true;
-        return;
-    }
-    buffer_append(buffer, text, (size_t)size);
-    free(text);
+    char usual[512];
+    AUTO(free_p) char *longer = NULL;
+    va_list again;
+    va_copy(again, arguments);
+    int size = vsnprintf(usual, sizeof usual, format, arguments);
+    bool fits = size >= 0 && (size_t)size < sizeof usual;
+    if (!fits && (size = vasprintf(&longer, format, again)) < 0)
+        longer = NULL;
+    va_end(again);
+    buffer->failed |= size < 0;
+    buffer_append(buffer, fits ? usual : longer, size < 0 ? 0 : (size_t)size);
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
@@ -134,5 +138,8 @@ static ssize_t append_from_stream(void *context, const char *bytes, size_t size)
 
 FILE *buffer_stream(struct buffer *buffer)
 {
-    return fopencookie(buffer, "w", (cookie_io_functions_t){.write = append_from_stream});
+    FILE *stream = fopencookie(buffer, "w", (cookie_io_functions_t){.write = append_from_stream});
+    if (stream)
+        __fsetlocking(stream, FSETLOCKING_BYCALLER);
+    return stream;
 }

@@ -39,7 +39,7 @@ const char *buffer_text(const struct buffer *buffer);
 int buffer_read_fd(struct buffer *buffer, int fd, size_t limit);
 int buffer_read_file(struct buffer *buffer, const char *path, size_t limit);
 
-/* A stream that appends to the buffer, for the caller to fclose, or NULL. */
+/* A stream that appends to the buffer, for one thread to use and fclose, or NULL. */
 FILE *buffer_stream(struct buffer *buffer);
 
 /* Views of a buffer as an array, grown with buffer_append. */

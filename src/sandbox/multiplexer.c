@@ -377,8 +377,8 @@ static int fail_ended(struct multiplexer *multiplexer, sandpool_code ending, con
                                           : multiplexer_fail(multiplexer, error);
 }
 
-int channel_open(const struct access *access, const struct buffer *request, size_t window, struct channel **channel,
-                 sandpool_error **error)
+int channel_open_unsent(const struct access *access, const struct buffer *request, size_t window,
+                        struct channel **channel, sandpool_error **error)
 {
     struct multiplexer *multiplexer = access->multiplexer;
     struct frame frame;
@@ -400,8 +400,16 @@ int channel_open(const struct access *access, const struct buffer *request, size
     multiplexer->holds++;
     channel_frame_wrap(&multiplexer->leaving, made->number, frame);
     channel_frame_credit(&multiplexer->leaving, made->number, window);
-    send_some(multiplexer);
     *channel = TAKE(made);
+    return 0;
+}
+
+int channel_open(const struct access *access, const struct buffer *request, size_t window, struct channel **channel,
+                 sandpool_error **error)
+{
+    TRY(channel_open_unsent(access, request, window, channel, error));
+    HOLD(&access->multiplexer->lock);
+    send_some(access->multiplexer);
     return 0;
 }
 
@@ -417,7 +425,10 @@ static void detach(struct channel *channel)
     *link = channel->next;
     multiplexer->channel_count--;
     say_close(channel);
-    send_some(multiplexer);
+    /* These hold nothing once they have finished, and the pump's next tick will do. */
+    bool can_wait = channel->request == CHANNEL_START || channel->request == CHANNEL_ATTACH;
+    if (!can_wait || !channel->is_finished || multiplexer->pump_wake < 0)
+        send_some(multiplexer);
 }
 
 void channel_close(struct channel *channel)

@@ -64,6 +64,9 @@ void access_cancel(const struct access *access, enum channel_word request);
 /* `request` holds one frame. `window` is how much the warden may send ahead of the reader. */
 int channel_open(const struct access *access, const struct buffer *request, size_t window, struct channel **channel,
                  sandpool_error **error);
+/* The same, but the request leaves only with the next one. */
+int channel_open_unsent(const struct access *access, const struct buffer *request, size_t window,
+                        struct channel **channel, sandpool_error **error);
 void channel_close(struct channel *channel); /* accepts NULL */
 DEFINE_RELEASE(struct channel, channel_close)
 

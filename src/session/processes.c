@@ -163,7 +163,7 @@ static int ask_to_start(struct session *session, const struct process_order *ord
         frame_add_text(&request, order->variables->items[i]);
     frame_add_list(&request, order->argv ? order->argv->items : &order->line, order->argv ? order->argv->count : 1);
     frame_end(&request, start);
-    return channel_open(&session->access, &request, SMALL_WINDOW, channel, error);
+    return (is_followed ? channel_open_unsent : channel_open)(&session->access, &request, SMALL_WINDOW, channel, error);
 }
 
 static int attach(struct session *session, const struct channel *started, uint64_t position, bool wants_output,

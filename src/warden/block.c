@@ -28,7 +28,7 @@
 
 /* For an interrupted cell to end in, before its interpreter is killed. */
 enum { INTERRUPT_GRACE_MS = 2000 };
-enum { LAST_SEND_MS = 5000, OWN_POLLS = HOST_POLLS + 3 };
+enum { SHORT_BLOCK_MS = 10, LAST_SEND_MS = 5000, OWN_POLLS = HOST_POLLS + 3 };
 
 struct outcome {
     enum ending ending;
@@ -195,6 +195,7 @@ static struct outcome execute(const struct settings *settings, const struct bloc
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
         children_follow(pid);
+        host_linger(settings->has_proxy ? 0 : SHORT_BLOCK_MS);
         outcome = supervise(outputs, clock_after_ms(block->timeout_ms), block->cell);
     }
     if (outcome.ending == ENDING_CANCELLED || outcome.ending == ENDING_TIMED_OUT)
@@ -239,6 +240,19 @@ static void inspect(const struct settings *settings, const struct block *block)
     block_forget_stdin();
 }
 
+/* A Python cell needs no file. */
+static void run_from_memory(const struct settings *settings, struct block *block)
+{
+    AUTO(close_p) int source = block->cell->source = memfd_create("cell", MFD_CLOEXEC);
+    *end_of(block->command) = (char *)"";
+    uint64_t earlier_kills = cgroup_oom_kills();
+    int saved = host_receive_body(source < 0 ? -errno : source, NULL);
+    struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, block);
+    block_forget_stdin();
+    workspace_refill_reserve();
+    report(outcome, cgroup_oom_kills() - earlier_kills, block);
+}
+
 /* A cell's imports do not depend on its file, which in the workspace `git add .` would take. Gives -1 for no room. */
 static int cells_folder(void)
 {
@@ -265,6 +279,10 @@ static void save_and_run(const struct settings *settings, struct block *block, c
     block->takes_waiting_bash = spare_bash_is_ready() && (flags & RUN_SPARE_BASH) && next_stdin < 0;
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(source.failed ? -ENOMEM : home, path);
+    AUTO(close_p)
+    int opened = block->cell && saved == 0 ? openat(home, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (block->cell && saved == 0 && (block->cell->source = opened) < 0)
+        saved = -errno;
     struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, block);
     block_forget_stdin();
     if (!stays && unlinkat(mount ? home : workspace_fd(), path, 0) == 0 &&
@@ -308,7 +326,7 @@ void block_run(const struct settings *settings, struct frame *request)
     AUTO(close_p) int start_folder = needs_start_folder ? make_and_open(settings, start_cwd) : -1;
     int unopened = *given_cwd && folder < 0 ? folder : needs_start_folder ? MIN(start_folder, 0) : 0;
     struct cell cell = {place,        number,  (enum wire_cell)kind, flags & RUN_WANTS_DATA, (enum wire_server)server,
-                        start_folder, command, buffer_text(&cwd),    {of_session, of_run}};
+                        start_folder, command, buffer_text(&cwd),    {of_session, of_run},   -1};
     struct block block = {timeout_ms,
                           command,
                           (enum wire_server)server,
@@ -325,6 +343,8 @@ void block_run(const struct settings *settings, struct frame *request)
     } else if (block.inspects) {
         *end_of(command) = (char *)WIRE_INSPECTOR;
         inspect(settings, &block);
+    } else if (kind == WIRE_PYTHON_CELL && !(flags & RUN_SOURCE_STAYS)) {
+        run_from_memory(settings, &block);
     } else {
         save_and_run(settings, &block, path, flags);
     }

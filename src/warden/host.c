@@ -22,6 +22,8 @@ static struct frame deferred;
 static struct seal *seal; /* NULL for none */
 static size_t sealed;     /* bytes at the front of `leaving` */
 
+static int64_t linger_until;
+
 static void receive_key(void)
 {
     /* A host that died before it attached has no stream to close. */
@@ -52,6 +54,11 @@ void host_open(bool is_sealed)
 struct buffer *host_outbox(void)
 {
     return &outbox.bytes;
+}
+
+void host_linger(int milliseconds)
+{
+    linger_until = milliseconds ? clock_after_ms(milliseconds) : 0;
 }
 
 /* Gives whether any frame has left the outbox. */
@@ -94,6 +101,9 @@ static void sort_frame(struct frame frame)
         return;
     }
     uint64_t channel = channel_frame_open(&frame);
+    /* The host waits for what it asks beside a run. */
+    if (channel && !frame_says(&frame, CHANNEL_CREDIT) && !frame_says(&frame, CHANNEL_ATTACH))
+        host_linger(0);
     if (channel)
         channels_receive(channel, frame);
     else
@@ -125,12 +135,16 @@ void host_wait(struct pollfd *polls, size_t count, int timeout_ms)
     bool has_passed = pass_outbox();
     int64_t deadline = channels_step(&leaving, &all);
     bool wants_room = channels_gave_way() || (outbox.bytes.size > 0 && credit > 0);
-    send_some();
+    bool lingers = leaving.size > 0 && leaving.size < PIPE_BUF && clock_now() < linger_until;
+    if (lingers)
+        deadline = MIN(deadline, linger_until);
+    else
+        send_some();
     if (all.failed)
         warden_abort("out of memory");
     struct pollfd *own = BUFFER_ITEMS(&all, struct pollfd);
     own[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
-    own[1] = (struct pollfd){.fd = leaving.size ? STDOUT_FILENO : -1, .events = POLLOUT};
+    own[1] = (struct pollfd){.fd = leaving.size && !lingers ? STDOUT_FILENO : -1, .events = POLLOUT};
     own[2] = (struct pollfd){.fd = children_fd(), .events = POLLIN};
     if (has_passed || (wants_room && leaving.size == 0))
         timeout_ms = 0;
@@ -160,6 +174,7 @@ bool host_await(int socket, void *bytes, size_t size, int64_t deadline)
 void host_flush(void)
 {
     struct pollfd polls[HOST_POLLS];
+    host_linger(0);
     pass_outbox();
     for (send_some(); outbox.bytes.size > 0;)
         host_wait(polls, COUNT(polls), -1);

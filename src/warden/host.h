@@ -15,6 +15,10 @@ void host_open(bool is_sealed);
 /* Frames are written here, and leave at the next wait or flush. */
 struct buffer *host_outbox(void);
 
+/* Lets a few bytes wait so long for more, or until the next flush. Each write wakes the engine's helpers and the host,
+ * which on a small machine costs a short program more time than it needs itself. 0 ends that at once. */
+void host_linger(int milliseconds);
+
 /* Waits until the outbox is empty. */
 void host_flush(void);
 

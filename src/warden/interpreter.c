@@ -179,7 +179,7 @@ static int send_order(const struct cell *cell, const int streams[3])
     /* If this fails it has died or is stuck, which the wait for the cell finds out. */
     if (cell->kind == WIRE_PYTHON_CELL)
         launch_send(current->control, order.data, order.size,
-                    (const int[]){streams[0], streams[1], streams[2], display}, 4);
+                    (const int[]){streams[0], streams[1], streams[2], display, cell->source}, 5);
     else
         send(current->control, order.data, order.size, MSG_NOSIGNAL | MSG_DONTWAIT);
     kill(current->pid, SIGCONT);
@@ -216,11 +216,11 @@ int interpreter_fd(void)
 bool interpreter_cell_ended(int *exit_code)
 {
     uint8_t answer = 0;
-    bool answered = recv(interpreter_fd(), &answer, 1, MSG_DONTWAIT) == 1;
+    ssize_t got = recv(interpreter_fd(), &answer, 1, MSG_DONTWAIT);
     *exit_code = answer;
-    if (!answered)
+    if (got == 0 || (got < 0 && errno != EAGAIN))
         is_alive(current);
-    return answered;
+    return got == 1;
 }
 
 void interpreter_interrupt(void)

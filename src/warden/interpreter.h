@@ -2,7 +2,8 @@
  *
  * An interpreter gets an order for each cell on its descriptor 3. That is a list of texts, each ended by a NUL: the
  * cell's file, a folder or "", options, any variables, and an empty one. It answers with one byte, the exit code.
- * Python takes new streams and a display with each order. The others keep theirs, with the display as descriptor 4. */
+ * Python takes new streams, a display and the open file with each order. The others keep theirs, with the display as
+ * descriptor 4. */
 #pragma once
 
 #include "warden/channels.h"
@@ -19,6 +20,7 @@ struct cell {
     char **command;      /* its last word is the cell's file */
     const char *folder;  /* for this cell alone; "" for none */
     char **variables[2]; /* for a new interpreter, and for this cell alone */
+    int source;          /* of a Python cell */
 };
 
 /* Starts an interpreter if there is none, and gives it the cell. Takes `input` over, as streams_open does. Gives its

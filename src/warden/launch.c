@@ -52,9 +52,12 @@ int launch_become(const struct settings *settings, const struct launch *launch)
         for (char **variable = launch->variables[i]; variable && *variable; variable++)
             if (putenv(*variable) != 0)
                 return -errno;
+    char *for_shell[] = {(char *)"bash", (char *)"-c", (char *)"--", launch->command[0], NULL};
+    if (launch->file)
+        execv(launch->file, launch->is_shell_line ? for_shell : launch->command);
     if (!launch->is_shell_line)
         execvp(launch->command[0], launch->command);
-    else if (execlp("bash", "bash", "-c", "--", launch->command[0], NULL) < 0 && errno == ENOENT)
+    else if (execvp("bash", for_shell) < 0 && errno == ENOENT)
         execl("/bin/sh", "sh", "-c", "--", launch->command[0], NULL);
     return -errno;
 }

@@ -32,6 +32,7 @@ struct launch {
     bool is_shell_line;  /* the command's one word is for bash, or else sh */
     bool has_terminal;   /* on its stdin */
     bool is_ungrouped;   /* it stays in its parent's session and process group */
+    const char *file;    /* where a search for the program would end, if that is known */
     int display;         /* becomes its descriptor 4; 0 for none */
 };
 

@@ -90,7 +90,8 @@ void output_release(struct output *output)
 
 void output_resize(struct output *output, uint64_t rows, uint64_t columns)
 {
-    ioctl(output->input, TIOCSWINSZ, &(struct winsize){.ws_row = (uint16_t)rows, .ws_col = (uint16_t)columns});
+    if (output->is_terminal)
+        ioctl(output->input, TIOCSWINSZ, &(struct winsize){.ws_row = (uint16_t)rows, .ws_col = (uint16_t)columns});
 }
 
 static size_t room_of(const struct output *output)
@@ -115,6 +116,14 @@ static void read_source(struct output *output, int stream)
     size_t most = MIN(MIN(room_of(output), KEPT - at), output->exit.size ? output->left[stream] : KEPT);
     if (output->sources[stream] < 0 || most == 0)
         return;
+    /* Many a process says nothing. */
+    struct pollfd source = {output->sources[stream], POLLIN, 0};
+    if (!output->ring && !output->is_terminal && poll(&source, 1, 0) >= 0 && !(source.revents & POLLIN)) {
+        output->left[stream] = 0;
+        if (source.revents)
+            close_p(&output->sources[stream]);
+        return;
+    }
     if (!output->ring && !(output->ring = malloc(2 * KEPT)))
         warden_abort("out of memory");
     ssize_t got = read(output->sources[stream], output->ring + at, most);

@@ -4,13 +4,17 @@
 #include "base/clock.h"
 #include "warden/cgroup.h"
 #include "warden/children.h"
+#include "warden/host.h"
 #include "warden/output.h"
 #include "warden/paths.h"
+#include "warden/programs.h"
 #include "warden/supervisor.h"
 
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/wait.h>
+
+enum { SHORT_PROCESS_MS = 5 };
 
 struct process {
     struct channel channel;
@@ -53,12 +57,15 @@ static int begin_process(struct process *process, const struct settings *setting
                                   {variables},
                                   .is_shell_line = flags & START_SHELL,
                                   .has_terminal = flags & START_TERMINAL,
-                                  .is_ungrouped = flags & START_UNGROUPED};
+                                  .is_ungrouped = flags & START_UNGROUPED,
+                                  .file = program_find(settings, variables, flags & START_SHELL ? "bash" : command[0])};
     pid_t supervisor = supervisor_start(settings, &launch, &process->reports);
     TRY(supervisor);
     process->supervisor = supervisor;
     process->group = process->is_ungrouped ? supervisor : 0;
     children_add_supervisor(&process->supervisor);
+    if ((flags & (START_FOLLOWED | START_STDIN | START_TERMINAL)) == START_FOLLOWED)
+        host_linger(SHORT_PROCESS_MS);
     return 0;
 }
 
@@ -110,6 +117,7 @@ static void note_exit(struct process *process, int status)
     buffer_append(&process->channel.backlog.bytes, exit.data, exit.size);
     process->channel.backlog.bytes.failed |= exit.failed;
     output_end(process->output, &exit);
+    host_linger(0);
     process->has_exited = true;
     process->timeout = INT64_MAX;
 }

@@ -9,6 +9,7 @@
 #include "warden/children.h"
 #include "warden/interpreter.h"
 #include "warden/metadata.h"
+#include "warden/programs.h"
 #include "warden/proxy.h"
 #include "warden/servers.h"
 #include "warden/spare_bash.h"
@@ -175,6 +176,7 @@ int scrub_clear(const struct settings *settings)
         TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
     changes_forget();
     metadata_forget();
+    programs_forget();
     block_forget_stdin();
     spare_bash_drop();
     for (size_t place = 0; place < WIRE_INTERPRETERS; place++)

@@ -1,10 +1,12 @@
-"""A session's shortcuts change no result: the bash that waits for its block, and notices in place of a walk."""
+"""A session's shortcuts change no result: the bash that waits for its block, notices in place of a walk, and
+searches that are made only once."""
 
 import random
 
 import pytest
 from daemon import serving
 from harness import BUSYBOX, SUITE, paths, succeeded, wait_for
+from streams import Workspace
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +121,22 @@ def test_a_large_workspace_reports_what_a_background_process_maps(client, sessio
         assert paths(client.run(each, "bash", session)) == []
     client.run("(sleep 0.2; : >/tmp/go) &", "bash", session)
     assert wait_for(lambda: paths(client.run("true", "bash", session)), "the change") == ["x"]
+
+
+def test_a_remembered_program_is_the_one_that_a_search_finds(daemon):
+    with Workspace(daemon) as own:
+        path = succeeded(own.run("echo $PATH")).strip()
+        for argv in (["python3", "-c", "import sys; print(sys.executable)"], ["sh", "-c", "echo $0"], ["pip", "-V"]):
+            searched = own.events("/processes", {"argv": argv, "env": {"PATH": path}}).rest()
+            assert [own.events("/processes", {"argv": argv}).rest() for _ in range(2)] == [searched] * 2
+        own.run("printf '#!/bin/sh\\necho mine' >sh; chmod +x sh")
+        assert own.events("/processes", {"argv": ["sh"], "env": {"PATH": f"/workspace:{path}"}}).rest()[0] == b"mine\n"
+
+
+def test_what_appears_later_in_a_writable_folder_of_a_search_is_found(docker):
+    env = {"PATH": "/tmp:/opt/venv/bin:/usr/bin", "PYTHONPATH": "/tmp"}
+    with serving(docker.socket, pool={"min": 1}, python={"preload": []}, env=env) as daemon, Workspace(daemon) as own:
+        assert own.events("/processes", {"argv": ["true"]}).rest()[0] == b""
+        own.run("cd /tmp; printf '#!/bin/sh\\necho mine' >true; chmod +x true; echo 'print(1)' >usercustomize.py")
+        assert own.events("/processes", {"argv": ["true"]}).rest()[0] == b"mine\n"
+        assert succeeded(own.run("print(2)", "python")) == "1\n2\n"

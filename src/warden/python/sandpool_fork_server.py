@@ -43,6 +43,7 @@ _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
 _preloaded: "dict[str, object]" = {}  # with what takes each one's place at exit
 _block_frames: "list[FrameType]" = []  # the one of the block's top level, once that has begun
+_NO_USERCUSTOMIZE = type(sys)("usercustomize")
 
 # A cycle that the collector never visits, so what is put here is never torn down.
 _kept: "list[object]" = []
@@ -83,6 +84,8 @@ def _catch_block_frame(frame: FrameType, *_: object) -> None:
     if frame.f_back is None and frame.f_code.co_name == "<module>" and frame.f_code.co_filename == sys.argv[0]:
         _block_frames.append(frame)
         sys.settrace(None)
+        if sys.modules.get("usercustomize") is _NO_USERCUSTOMIZE:
+            del sys.modules["usercustomize"]
 
 
 def _ran_to_its_end() -> bool:
@@ -215,15 +218,24 @@ def _preloading_would_show(roots: "set[str]", is_block: bool) -> bool:
     return False
 
 
+def _rehearse() -> None:
+    """Does what every block does, so that its pages are copied while nobody waits."""
+    tracer = sys.gettrace()
+    sys.settrace(tracer or _catch_block_frame)
+    sink = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    exec("print(2**10, [{}], file=sink, flush=True)", {"sink": sink})
+    sys.settrace(tracer)
+    del sink
+    _teardown_would_show()
+
+
 def _wait_for_job(job: _socket.socket, roots: "set[str]") -> None:
     """Returns for a block, or for a lasting interpreter. warden/servers.h lists the jobs."""
     os.setsid()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     job.send(os.getpid().to_bytes(4, sys.byteorder))
-    # A rehearsal, so that the pages which every block writes to are copied while nobody waits.
-    exec("str([2**10, {}])", {})
-    _teardown_would_show()
+    _rehearse()
     message, descriptors = _receive_descriptors(job, 5)
     job.close()
     for target, fd in enumerate(descriptors):
@@ -282,7 +294,7 @@ def _serve_cells(roots: "set[str]") -> None:
         os._exit(1)
 
 
-def _become_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool) -> None:
+def _become_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool, lacks_customizing: bool) -> None:
     # The server's __main__ is frozen, so a cycle through it would never be collected.
     main = type(sys)("__main__")
     main.__dict__.update(sys.modules["__main__"].__dict__)
@@ -293,6 +305,16 @@ def _become_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool) -
         gc.unfreeze()
     elif sys.gettrace() is None:  # A tracer of the image's own must stay, and then every exit is Python's.
         sys.settrace(_catch_block_frame)
+        if lacks_customizing:
+            sys.modules["usercustomize"] = _NO_USERCUSTOMIZE
+
+
+def _lacks_usercustomize_for_good() -> bool:
+    """Python's start ends with a search for it, which every fork would repeat. A user's site rules forks out anyway."""
+    folders = [each if os.path.isdir(each) else os.path.dirname(each) or "." for each in sys.path]
+    is_fixed = all(os.path.isdir(each) and not os.access(each, os.W_OK) for each in folders)
+    finders = [each for each in sys.meta_path if hasattr(each, "find_spec")]
+    return is_fixed and not any(each.find_spec("usercustomize", None) for each in finders)
 
 
 def serve() -> None:
@@ -309,4 +331,5 @@ def serve() -> None:
     roots = {name.partition(".")[0] for name in _preloaded}
     # Python would find this out in every fork: the block's file is no zip archive or folder.
     sys.path_importer_cache[sys.argv[0]] = None
-    _become_block(_fork_on_demand(control), roots, shortens_exit)
+    lacks_customizing = _lacks_usercustomize_for_good()
+    _become_block(_fork_on_demand(control), roots, shortens_exit, lacks_customizing)

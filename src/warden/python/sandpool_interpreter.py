@@ -1,18 +1,18 @@
 """A session's lasting Python interpreter. It is the session's own process, and nothing that it says is trusted.
 
-warden/interpreter.h has the order that comes for each cell. Four descriptors come with it here: stdin, stdout, stderr
-and the display.
+warden/interpreter.h has the order that comes for each cell. Five descriptors come with it here: stdin, stdout, stderr,
+the display and the source.
 """
 
 import __future__
 
+import _signal  # type: ignore[import-not-found]
 import _socket
 import ast
 import contextlib
 import importlib.util
 import linecache
 import os
-import signal
 import site
 import sys
 import types
@@ -26,6 +26,7 @@ import sandpool_notebook as notebook
 CONTROL_FD = 3
 LONGEST_ORDER = 80 << 10
 CO_COROUTINE = 0x80
+_AS_THEY_ARE = contextlib.nullcontext()
 
 
 def _take_over_show(pyplot: Any) -> None:
@@ -149,9 +150,8 @@ class Interpreter:
         formats: dict[str, object] = self.shell.display_formatter.format(value, exclude=["text/plain"])[0]
         return formats
 
-    def _run_cell(self, path: str) -> None:
-        with open(path, "rb") as file:
-            source = importlib.util.decode_source(file.read())
+    def _run_cell(self, code: bytes) -> None:
+        source = importlib.util.decode_source(code)
         if self.shell:
             self.shell.execution_count = self.count
             self.shell.events.trigger("pre_execute")
@@ -164,19 +164,19 @@ class Interpreter:
             self.shell.events.trigger("post_execute")
         displays.show_open_figures()
 
-    def _serve_cell(self, order: bytes, display: int) -> int:
+    def _serve_cell(self, order: bytes, display: int, source: bytes) -> int:
         try:
             try:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
-                path, folder, options, *variables = os.fsdecode(order).split("\0")[:-2]
+                _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+                _, folder, options, *variables = os.fsdecode(order).split("\0")[:-2]
                 displays.wants_data = options == "data"
                 if not os.fstat(display).st_mode & 0o777:  # the warden's mark on a cell that it has interrupted
                     raise KeyboardInterrupt
-                with _surroundings(folder, variables):
-                    self._run_cell(path)
+                with _surroundings(folder, variables) if folder or variables else _AS_THEY_ARE:
+                    self._run_cell(source)
             finally:
                 # An interrupt that comes too late for its cell must not end the interpreter.
-                signal.signal(signal.SIGINT, lambda *_: None)
+                _signal.signal(_signal.SIGINT, lambda *_: None)
         except BaseException as error:
             code = _report(error)
             with contextlib.suppress(Exception):
@@ -189,23 +189,26 @@ class Interpreter:
         control = _socket.socket(fileno=os.dup(CONTROL_FD))
         os.close(CONTROL_FD)
         os.register_at_fork(after_in_child=control.close)
-        signal.signal(signal.SIGINT, lambda *_: None)
+        _signal.signal(_signal.SIGINT, lambda *_: None)
         own_pid = os.getpid()
         here = os.path.dirname(displays.__file__)
         sys.path[:] = ["", os.getcwd(), *(folder for folder in sys.path if folder != here), f"{here}/stand_ins"]
         sys.argv = [""]
+        PathFinder.invalidate_caches()
         while True:
-            order, extras, _, _ = control.recvmsg(LONGEST_ORDER, _socket.CMSG_SPACE(16), _socket.MSG_CMSG_CLOEXEC)
+            order, extras, _, _ = control.recvmsg(LONGEST_ORDER, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)
             if not extras:
                 os._exit(0)
-            *streams, display = memoryview(extras[0][2]).cast("i").tolist()
+            *streams, display, file = memoryview(extras[0][2]).cast("i").tolist()
+            source = os.pread(file, os.fstat(file).st_size, 0)
+            os.close(file)
             for target, fd in enumerate(streams):
                 os.dup2(fd, target)
                 os.close(fd)
             sys.stdin = open(0, closefd=False)  # noqa: SIM115
-            _notice_new_modules()
+            _notice_user_site()
             self.count += 1
-            code = self._serve_cell(order, display)
+            code = self._serve_cell(order, display, source)
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
@@ -213,6 +216,8 @@ class Interpreter:
                 os._exit(code)
             displays.send(display)
             control.send(bytes([code]))
+            # For the next cell, while nobody waits: its imports then see what has been written meanwhile.
+            PathFinder.invalidate_caches()
 
 
 def _report(error: BaseException) -> int:
@@ -241,8 +246,7 @@ def _surroundings(folder: str, variables: "list[str]") -> "Iterator[None]":
         yield
 
 
-def _notice_new_modules() -> None:
-    PathFinder.invalidate_caches()
+def _notice_user_site() -> None:
     # The first `pip install` of a session makes this folder, which Python looks for only as it starts.
     if site.ENABLE_USER_SITE and site.USER_SITE and site.USER_SITE not in sys.path and os.path.isdir(site.USER_SITE):
         site.addsitedir(site.USER_SITE)

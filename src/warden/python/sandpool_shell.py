@@ -15,6 +15,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 from traitlets.config import Config
 
+_PLAIN_TYPES = frozenset({bool, int, float, str, bytes, list, tuple, dict, set})
+
 
 class _Publisher(DisplayPublisher):  # type: ignore[misc]
     def publish(self, data: "dict[str, Any]", *_: object, **__: object) -> None:
@@ -40,7 +42,8 @@ class Shell(InteractiveShell):  # type: ignore[misc]
     def may_have_formats(self, value: object) -> bool:
         """To ask the formatters would run a value's __getattr__, which may change it."""
         formatters = {**self.display_formatter.formatters, "text/plain": None}.values()
-        return any(name.startswith(("_repr_", "_ipython_display_")) for name in dir(type(value))) or any(
+        names = () if type(value) in _PLAIN_TYPES else dir(type(value))
+        return any(name.startswith(("_repr_", "_ipython_display_")) for name in names) or any(
             each and (each.type_printers or each.deferred_printers) for each in formatters
         )
 
