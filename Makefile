@@ -16,7 +16,7 @@
 
 BUILD ?= build
 VERSION := $(shell sed -n 's/.*SANDPOOL_VERSION "\(.*\)"/\1/p' include/sandpool/sandpool.h)
-PACKAGES := libcurl json-c yaml-0.1 libcmark libsodium libarchive libpcre2-8
+PACKAGES := libcurl json-c yaml-0.1 libcmark libsodium libarchive libpcre2-8 libzstd
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -28,7 +28,7 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd zlib)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress backend backend/* images sandbox pool pool/* session run,src/$(part)/*.c))
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress store backend backend/* images sandbox pool pool/* session run,src/$(part)/*.c))
 CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/http/*.c src/cluster/*.c src/front/*/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) $(wildcard src/wire/*.c) src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
@@ -130,6 +130,9 @@ $(BUILD)/unit-tests: $(call objects,sanitized,$(UNIT_SOURCES) $(LIBRARY_SOURCES)
 $(BUILD)/probe: $(call objects,plain,tests/e2e/probe.c)
 	@$(LINK) -static $^ -o $@
 
+$(BUILD)/crash.so: tests/e2e/crash.c
+	@$(LINK) $(LANGUAGE) $(WARNINGS) -U_FORTIFY_SOURCE -shared -fPIC $< -o $@
+
 $(BUILD)/replay-%: $(call objects,sanitized,tests/fuzz/targets/%.c tests/fuzz/replay.c $(FUZZ_SOURCES))
 	@$(LINK) $(SANITIZE) $^ $(LIBRARIES) -o $@
 
@@ -146,7 +149,7 @@ fuzz:
 	@scripts/setup fuzz
 	@$(MAKE) -s -k $(JOBS) $(FUZZ_TARGETS:%=run-fuzz-%)
 
-test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/unit-tests $(BUILD)/probe \
+test-programs: all $(BUILD)/sandpool-sanitized $(BUILD)/sandpool-threads $(BUILD)/unit-tests $(BUILD)/probe $(BUILD)/crash.so \
 	$(FUZZ_TARGETS:%=$(BUILD)/replay-%)
 
 test-images: $(BUILD)/sandpool

@@ -46,6 +46,14 @@ groups:
         expr: increase(sandpool_scan_failures_total[1h]) > 0
         labels: {severity: warning}
         annotations: {summary: "An image failed its scan, and the old one is still serving."}
+      - alert: SandpoolCheckpointsFailing
+        expr: increase(sandpool_checkpoints_total{result="error"}[5m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "The store is full or out of reach, so durable sessions stay live and are not saved."}
+      - alert: SandpoolWakesFailing
+        expr: increase(sandpool_wakes_total{result="error"}[15m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: A parked session could not wake.}
       - alert: SandpoolQueueing
         expr: sandpool_queue_depth > 0
         for: 10m

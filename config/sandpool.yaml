@@ -64,6 +64,17 @@ audit:
   output: false # whether the text of the output is kept too
   alerts: {slow: 5s, output: 100000, repeats: 3} # each may be none
 
+# Where durable sessions and snapshots are kept: see docs/durable.md.
+store:
+  path: store # a folder on a local disk; a relative one is in the state folder
+  bucket: # https://HOST/BUCKET or https://HOST/BUCKET/PREFIX, which takes the folder's place
+  region: us-east-1
+  credentials_file: # as ~/.aws/credentials. Left out: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
+  key_file: # a secret, with which all of it is encrypted
+  retention: 30d # for a parked session that nobody asks for; or none
+  quota: 10g # for each tenant; or none
+  shared_limits: false # whether a tenant's limits hold for all daemons on this store together
+
 # The site's own HTTP proxy, through which the hosts under a profile's egress are reached: see docs/egress.md.
 upstream_proxy:
   url: # http://HOST:PORT. Left out: sandpool dials directly
@@ -174,10 +185,14 @@ profiles:
       max_time: 1h # of all runs together
       max_process_time: 1h # the longest that a process may live
       ports_by_host: false # whether an E2B sandbox's servers are reached under server.sandbox_domain
+      durable: false # unless a session asks; true for every session, never for none
+      import: auto # of an exported session: allowed unless the profile is restricted; or allow, or deny
+      checkpoint_every: 30s # for a durable session, after a change
     python:
       fork_server: true
       preload: [numpy, pandas, matplotlib.pyplot]
       cell_server: true # keeps IPython loaded beside those, so that a first cell does not wait for it
+      unload_after: 1m # an idle session that has not used those gives their memory back; or none
 
   strict:
     extends: default
@@ -207,6 +222,7 @@ profiles:
       ]
     pool: {min: 0}
     rotation: {max_sessions: 1}
+    session: {durable: never, import: deny}
     python: {preload: []}
 
   # For clients of Azure's dynamic sessions, under /azure.

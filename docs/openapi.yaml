@@ -21,13 +21,19 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions:
     get:
-      summary: List the caller's sessions, or for an admin everyone's.
+      summary: List the caller's sessions, or for an admin everyone's. Durable ones come a page at a time.
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: The `next` of the page before.}
+        - {name: limit, in: query, schema: {type: integer, maximum: 1000, default: 1000}}
       responses:
         "200":
           description: The sessions.
           content:
             application/json:
-              schema: {type: object, required: [sessions], properties: {sessions: {$ref: "#/components/schemas/Sessions"}}}
+              schema:
+                type: object
+                required: [sessions]
+                properties: {sessions: {$ref: "#/components/schemas/Sessions"}, next: {type: string}}
         default: {$ref: "#/components/responses/Problem"}
     post:
       summary: Open a session, or join the open one of that name.
@@ -44,6 +50,8 @@ paths:
                 env: {$ref: "#/components/schemas/Pairs", description: Variables for every run and process.}
                 labels: {$ref: "#/components/schemas/Pairs", description: Your own notes on the session.}
                 idle: {type: number, description: "Seconds without use before it ends, within the profile's limit."}
+                durable: {type: boolean, description: It is parked where another would end.}
+                snapshot: {type: string, description: The id or the name of a snapshot to start from.}
       responses:
         "200":
           description: The session that already had this name.
@@ -57,9 +65,7 @@ paths:
     get:
       summary: Describe a session.
       responses:
-        "200":
-          description: The session.
-          content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
+        "200": {$ref: "#/components/responses/Session"}
         default: {$ref: "#/components/responses/Problem"}
     delete:
       summary: Close a session, cancelling its run and deleting its files.
@@ -87,6 +93,116 @@ paths:
       summary: Cancel the current run and end all the session's processes. Its files stay.
       responses:
         "204": {description: Done.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/checkpoint:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Save the session now, after its runs. This makes it durable, as pausing and parking do.
+      responses:
+        "200":
+          description: Whether anything had changed.
+          content:
+            application/json:
+              schema: {type: object, required: [written], properties: {written: {type: boolean}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/pause:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Save the session, and stop its processes until the next request.
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/park:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Save the session, end its processes, and give its sandbox back.
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/resume:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Wake a paused or parked session, as any request for its files or code would.
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/fork:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Open new sessions with copies of its files and variables. All of them open, or none.
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {count: {type: integer, minimum: 1, maximum: 100, default: 1}}}
+      responses:
+        "201":
+          description: The new sessions.
+          content:
+            application/json:
+              schema: {type: object, required: [ids], properties: {ids: {type: array, items: {type: string}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/snapshots:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      summary: Keep its files and variables as they are now, to open sessions from.
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {name: {type: [string, "null"]}}}
+      responses:
+        "201":
+          description: The snapshot.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Opened"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/sessions/{id}/export:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      summary: Download the session as one file, which is not encrypted.
+      responses:
+        "200": {description: The file., content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/import:
+    post:
+      summary: Open a durable session from an exported one.
+      parameters:
+        - {name: name, in: query, schema: {type: string}}
+        - {name: profile, in: query, schema: {type: string}, description: "Left out, it is the one that the file names."}
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        "201":
+          description: The new session.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Opened"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/snapshots:
+    get:
+      summary: List the caller's snapshots.
+      responses:
+        "200":
+          description: The snapshots.
+          content:
+            application/json:
+              schema: {type: object, properties: {snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/snapshots/{path}:
+    parameters: [{name: path, in: path, required: true, schema: {type: string}, description: Its id or its name.}]
+    delete:
+      summary: Delete a snapshot. Sessions that were opened from it stay.
+      responses:
+        "204": {description: Deleted.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/gc:
+    post:
+      summary: For an admin. Delete from the store what has expired, and what a crash has left.
+      responses:
+        "200":
+          description: What was deleted.
+          content:
+            application/json:
+              schema: {type: object, properties: {sessions: {type: integer}, checkpoints: {type: integer}, bytes: {type: integer}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{id}/contexts:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -480,6 +596,9 @@ components:
       content:
         application/json: {schema: {$ref: "#/components/schemas/Result"}}
         text/event-stream: {}
+    Session:
+      description: The session.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
     ProcessEvents:
       description: |
         Server-sent events, whose data is JSON:
@@ -549,6 +668,17 @@ components:
         - sandbox_lost  # the sandbox ended or stopped answering
         - unavailable  # the engine, the image or a peer cannot be used now
         - wall_missing  # a protection could not be applied, so nothing ran
+        - store_failed # The store is full or out of reach. Nothing was lost.
+        - quota_exceeded
+        - not_durable # The profile lets nothing be written to disk.
+        - session_parked # It was parked during the request. Ask again.
+        - session_paused # An E2B sandbox, which has to be resumed first.
+        - session_elsewhere # Another daemon on the same store holds it.
+        - snapshot_not_found
+        - checkpoint_damaged
+        - checkpoint_too_large
+        - manifest_damaged
+        - wrong_key
         - audit_failed  # the audit log could not be written, so nothing ran
         - shutting_down  # the daemon takes no new work
         - shortage  # the daemon is out of memory, threads or descriptors
@@ -626,6 +756,7 @@ components:
         error: {type: [string, "null"]}
         agent: {type: [string, "null"]}
         state_lost: {type: boolean, description: A stateful session's interpreter was ended.}
+        woke: {$ref: "#/components/schemas/Wake", description: Only in the first run after a wake.}
         blocks:
           type: array
           items:
@@ -715,11 +846,33 @@ components:
         name: {type: [string, "null"]}
         profile: {type: string}
         tenant: {type: [string, "null"]}
-        sandbox: {type: string}
+        state: {enum: [live, paused, parked]}
+        sandbox: {type: [string, "null"]}
         stateful: {type: boolean}
+        durable: {type: boolean}
         busy: {type: boolean, description: A run is under way or waiting.}
         runs: {type: integer}
         processes: {type: integer, description: How many are running.}
         idle_s: {type: integer}
         idle_limit_s: {type: number}
         labels: {$ref: "#/components/schemas/Pairs"}
+        woke: {$ref: "#/components/schemas/Wake", description: "Of its last wake, if it has had one here."}
+    Wake:
+      type: object
+      properties:
+        checkpoint_age_s: {type: number}
+        recovered: {type: boolean, description: "It had not been parked, so what came after that checkpoint is gone."}
+        warning: {type: [string, "null"]}
+        lost_variables: {type: array, items: {type: string}}
+        lost_contexts: {type: array, items: {type: string}}
+        lost_processes: {type: integer}
+        lost_files: {type: integer}
+    Snapshot:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: [string, "null"]}
+        session: {type: string}
+        profile: {type: string}
+        created: {type: string, format: date-time}
+        size: {type: integer}

@@ -20,6 +20,7 @@ typedef enum sandpool_code {
     SANDPOOL_E_BUDGET = -11,   /* the session has used up its runs or its time */
     SANDPOOL_E_DENIED = -12,   /* the tenant may not do this */
     SANDPOOL_E_AUDIT = -13,    /* the audit log cannot be written, so nothing ran; or it is not intact */
+    SANDPOOL_E_STORE = -14,    /* the store of checkpoints is full or cannot be reached; nothing was lost */
 } sandpool_code;
 
 typedef struct sandpool_error sandpool_error;

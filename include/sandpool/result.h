@@ -46,6 +46,10 @@ double sandpool_result_duration_ms(const sandpool_result *result);
 /* One sentence that a model can act on, or NULL. */
 const char *sandpool_result_hint(const sandpool_result *result);
 
+/* For the first run after a durable session woke: a JSON object that says what did not come back, as the hint does in
+ * words. Otherwise NULL. */
+const char *sandpool_result_woke(const sandpool_result *result);
+
 /* What went wrong on sandpool's side, or NULL. Beside a status other than SANDPOOL_ERROR, it concerns files or the
  * audit log. */
 const char *sandpool_result_error(const sandpool_result *result);

@@ -33,6 +33,35 @@ int sandpool_session_cancel(sandpool_pool *pool, const char *session, sandpool_e
 /* Ends that and every process, and keeps the files. */
 int sandpool_session_restart(sandpool_pool *pool, const char *session, sandpool_error **error);
 
+/* Durable sessions, which outlive their sandbox and their pool: docs/durable.md explains them. Any call on a paused or
+ * parked one wakes it, and closing the pool parks them. */
+
+/* For sandpool_session_open_with. The second has the session start from a snapshot, by its id or its name. */
+void sandpool_request_make_durable(sandpool_request *request);
+int sandpool_request_set_snapshot(sandpool_request *request, const char *snapshot, sandpool_error **error);
+
+/* Each makes the session durable and saves it, once its runs are done. A pause also stops its processes, and parking
+ * ends them and gives the sandbox back. */
+int sandpool_session_checkpoint(sandpool_pool *pool, const char *session, sandpool_error **error);
+int sandpool_session_pause(sandpool_pool *pool, const char *session, sandpool_error **error);
+int sandpool_session_park(sandpool_pool *pool, const char *session, sandpool_error **error);
+int sandpool_session_resume(sandpool_pool *pool, const char *session, sandpool_error **error);
+
+/* Keeps its files and variables as they are now, until the snapshot is deleted. `name` may be NULL. */
+int sandpool_session_snapshot(sandpool_pool *pool, const char *session, const char *name,
+                              char id[SANDPOOL_SESSION_ID_SIZE], sandpool_error **error);
+int sandpool_snapshot_delete(sandpool_pool *pool, const char *snapshot, sandpool_error **error);
+
+/* Opens from 1 to 100 sessions with copies of those: all of them, or none. */
+int sandpool_session_fork(sandpool_pool *pool, const char *session, size_t count, char ids[][SANDPOOL_SESSION_ID_SIZE],
+                          sandpool_error **error);
+
+/* Writes them to `fd`, not encrypted, and opens a durable session from such a file as sandpool_session_open_with does.
+ */
+int sandpool_session_export(sandpool_pool *pool, const char *session, int fd, sandpool_error **error);
+int sandpool_session_import(sandpool_pool *pool, const sandpool_request *request, int fd,
+                            char id[SANDPOOL_SESSION_ID_SIZE], sandpool_error **error);
+
 /* Channels. One carries a file's bytes, a folder's changes, a process's streams or a TCP connection. One thread may
  * read it while another writes. Close every channel before its pool. */
 

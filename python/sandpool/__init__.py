@@ -4,9 +4,9 @@ from .aio import AsyncClient, AsyncSession
 from .aio_process import AsyncProcess
 from .client import Client, Session
 from .errors import BadRequest, Busy, DaemonUnavailable, Denied, NotFound, SandpoolError, SessionEnded, Unavailable
-from .models import Change, Chunk, Completed, Context, Entry, Exit, Listing, ProcessInfo, SessionInfo
+from .models import Change, Chunk, Completed, Context, Entry, Exit, Listing, ProcessInfo, SessionInfo, Snapshot
 from .process import Process
-from .results import Block, CellException, File, Output, Result, Violation
+from .results import Block, CellException, File, Output, Result, Violation, Wake
 
 __all__ = [
     "AsyncClient",
@@ -36,6 +36,8 @@ __all__ = [
     "Session",
     "SessionEnded",
     "SessionInfo",
+    "Snapshot",
     "Unavailable",
     "Violation",
+    "Wake",
 ]

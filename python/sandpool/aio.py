@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 from . import archive, forward
 from .aio_process import AsyncProcess, execute
@@ -13,7 +13,7 @@ from .calls import Call, ClientCalls, Code, Command, Data, Files, Pairs, RunCall
 from .client import Client, Session
 from .errors import DaemonUnavailable, SessionEnded
 from .events import cut_short, of_run, of_watch
-from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo
+from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo, Snapshot
 from .results import Output, Result
 from .threads import in_thread
 from .transport import Transport
@@ -118,14 +118,30 @@ class AsyncClient(_AsyncRunner):
         env: Pairs | None = None,
         labels: Pairs | None = None,
         idle: float | None = None,
+        durable: bool = False,
+        snapshot: str | None = None,
     ) -> _Opening:
-        return _Opening(lambda: self._session(self._calls.open(stateful, name, env, labels, idle)))
+        return _Opening(lambda: self._session(self._calls.open(stateful, name, env, labels, idle, durable, snapshot)))
 
     def attach(self, session: str) -> _Opening:
         return _Opening(lambda: self._session(self._calls.find(session)))
 
     async def sessions(self) -> list[SessionInfo]:
-        return await (await self._transport()).send(self._calls.sessions())
+        transport = await self._transport()
+        found, after = await transport.send(self._calls.sessions(""))
+        while after:
+            more, after = await transport.send(self._calls.sessions(after))
+            found += more
+        return found
+
+    async def snapshots(self) -> list[Snapshot]:
+        return await (await self._transport()).send(self._calls.snapshots())
+
+    async def delete_snapshot(self, snapshot: str) -> None:
+        await (await self._transport()).send(self._calls.delete_snapshot(snapshot))
+
+    def import_session(self, data: bytes | BinaryIO, *, name: str | None = None) -> _Opening:
+        return _Opening(lambda: self._session(self._calls.import_session(data, name)))
 
     async def close(self) -> None:
         if self._client._shared:
@@ -252,6 +268,30 @@ class AsyncSession(_AsyncRunner):
             finally:
                 serving.cancel()
                 await asyncio.wait([serving])
+
+    async def checkpoint(self) -> bool:
+        return await self._send(self._calls.checkpoint())
+
+    async def pause(self) -> SessionInfo:
+        return await self._send(self._calls.change_state("pause"))
+
+    async def park(self) -> SessionInfo:
+        return await self._send(self._calls.change_state("park"))
+
+    async def resume(self) -> SessionInfo:
+        return await self._send(self._calls.change_state("resume"))
+
+    async def snapshot(self, name: str | None = None) -> str:
+        return await self._send(self._calls.snapshot(name))
+
+    async def fork(self, count: int = 1) -> "list[AsyncSession]":
+        client, transport = self._session._client, self._session._own_transport
+        return [AsyncSession(Session(client, transport, id)) for id in await self._send(self._calls.fork(count))]
+
+    async def export(self, file: BinaryIO) -> None:
+        async with contextlib.aclosing(self._own_transport.receive(self._calls.export())) as body:
+            async for piece in body:
+                file.write(piece)
 
     async def cancel(self) -> None:
         await self._send(self._calls.cancel())

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
 from .errors import BadRequest
-from .models import Context, Entry, Listing, ProcessInfo, SessionInfo
-from .results import Result, known_fields, read_result
+from .models import Context, Entry, Listing, ProcessInfo, SessionInfo, Snapshot
+from .results import Result, known_fields, read_result, read_wake
 
 T = TypeVar("T")
 Code = str | Sequence[tuple[str, str]]
@@ -89,7 +89,7 @@ def _each(key: str, read: Callable[[Any], T]) -> Callable[[bytes], list[T]]:
 
 
 def _session(given: dict[str, Any]) -> SessionInfo:
-    return SessionInfo(**known_fields(SessionInfo, given))
+    return SessionInfo(**known_fields(SessionInfo, given, woke=read_wake(given)))
 
 
 def _process(given: dict[str, Any]) -> ProcessInfo:
@@ -100,10 +100,21 @@ def _context(given: dict[str, Any]) -> Context:
     return Context(**known_fields(Context, given))
 
 
-def _entry(given: dict[str, Any]) -> Entry:
+def _time(text: str) -> datetime:
     # Python 3.10 does not read a "Z".
-    modified = datetime.fromisoformat(given["modified"].replace("Z", "+00:00"))
-    return Entry(**known_fields(Entry, given, modified=modified))
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
+
+
+def _entry(given: dict[str, Any]) -> Entry:
+    return Entry(**known_fields(Entry, given, modified=_time(given["modified"])))
+
+
+def _snapshot(given: dict[str, Any]) -> Snapshot:
+    return Snapshot(**known_fields(Snapshot, given, created=_time(given["created"])))
+
+
+def _id(body: bytes) -> str:
+    return str(json.loads(body)["id"])
 
 
 def _listing(given: dict[str, Any]) -> Listing:
@@ -156,18 +167,47 @@ class ClientCalls(RunCalls):
         return Call("POST", "/check", _whole(read_result), body)
 
     def open(
-        self, stateful: bool, name: str | None, env: Pairs | None, labels: Pairs | None, idle: float | None
+        self,
+        stateful: bool,
+        name: str | None,
+        env: Pairs | None,
+        labels: Pairs | None,
+        idle: float | None,
+        durable: bool,
+        snapshot: str | None,
     ) -> Call[str]:
-        body = _json(profile=self.profile, stateful=stateful, name=name, env=env, labels=labels, idle=idle)
-        return Call("POST", "/sessions", _whole(lambda given: str(given["id"])), body)
+        body = _json(
+            profile=self.profile,
+            stateful=stateful,
+            name=name,
+            env=env,
+            labels=labels,
+            idle=idle,
+            durable=durable or None,
+            snapshot=snapshot,
+        )
+        return Call("POST", "/sessions", _id, body)
 
     def find(self, session: str) -> Call[str]:
         if not session:
             raise BadRequest("give a session's id or its name")
-        return Call("GET", f"/sessions/{quote(session, safe='')}", _whole(lambda given: str(given["id"])))
+        return Call("GET", f"/sessions/{quote(session, safe='')}", _id)
 
-    def sessions(self) -> Call[list[SessionInfo]]:
-        return Call("GET", "/sessions", _each("sessions", _session))
+    def sessions(self, after: str) -> Call[tuple[list[SessionInfo], str]]:
+        """One page, and the `after` of the next, or ""."""
+        page = _whole(lambda given: (list(map(_session, given["sessions"])), given.get("next", "")))
+        return Call("GET", f"/sessions?{urlencode({'after': after})}" if after else "/sessions", page)
+
+    def snapshots(self) -> Call[list[Snapshot]]:
+        return Call("GET", "/snapshots", _each("snapshots", _snapshot))
+
+    def delete_snapshot(self, snapshot: str) -> Call[None]:
+        return Call("DELETE", f"/snapshots/{quote(snapshot, safe='')}", _nothing)
+
+    def import_session(self, data: bytes | BinaryIO, name: str | None) -> Call[str]:
+        return Call(
+            "POST", f"/import?{urlencode({'name': name or '', 'profile': self.profile or ''})}", _id, _body(data)
+        )
 
 
 class SessionCalls(RunCalls):
@@ -192,6 +232,21 @@ class SessionCalls(RunCalls):
 
     def close(self) -> Call[None]:
         return Call("DELETE", self.route, _nothing)
+
+    def checkpoint(self) -> Call[bool]:
+        return Call("POST", f"{self.route}/checkpoint", _whole(lambda given: bool(given["written"])))
+
+    def change_state(self, action: str) -> Call[SessionInfo]:
+        return Call("POST", f"{self.route}/{action}", _whole(_session))
+
+    def snapshot(self, name: str | None) -> Call[str]:
+        return Call("POST", f"{self.route}/snapshots", _id, _json(name=name))
+
+    def fork(self, count: int) -> Call[list[str]]:
+        return Call("POST", f"{self.route}/fork", _each("ids", str), _json(count=count))
+
+    def export(self) -> Call[bytes]:
+        return Call("GET", f"{self.route}/export", bytes)
 
     def create_context(self, language: str, cwd: str | None) -> Call[Context]:
         return Call("POST", f"{self.route}/contexts", _whole(_context), _json(language=language, cwd=cwd))

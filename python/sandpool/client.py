@@ -5,13 +5,13 @@ import os
 import tempfile
 import threading
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 from . import archive, forward
 from .calls import ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
 from .errors import BadRequest, DaemonUnavailable, SessionEnded
 from .events import cut_short, of_run, of_watch
-from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo
+from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo, Snapshot
 from .private import PrivateDaemon
 from .process import Process, execute
 from .results import Output, Result
@@ -114,10 +114,17 @@ class Client(_Runner):
         env: Pairs | None = None,
         labels: Pairs | None = None,
         idle: float | None = None,
+        durable: bool = False,
+        snapshot: str | None = None,
     ) -> "Session":
-        """Its files last between runs. With `stateful`, so do Python's variables. A `name` in use gives that one."""
+        """Its files last between runs. With `stateful`, so do Python's variables. A `name` in use gives that one.
+
+        A `durable` one is parked where another would end. With `snapshot`, it starts from that.
+        """
         transport = self._transport()
-        return Session(self, transport, transport.send(self._calls.open(stateful, name, env, labels, idle)))
+        return Session(
+            self, transport, transport.send(self._calls.open(stateful, name, env, labels, idle, durable, snapshot))
+        )
 
     def attach(self, session: str) -> "Session":
         """An open session, by its id or its name."""
@@ -125,7 +132,24 @@ class Client(_Runner):
         return Session(self, transport, transport.send(self._calls.find(session)))
 
     def sessions(self) -> list[SessionInfo]:
-        return self._transport().send(self._calls.sessions())
+        """Parked ones too."""
+        found, after = self._transport().send(self._calls.sessions(""))
+        while after:
+            more, after = self._transport().send(self._calls.sessions(after))
+            found += more
+        return found
+
+    def snapshots(self) -> list[Snapshot]:
+        return self._transport().send(self._calls.snapshots())
+
+    def delete_snapshot(self, snapshot: str) -> None:
+        """By its id or its name."""
+        self._transport().send(self._calls.delete_snapshot(snapshot))
+
+    def import_session(self, data: bytes | BinaryIO, *, name: str | None = None) -> "Session":
+        """A durable session, from what Session.export wrote."""
+        transport = self._transport()
+        return Session(self, transport, transport.send(self._calls.import_session(data, name)))
 
     def close(self) -> None:
         """Ends a private daemon. A later call starts another."""
@@ -264,6 +288,35 @@ class Session(_Runner):
             forward.serving_on_a_thread(self._own_transport.for_asyncio, route, listener),
         ):
             yield listener.getsockname()[1]
+
+    def checkpoint(self) -> bool:
+        """Saves it now, which makes it durable, as `pause` and `park` do. Gives False if nothing had changed."""
+        return self._send(self._calls.checkpoint())
+
+    def pause(self) -> SessionInfo:
+        """Saves it, and stops its processes until the next request."""
+        return self._send(self._calls.change_state("pause"))
+
+    def park(self) -> SessionInfo:
+        """Saves it, ends its processes, and gives its sandbox back."""
+        return self._send(self._calls.change_state("park"))
+
+    def resume(self) -> SessionInfo:
+        """Wakes it, as any request would. The answer's `woke` says what did not come back."""
+        return self._send(self._calls.change_state("resume"))
+
+    def snapshot(self, name: str | None = None) -> str:
+        """Keeps its files and variables as they are now, and gives the id for Client.session's `snapshot`."""
+        return self._send(self._calls.snapshot(name))
+
+    def fork(self, count: int = 1) -> "list[Session]":
+        """New sessions with copies of its files and variables."""
+        return [Session(self._client, self._own_transport, id) for id in self._send(self._calls.fork(count))]
+
+    def export(self, file: BinaryIO) -> None:
+        """Writes its files, variables and env, not encrypted."""
+        with contextlib.closing(self._own_transport.receive(self._calls.export())) as body:
+            file.writelines(body)
 
     def cancel(self) -> None:
         self._send(self._calls.cancel())

@@ -15,7 +15,7 @@ class DaemonUnavailable(SandpoolError, ConnectionError):
 
 
 class Unavailable(SandpoolError):
-    """The daemon cannot run code now: no engine, no image, a missing wall, or no audit log."""
+    """The daemon cannot run code now: no engine, no image, a missing wall, no audit log, or no store."""
 
 
 class Busy(SandpoolError):
@@ -45,8 +45,8 @@ _CODES: dict[type[SandpoolError], str] = {
     NotFound: "not_found file_not_found process_not_found connection_refused route_not_found",
     BadRequest: "invalid limit no_space stdin_closed stream_broken",
     Denied: "unauthorized denied rejected budget_used",
-    Busy: "busy too_many_processes",
-    Unavailable: "unavailable wall_missing audit_failed shutting_down shortage",
+    Busy: "busy too_many_processes session_parked",
+    Unavailable: "unavailable wall_missing audit_failed store_failed shutting_down shortage",
 }
 _BY_CODE = {code: kind for kind, codes in _CODES.items() for code in codes.split()}
 # For any other code, such as one that is newer than this package. An error in mid-stream has no status.

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from .results import Wake
+
 
 @dataclass(frozen=True)
 class SessionInfo:
     id: str
     profile: str
     tenant: str | None
-    sandbox: str
+    sandbox: str | None  # None while it is parked
     busy: bool
     runs: int
     idle_s: int
@@ -20,6 +22,19 @@ class SessionInfo:
     processes: int | None = None
     idle_limit_s: float | None = None
     labels: dict[str, str] | None = None
+    state: Literal["live", "paused", "parked"] = "live"
+    durable: bool = False
+    woke: Wake | None = None  # of its last wake
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str
+    name: str | None
+    session: str
+    profile: str
+    created: datetime
+    size: int
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,19 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Wake:
+    """What a durable session lost on its way into a new sandbox."""
+
+    checkpoint_age_s: float
+    recovered: bool  # it had not been parked, so what came after that checkpoint is gone
+    warning: str | None
+    lost_variables: list[str]
+    lost_contexts: list[str]
+    lost_processes: int
+    lost_files: int
+
+
+@dataclass(frozen=True)
 class Result:
     id: str
     status: str
@@ -63,6 +76,7 @@ class Result:
     blocks: list[Block]
     files: list[File]
     files_omitted: int
+    woke: Wake | None = None  # in the first run after that
 
     @property
     def ok(self) -> bool:
@@ -95,7 +109,10 @@ def _file(given: dict[str, Any]) -> File:
     return File(**known_fields(File, given, data=base64.b64decode(given["base64"]) if "base64" in given else None))
 
 
+def read_wake(given: dict[str, Any]) -> Wake | None:
+    return Wake(**known_fields(Wake, given["woke"])) if "woke" in given else None
+
+
 def read_result(given: dict[str, Any]) -> Result:
-    return Result(
-        **known_fields(Result, given, blocks=list(map(_block, given["blocks"])), files=list(map(_file, given["files"])))
-    )
+    blocks, files = list(map(_block, given["blocks"])), list(map(_file, given["files"]))
+    return Result(**known_fields(Result, given, blocks=blocks, files=files, woke=read_wake(given)))

@@ -24,6 +24,8 @@ EMBED(carried_interpreter, "src/warden/python/sandpool_interpreter.py");
 EMBED(carried_displays, "src/warden/python/sandpool_displays.py");
 EMBED(carried_magics, "src/warden/python/sandpool_magics.py");
 EMBED(carried_notebook, "src/warden/python/sandpool_notebook.py");
+EMBED(carried_pickling, "src/warden/python/sandpool_pickling.py");
+EMBED(carried_variables, "src/warden/python/sandpool_variables.py");
 EMBED(carried_shell, "src/warden/python/sandpool_shell.py");
 EMBED(carried_pkg_resources, "src/warden/python/stand_ins/pkg_resources.py");
 EMBED(carried_sitecustomize, "src/warden/python/sitecustomize.py");
@@ -43,6 +45,8 @@ static const struct tar_member members[] = {
     {"python/sandpool_displays.py", carried_displays, .end = carried_displays_end},
     {"python/sandpool_magics.py", carried_magics, .end = carried_magics_end},
     {"python/sandpool_notebook.py", carried_notebook, .end = carried_notebook_end},
+    {"python/sandpool_pickling.py", carried_pickling, .end = carried_pickling_end},
+    {"python/sandpool_variables.py", carried_variables, .end = carried_variables_end},
     {"python/sandpool_shell.py", carried_shell, .end = carried_shell_end},
     {.name = "python/stand_ins"},
     {"python/stand_ins/pkg_resources.py", carried_pkg_resources, .end = carried_pkg_resources_end},

@@ -138,7 +138,7 @@ const char *sandpool_error_name(const sandpool_error *error)
         [-SANDPOOL_E_CANCELLED] = "cancelled", [-SANDPOOL_E_BUSY] = "busy",
         [-SANDPOOL_E_NOT_FOUND] = "not_found", [-SANDPOOL_E_GONE] = "session_ended",
         [-SANDPOOL_E_BUDGET] = "budget_used",  [-SANDPOOL_E_DENIED] = "denied",
-        [-SANDPOOL_E_AUDIT] = "audit_failed",
+        [-SANDPOOL_E_AUDIT] = "audit_failed",  [-SANDPOOL_E_STORE] = "store_failed",
     };
     return *error->name ? error->name : error->is_shortage ? "shortage" : names[-error->code];
 }

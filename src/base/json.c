@@ -24,6 +24,11 @@ const char *json_member_text(json_object *object, const char *name)
     return member ? json_object_get_string(member) : "";
 }
 
+bool json_member_flag(json_object *object, const char *name)
+{
+    return json_object_get_boolean(json_member(object, name, json_type_boolean));
+}
+
 json_object *json_member_item(json_object *object, const char *name, size_t index)
 {
     json_object *array = json_member(object, name, json_type_array);

@@ -18,6 +18,9 @@ json_object *json_member(json_object *object, const char *name, json_type type);
 /* A string member, or "". */
 const char *json_member_text(json_object *object, const char *name);
 
+/* A boolean member, or false. */
+bool json_member_flag(json_object *object, const char *name);
+
 /* An item of an array member, or NULL past the last. */
 json_object *json_member_item(json_object *object, const char *name, size_t index);
 

@@ -112,7 +112,7 @@ static const char *status_of(json_object *record)
 {
     if (!text_equal(json_member_text(record, "event"), "connection"))
         return value_of(record, BY_STATUS, 0);
-    return json_object_get_boolean(json_member(record, "allowed", json_type_boolean)) ? "allowed" : "refused";
+    return json_member_flag(record, "allowed") ? "allowed" : "refused";
 }
 
 static void print_record(const struct audit_view *view, json_object *record)

@@ -1,11 +1,12 @@
 #include "cli/remote.h"
 
 #include "base/text.h"
+#include "cli/console.h"
 
 #include <ctype.h>
 #include <sys/param.h>
 
-enum { MAX_COLUMNS = 8 };
+enum { MAX_COLUMNS = 10 };
 
 struct order {
     const char *profile;
@@ -80,4 +81,10 @@ void remote_print_table(json_object *rows, const char *const *keys)
             }
         }
     }
+}
+
+bool remote_print_piece(void *context, const char *bytes, size_t size)
+{
+    (void)context;
+    return console_write(SANDPOOL_STDOUT, bytes, size) == 0;
 }

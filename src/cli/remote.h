@@ -15,5 +15,8 @@ int remote_read_surroundings(const char *cwd, const struct buffer *variables, sa
 
 void remote_print_json(json_object *answer);
 
+/* A call's `receive` that writes the bytes to stdout. console_finish follows. */
+bool remote_print_piece(void *context, const char *bytes, size_t size);
+
 /* A row for each object of `rows`, under headings that are its keys. `keys` ends with NULL. */
 void remote_print_table(json_object *rows, const char *const *keys);

@@ -6,6 +6,7 @@
 #include "cluster/routing.h"
 #include "config/places.h"
 #include "front/api/contexts.h"
+#include "front/api/durable.h"
 #include "front/api/files.h"
 #include "front/api/processes.h"
 #include "front/api/routes.h"
@@ -15,6 +16,7 @@
 #include "front/mcp/http.h"
 #include "http/listener.h"
 #include "http/server.h"
+#include "session/sessions.h"
 
 #include <inttypes.h>
 #include <libgen.h>
@@ -144,14 +146,17 @@ static int start(struct serving *serving, sandpool_error **error)
     pool_audit(serving->pool)->owns_stdout = !serving->is_private;
     TRY(audit_announce(pool_audit(serving->pool), serving->config, "serving", error));
     TRY(pool_warm(serving->pool, &(struct warm_options){instance.text, console_progress, NULL}, error));
+    TRY(sessions_begin(serving->pool, error));
     static const struct route *const routes[] = {e2b_port_routes,
                                                  api_routes,
                                                  file_routes,
                                                  process_routes,
                                                  context_routes,
+                                                 durable_routes,
                                                  azure_routes,
                                                  mcp_routes,
                                                  e2b_sandbox_routes,
+                                                 e2b_saving_routes,
                                                  e2b_process_routes,
                                                  e2b_filesystem_routes,
                                                  e2b_transfer_routes,
@@ -226,6 +231,8 @@ static void serve_until_told(struct serving *serving, const sigset_t *signals)
     for (int signal = 0;
          server_drain(serving->server) && clock_now() < deadline && signal != SIGTERM && signal != SIGINT;)
         signal = next_signal(signals, DRAIN_POLL_MS);
+    /* While it still listens, so that a request which comes for one of them is passed on. */
+    sessions_park_all(serving->pool);
 }
 
 static void suit_a_daemon(sigset_t *signals)

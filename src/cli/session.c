@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "cli/remote.h"
+#include "cli/session_copies.h"
 #include "cli/session_files.h"
 #include "cli/session_processes.h"
 
@@ -17,6 +18,10 @@ static void put_session(struct json_writer *json, const void *context)
     json_put_bool(json, "stateful", request->stateful);
     if (request->session_name)
         json_put_text(json, "name", request->session_name);
+    if (request->durable)
+        json_put_bool(json, "durable", true);
+    if (request->snapshot)
+        json_put_text(json, "snapshot", request->snapshot);
     if (request->session_idle_ms)
         json_put_thousandths(json, "idle", (uint64_t)request->session_idle_ms);
     daemon_put_pairs(json, "labels", &request->labels);
@@ -32,6 +37,8 @@ static int open_session(const struct session_command *command, struct daemon_cal
     request->profile = command->profile;
     request->stateful = command->stateful;
     request->session_name = command->name;
+    request->durable = command->durable;
+    request->snapshot = command->snapshot;
     if (command->idle && (!parse_duration(command->idle, &request->session_idle_ms) || request->session_idle_ms == 0))
         return fail(error, SANDPOOL_E_INVALID, "--idle: '%.40s' is not a time, such as 90 or 5m", command->idle);
     TRY(remote_read_surroundings(NULL, &command->variables, request, error));
@@ -54,14 +61,22 @@ static int open_session(const struct session_command *command, struct daemon_cal
 
 static int list(const struct session_command *command, struct daemon_call call, sandpool_error **error)
 {
-    AUTO(json_object_put_p) json_object *answer = NULL;
-    TRY(daemon_send(&command->daemon, &call, &answer, error));
-    json_object *rows = json_member(answer, "sessions", json_type_array);
+    AUTO(json_object_put_p) json_object *rows = json_object_new_array();
+    char query[64] = "";
+    call.query = query;
+    do {
+        AUTO(json_object_put_p) json_object *page = NULL;
+        TRY(rows ? daemon_send(&command->daemon, &call, &page, error) : fail_memory(error));
+        for (size_t i = 0; json_member_item(page, "sessions", i); i++)
+            json_object_array_add(rows, json_object_get(json_member_item(page, "sessions", i)));
+        const char *next = json_member_text(page, "next");
+        snprintf(query, sizeof query, "%s%.*s", *next ? "?after=" : "", (int)strspn(next, NAME_LETTERS), next);
+    } while (*query);
     if (command->json)
         remote_print_json(rows);
     else
-        remote_print_table(
-            rows, (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", "processes", "name", NULL});
+        remote_print_table(rows, (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", "processes",
+                                                  "name", "state", NULL});
     return 0;
 }
 
@@ -73,7 +88,7 @@ static const struct action session_actions[] = {
 
 static int perform(struct session_command *command, const struct buffer *operands, sandpool_error **error)
 {
-    static const struct action *const tables[] = {session_actions, file_actions, process_actions};
+    static const struct action *const tables[] = {session_actions, copy_actions, file_actions, process_actions};
     const char *const *words = BUFFER_ITEMS(operands, const char *);
     size_t count = BUFFER_COUNT(operands, const char *);
     for (size_t i = 0; count > 0 && i < COUNT(tables); i++) {
@@ -105,9 +120,11 @@ int command_session(int argc, char **argv)
 {
     struct session_command command = {0};
     const struct flag flags[] = {
-        {"profile", "NAME", "for open", .value = &command.profile},
+        {"profile", "NAME", "for open and import", .value = &command.profile},
         {"stateful", NULL, "for open: Python blocks share one interpreter", .is_set = &command.stateful},
-        {"name", "NAME", "for open: a name to use as its ID; an open one is reused", .value = &command.name},
+        {"durable", NULL, "for open: park it when it would end, and wake it on request", .is_set = &command.durable},
+        {"snapshot", "SNAPSHOT", "for open: start from this one", .value = &command.snapshot},
+        {"name", "NAME", "for open and import: a name to use as its ID; open reuses one", .value = &command.name},
         {"label", "KEY=VALUE", "for open; may be repeated", .values = &command.labels},
         {"idle", "TIME", "for open: end it after so long unused", .value = &command.idle},
         {"env", "NAME[=VALUE]", "or -e, for open, exec and shell; may be repeated", .values = &command.variables,
@@ -131,10 +148,21 @@ int command_session(int argc, char **argv)
     };
     const struct usage usage = {"sandpool session ACTION [OPTION...]\n\n"
                                 "  open                     start a session, and print its id\n"
-                                "  list                     show the open sessions\n"
+                                "  list                     show the sessions, parked ones too\n"
                                 "  close ID                 end it, and delete its files\n"
                                 "  cancel ID                end its current run\n"
                                 "  restart ID               end all its processes, and keep its files\n"
+                                "  checkpoint ID            save it now, which makes it durable\n"
+                                "  pause ID                 save it, and stop its processes\n"
+                                "  park ID                  save it, and give its sandbox back\n"
+                                "  resume ID                wake it, as any request would\n"
+                                "  fork ID [COUNT]          open copies of it, and print their ids\n"
+                                "  snapshot ID [NAME]       keep a copy to open sessions from\n"
+                                "  snapshots                show those\n"
+                                "  delete-snapshot SNAPSHOT delete one\n"
+                                "  export ID                write it to stdout\n"
+                                "  import [FILE]            open a durable session from that, or from stdin\n"
+                                "  gc                       delete from the store what has expired\n"
                                 "  exec ID PROGRAM [ARG...] run a program, and exit as it does\n"
                                 "  shell ID                 open an interactive shell\n"
                                 "  ps ID                    show its processes\n"

@@ -4,8 +4,8 @@
 #include "client/client.h"
 
 struct session_command {
-    bool json, stateful, recursive, interactive, terminal, detach;
-    const char *config, *profile, *name, *idle, *cwd, *timeout, *agent, *offset, *length, *depth;
+    bool json, stateful, durable, recursive, interactive, terminal, detach;
+    const char *config, *profile, *name, *snapshot, *idle, *cwd, *timeout, *agent, *offset, *length, *depth;
     struct buffer variables, labels; /* of const char * */
     struct daemon daemon;
     const char *const *operands; /* after the action */

@@ -75,7 +75,7 @@ static int list_entries(const struct session_command *command, struct daemon_cal
         remote_print_json(answer);
     else
         remote_print_table(rows ? rows : one, (const char *[]){"type", "size", "modified", "path", "target", NULL});
-    if (json_object_get_boolean(json_member(answer, "truncated", json_type_boolean)))
+    if (json_member_flag(answer, "truncated"))
         console_say("some entries are not listed");
     return 0;
 }
@@ -105,15 +105,9 @@ static int unpack(const struct session_command *command, struct daemon_call call
     return send_file(command, call, command->count > 2 ? command->operands[2] : "-", error);
 }
 
-static bool print_piece(void *context, const char *bytes, size_t size)
-{
-    (void)context;
-    return console_write(SANDPOOL_STDOUT, bytes, size) == 0;
-}
-
 static int download(const struct session_command *command, struct daemon_call call, sandpool_error **error)
 {
-    call.receive = print_piece;
+    call.receive = remote_print_piece;
     int result = ask(command, call, NULL, error);
     console_finish();
     return result;

@@ -27,12 +27,19 @@ struct relay {
 enum relay_step relay_step_of(const struct call *call)
 {
     const char *value = call_header(call, RELAYED_HEADER);
-    return !*value ? RELAY_NONE : *value == '0' + RELAY_HANDED_OVER ? RELAY_HANDED_OVER : RELAY_TO_HOME;
+    return !*value                                      ? RELAY_NONE
+           : *value > '0' && *value <= '0' + RELAY_LAST ? (enum relay_step)(*value - '0')
+                                                        : RELAY_LAST;
 }
 
 bool relay_is_possible(const struct call *call)
 {
-    return relay_step_of(call) != RELAY_TO_HOME && socket_port(call->head->socket);
+    return relay_step_of(call) < RELAY_TO_HOME && relay_may_follow(call);
+}
+
+bool relay_may_follow(const struct call *call)
+{
+    return relay_step_of(call) < RELAY_LAST && socket_port(call->head->socket);
 }
 
 static CURL *new_handle(const struct call *call, const struct peer *peer, const char *target, int cancel_fd)
@@ -200,6 +207,9 @@ static int relay_plainly(struct call *call, CURL *curl, const char **lines, cons
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &relay);
     CURLcode result = curl_easy_perform(curl);
+    long request_size = 0;
+    curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &request_size);
+    call->peer_was_gone = request_size == 0 && result != CURLE_ABORTED_BY_CALLBACK;
     http_reply_free(&relay.reply);
     if (result == CURLE_OK)
         exchange_end_writing(call->exchange);

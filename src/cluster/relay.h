@@ -6,13 +6,14 @@
 #include "http/call.h"
 
 /* A call goes to the daemon that has its session, its home, and no further. Before that, a daemon that is stopping or
- * full may hand it over.
+ * full may hand it over. Only a durable session may have moved on meanwhile, and is followed for two more steps.
  */
-enum relay_step { RELAY_NONE, RELAY_HANDED_OVER, RELAY_TO_HOME };
+enum relay_step { RELAY_NONE, RELAY_HANDED_OVER, RELAY_TO_HOME, RELAY_TO_NEW_HOME, RELAY_LAST };
 enum relay_step relay_step_of(const struct call *call);
 
 /* Whether it may go on. None does from a Unix socket, whose caller may have no token. */
 bool relay_is_possible(const struct call *call);
+bool relay_may_follow(const struct call *call); /* the same for those further steps */
 
 /* One short exchange. `target` is a path with its query, and `body` may be NULL. */
 int relay_ask(const struct call *call, const struct peer *peer, const char *method, const char *target,

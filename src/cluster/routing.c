@@ -1,12 +1,18 @@
 #include "cluster/routing.h"
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/text.h"
-#include "session/sessions.h"
+#include "session/durable.h"
+
+#include <poll.h>
+
+/* A list of peers is kept for two seconds, so within this it stops naming one that has gone. */
+enum { SEARCH_MS = 5000, SEARCH_PAUSE_MS = 200 };
 
 static int find_home(const struct call *call, const char *session, struct peer *home, sandpool_error **error)
 {
-    int found = relay_step_of(call) == RELAY_TO_HOME ? 0 : pool_find_session_home(call->pool, session, home, error);
+    int found = relay_step_of(call) >= RELAY_TO_HOME ? 0 : pool_find_session_home(call->pool, session, home, error);
     return found > 0 ? relay_is_possible(call) : found;
 }
 
@@ -44,10 +50,9 @@ static int by_rank(const void *left, const void *right, void *identifier)
 static int locate_by_name(struct call *call, const char *identifier, bool is_azure, bool has_read_body,
                           sandpool_error **error)
 {
-    const struct caller caller = call_caller(call);
     AUTO(buffer_free) struct buffer list = {0};
     AUTO(buffer_free) struct buffer question = {0};
-    if (session_is_here(&caller, identifier, is_azure) || !relay_is_possible(call))
+    if (!relay_is_possible(call))
         return 0;
     TRY(pool_list_peers(call->pool, &list, error));
     if (list.size == 0)
@@ -77,18 +82,79 @@ static int locate_by_name(struct call *call, const char *identifier, bool is_azu
     return !chosen || pool_is_self(call->pool, chosen) ? 0 : pass_on(call, chosen, RELAY_TO_HOME, has_read_body, error);
 }
 
-static int locate(struct call *call, const char *session, bool has_read_body, sandpool_error **error)
+/* Gives 1 with the one that is named, or else with the first by rank that is ready, or 0. All daemons choose alike, so
+ * requests that come at once meet at one of them. */
+static int choose_peer(const struct call *call, const char *named, const char *identifier, bool may_be_self,
+                       struct peer *chosen, sandpool_error **error)
 {
+    AUTO(buffer_free) struct buffer list = {0};
+    int is_found = 0;
+    TRY(pool_list_peers(call->pool, &list, error));
+    for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
+        const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[i];
+        bool is_self = pool_is_self(call->pool, peer);
+        if (!is_self && text_equal(peer->name, named)) {
+            *chosen = *peer;
+            return 1;
+        }
+        if (peer->is_ready && (may_be_self || !is_self) &&
+            (!is_found || by_rank(peer, chosen, (void *)identifier) < 0)) {
+            *chosen = *peer;
+            is_found = 1;
+        }
+    }
+    return is_found;
+}
+
+static int follow_durable(struct call *call, const struct whereabouts *where, bool has_read_body,
+                          sandpool_error **error)
+{
+    enum relay_step step = relay_step_of(call);
+    struct caller caller;
+    struct peer peer;
+    int is_found = choose_peer(call, where->holder, where->id.text, !call->draining, &peer, error);
+    if (is_found <= 0 || pool_is_self(call->pool, &peer))
+        return is_found < 0 ? is_found : 0;
+    /* Whoever sent it here knew better than this daemon's list. */
+    if (step >= RELAY_TO_HOME && !call->draining && !text_equal(peer.name, where->holder))
+        return 0;
+    TRY(call_waiting_caller(call, &caller, error));
+    TRY(where->is_here ? session_hand_over(call->pool, &where->id, caller.cancel_fd, error) : 0);
+    return pass_on(call, &peer, step < RELAY_TO_HOME ? RELAY_TO_HOME : step + 1, has_read_body, error);
+}
+
+static int locate(struct call *call, const char *word, bool is_azure, bool has_read_body, sandpool_error **error)
+{
+    const struct caller caller = call_caller(call);
+    bool is_name = is_azure || is_session_name(word);
+    bool is_shared = call->config->store.bucket;
+    struct whereabouts where = {0};
     struct peer home;
-    if (is_session_name(session))
-        return locate_by_name(call, session, false, has_read_body, error);
-    int found = find_home(call, session, &home, error);
+    for (int64_t deadline = clock_after_ms(SEARCH_MS); relay_may_follow(call); poll(NULL, 0, SEARCH_PAUSE_MS)) {
+        /* An id that is not durable bears the mark of its home, and so is found with the store out of reach too. */
+        int located = session_locate(&caller, word, is_azure, &where, is_name ? error : NULL);
+        TRY(is_name ? located : 0);
+        if (where.is_here ? !(is_shared && where.is_durable && call->draining && call->route->starts_work)
+                          : where.is_durable && !is_shared)
+            return 0;
+        if (!where.is_durable)
+            break;
+        AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+        call->peer_was_gone = false;
+        if (follow_durable(call, &where, has_read_body, &cause) == 0)
+            return 0;
+        if (!call->peer_was_gone || clock_now() > deadline)
+            return fail_with(error, &cause);
+    }
+    if (is_name)
+        return locate_by_name(call, word, is_azure, has_read_body, error);
+    int found = find_home(call, word, &home, error);
     return found > 0 ? pass_on(call, &home, RELAY_TO_HOME, has_read_body, error) : found;
 }
 
 int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error)
 {
-    return pool_has_peers(call->pool) ? locate(call, session, true, error) : 0;
+    return pool_has_peers(call->pool) ? locate(call, session, false, true, error) : 0;
 }
 
 /* Gives 1 with any other daemon that is ready, or 0. A call is handed over only once. */
@@ -115,10 +181,15 @@ static int hand_over(struct call *call, sandpool_error **error)
     return found > 0 ? pass_on(call, &deputy, RELAY_HANDED_OVER, false, error) : found;
 }
 
-bool routing_hand_over_body(struct call *call)
+/* Requests for one name all go to the same one, which must not look for that name again. */
+bool routing_hand_over_opening(struct call *call, const char *name)
 {
     struct peer deputy;
-    return find_deputy(call, &deputy, NULL) > 0 && pass_on(call, &deputy, RELAY_HANDED_OVER, true, NULL) == 0;
+    int is_found = !name ? find_deputy(call, &deputy, NULL)
+                   : pool_has_peers(call->pool) && relay_may_follow(call)
+                       ? choose_peer(call, "", name, false, &deputy, NULL)
+                       : 0;
+    return is_found > 0 && pass_on(call, &deputy, name ? RELAY_LAST : RELAY_HANDED_OVER, call->body.value, NULL) == 0;
 }
 
 int routing_pass_on(struct call *call, sandpool_error **error)
@@ -127,9 +198,9 @@ int routing_pass_on(struct call *call, sandpool_error **error)
     if (!pool_has_peers(call->pool) || call->route->takes)
         return 0;
     if (text_starts_with(call->route->pattern, "/azure/"))
-        return locate_by_name(call, call_parameter(call, "identifier"), true, false, error);
+        return locate(call, call_parameter(call, "identifier"), true, false, error);
     if (*call->session)
-        return locate(call, call->session, false, error);
+        return locate(call, call->session, false, false, error);
     return call->draining && call->route->starts_work && call->route->access == ACCESS_TENANT ? hand_over(call, error)
                                                                                               : 0;
 }
@@ -139,7 +210,7 @@ int routing_tell_all(const struct call *call, sandpool_error **error)
     AUTO(buffer_free) struct buffer list = {0};
     AUTO(buffer_free) struct buffer body = {0};
     int result = 0;
-    if (relay_step_of(call) == RELAY_TO_HOME)
+    if (relay_step_of(call) >= RELAY_TO_HOME)
         return 0;
     TRY(pool_list_peers(call->pool, &list, error));
     if (list.size > 0 && !relay_is_possible(call))

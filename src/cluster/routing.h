@@ -10,8 +10,10 @@ route_fn routing_pass_on;
 /* The same once a JSON body has been read. */
 int routing_pass_on_body(struct call *call, const char *session, sandpool_error **error);
 
-/* For work with a JSON body that finds no room here: tells whether another daemon has answered it. */
-bool routing_hand_over_body(struct call *call);
+/* For a call that finds no room here for its new session, whose name may be NULL: tells whether another daemon has
+ * answered it. Its body must be JSON or unread. A client that keeps its connection would otherwise never reach the
+ * other daemons' room. */
+bool routing_hand_over_opening(struct call *call, const char *name);
 
 /* Sends the JSON body to each other daemon that is ready, and waits for them all. Gives the first failure. */
 int routing_tell_all(const struct call *call, sandpool_error **error);

@@ -76,16 +76,23 @@ struct rotation_settings {
     int64_t scan_timeout;
 };
 
+enum durable_rule { DURABLE_IF_ASKED, DURABLE_ALWAYS, DURABLE_NEVER };
+enum permission { ALLOWED_UNLESS_RESTRICTED, ALLOWED, DENIED };
+
 struct session_settings {
     int64_t idle;
     int64_t max_runs, max_time; /* 0 for none */
     int64_t max_process_time;
     bool ports_by_host;
+    int durable; /* enum durable_rule */
+    int import;  /* enum permission */
+    int64_t checkpoint_every;
 };
 
 struct python_settings {
     bool fork_server, cell_server;
     struct texts preload;
+    int64_t unload_after; /* 0 for never */
 };
 
 enum rule {
@@ -114,10 +121,8 @@ struct pattern {
     int action;             /* enum rule_action */
 };
 
-enum process_rule { PROCESSES_UNLESS_RESTRICTED, PROCESSES_ALLOWED, PROCESSES_DENIED };
-
 struct policy {
-    int processes;            /* enum process_rule */
+    int processes;            /* enum permission */
     struct texts allowed_env; /* never set: all, unless the profile is restricted */
     int actions[RULES];       /* enum rule_action */
     struct texts banned_imports, banned_calls;
@@ -223,6 +228,13 @@ struct server_settings {
     int64_t max_sandboxes, reserve, queue, queue_timeout, drain;
 };
 
+struct store_settings {
+    const char *path, *region;
+    const char *bucket, *credentials_file, *key_file; /* NULL when not set */
+    int64_t retention, quota;                         /* 0 for none */
+    bool shared_limits;
+};
+
 enum sync_rule { SYNC_PERIODIC, SYNC_ALWAYS, SYNC_NEVER };
 enum code_rule { CODE_FULL, CODE_HASH };
 
@@ -251,6 +263,7 @@ struct tenant {
     bool admin, metrics;
     int64_t max_sandboxes, max_sessions; /* 0 for an equal share */
     int64_t runs_per_minute;             /* 0 for no limit */
+    int64_t store_quota;                 /* 0 for store.quota */
     const char *audit_path;              /* NULL for the common log */
 };
 
@@ -265,6 +278,7 @@ struct sandpool_config {
     struct engine_settings engine;
     struct server_settings server;
     struct audit_settings audit;
+    struct store_settings store;
     struct upstream_proxy upstream;
     struct tenant *tenants;
     size_t tenant_count;

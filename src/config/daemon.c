@@ -5,7 +5,6 @@
 #include <strings.h>
 
 enum { MAX_SANDBOXES = 4096 };
-#define YEAR_MS (365 * DAY_MS)
 
 static int read_schedule(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
@@ -90,12 +89,26 @@ const struct field rotation_fields[] = {
     {0},
 };
 
+static int read_durable(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+{
+    const char *text = NULL;
+    bool is_always = false;
+    TRY(node_text(reader, node, field->name, &text));
+    if (strcasecmp(text, "never") != 0 && read_bool(reader, node, field, &is_always) < 0)
+        return reader_fail(reader, node, "durable: '%.80s' is not true, false or never", text);
+    *(int *)target = strcasecmp(text, "never") == 0 ? DURABLE_NEVER : is_always ? DURABLE_ALWAYS : DURABLE_IF_ASKED;
+    return 0;
+}
+
 const struct field session_fields[] = {
     {"idle", read_duration, IN(session_settings, idle), .min = 1000, .max = YEAR_MS},
     {"max_runs", read_count, IN(session_settings, max_runs), .max = INT32_MAX},
     {"max_time", read_duration, IN(session_settings, max_time), .max = YEAR_MS},
     {"max_process_time", read_duration, IN(session_settings, max_process_time), .min = 1000, .max = YEAR_MS},
     {"ports_by_host", read_bool, IN(session_settings, ports_by_host)},
+    {"durable", read_durable, IN(session_settings, durable)},
+    {"import", read_choice, IN(session_settings, import), .detail = permissions},
+    {"checkpoint_every", read_duration, IN(session_settings, checkpoint_every), .min = 1000, .max = DAY_MS},
     {0},
 };
 
@@ -103,5 +116,6 @@ const struct field python_fields[] = {
     {"fork_server", read_bool, IN(python_settings, fork_server)},
     {"cell_server", read_bool, IN(python_settings, cell_server)},
     {"preload", read_preload, IN(python_settings, preload), .detail = &module_rule},
+    {"unload_after", read_duration, IN(python_settings, unload_after), .max = YEAR_MS},
     {0},
 };

@@ -20,8 +20,11 @@ int config_audit_path(const sandpool_config *config, const struct tenant *tenant
                       sandpool_error **error)
 {
     const char *name = tenant && tenant->audit_path ? tenant->audit_path : config->audit.path;
-    if (strcasecmp(name, "none") == 0)
-        return 0;
+    return strcasecmp(name, "none") == 0 ? 0 : config_state_path(config, name, path, error);
+}
+
+int config_state_path(const sandpool_config *config, const char *name, struct buffer *path, sandpool_error **error)
+{
     if (*name != '/') {
         TRY(config_state_folder(config, path, error));
         buffer_append_text(path, "/");

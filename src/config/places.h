@@ -7,6 +7,9 @@
 /* Not under XDG_STATE_HOME or XDG_RUNTIME_DIR, which a crontab's commands would not have. */
 int config_state_folder(const sandpool_config *config, struct buffer *path, sandpool_error **error);
 
+/* Appends `name`, which lies in that folder unless it is absolute. */
+int config_state_path(const sandpool_config *config, const char *name, struct buffer *path, sandpool_error **error);
+
 /* Appends the file that holds this tenant's records, or with NULL the common one. Appends nothing if there is none. */
 int config_audit_path(const sandpool_config *config, const struct tenant *tenant, struct buffer *path,
                       sandpool_error **error);

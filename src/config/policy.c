@@ -128,7 +128,7 @@ static bool is_one_word(const char *text)
 
 static const struct text_rule command_rule = {is_one_word, "one command's name, such as ls"};
 static const struct text_rule variable_rule = {is_one_word, "one variable's name, such as TZ"};
-static const char *const process_rules[] = {"auto", "allow", "deny", NULL};
+const char *const permissions[] = {"auto", "allow", "deny", NULL};
 
 const struct field policy_fields[] = {
     {"rules", read_mapping, IN(policy, actions), .detail = rule_fields},
@@ -137,7 +137,7 @@ const struct field policy_fields[] = {
     {"banned_calls", read_bans, IN(policy, banned_calls), .detail = &module_rule},
     {"allowed_commands", read_texts, IN(policy, allowed_commands), .detail = &command_rule},
     {"allowed_env", read_texts, IN(policy, allowed_env), .detail = &variable_rule},
-    {"processes", read_choice, IN(policy, processes), .detail = process_rules},
+    {"processes", read_choice, IN(policy, processes), .detail = permissions},
     {"patterns", .read = read_patterns},
     {"languages", read_misplaced, .detail = "it belongs in the profile itself, beside policy"},
     {"allowed_languages", read_misplaced, .detail = "write 'languages' in the profile itself, beside policy"},

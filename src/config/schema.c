@@ -85,6 +85,7 @@ static const struct field top_fields[] = {
     {"engine", read_engine, offsetof(sandpool_config, engine), .detail = engine_fields},
     {"server", read_mapping, offsetof(sandpool_config, server), .detail = server_fields},
     {"audit", read_mapping, offsetof(sandpool_config, audit), .detail = audit_fields},
+    {"store", read_mapping, offsetof(sandpool_config, store), .detail = store_fields},
     {"upstream_proxy", read_upstream, offsetof(sandpool_config, upstream), .detail = upstream_fields},
     {"tenants", .read = read_nothing},
     {"languages", .read = read_languages},

@@ -7,6 +7,7 @@
 #define MIB (INT64_C(1) << 20)
 #define TIB (INT64_C(1) << 40)
 #define DAY_MS INT64_C(86400000)
+#define YEAR_MS (365 * DAY_MS)
 
 #define IN(type, member) .offset = offsetof(struct type, member)
 
@@ -14,7 +15,8 @@
 extern const struct text_rule name_rule;
 
 extern const struct field server_fields[], pool_fields[], rotation_fields[], session_fields[], python_fields[],
-    policy_fields[], audit_fields[], kubernetes_fields[], upstream_fields[];
+    policy_fields[], audit_fields[], kubernetes_fields[], upstream_fields[], store_fields[];
+extern const char *const permissions[]; /* of enum permission */
 extern const struct text_rule module_rule, image_rule;
 
 /* struct texts, with each alias made its language's name. */

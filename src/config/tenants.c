@@ -102,6 +102,7 @@ static const struct field tenant_fields[] = {
     {"max_sandboxes", read_count, IN(tenant, max_sandboxes), .min = 1, .max = INT32_MAX},
     {"max_sessions", read_count, IN(tenant, max_sessions), .min = 1, .max = INT32_MAX},
     {"runs_per_minute", read_count, IN(tenant, runs_per_minute), .max = INT32_MAX},
+    {"store_quota", read_size, IN(tenant, store_quota), .min = MIB, .max = 1024 * TIB},
     {"audit", read_host_path, IN(tenant, audit_path)},
     {0},
 };

@@ -130,7 +130,7 @@ unsigned answer_status_of(const struct call *call, const sandpool_error *cause)
         [-SANDPOOL_E_ENGINE] = 503,    [-SANDPOOL_E_WALL] = 503,    [-SANDPOOL_E_SANDBOX] = 503,
         [-SANDPOOL_E_CANCELLED] = 409, [-SANDPOOL_E_BUSY] = 429,    [-SANDPOOL_E_NOT_FOUND] = 404,
         [-SANDPOOL_E_GONE] = 410,      [-SANDPOOL_E_BUDGET] = 403,  [-SANDPOOL_E_DENIED] = 403,
-        [-SANDPOOL_E_AUDIT] = 503,
+        [-SANDPOOL_E_AUDIT] = 503,     [-SANDPOOL_E_STORE] = 503,
     };
     sandpool_code code = sandpool_error_code(cause);
     unsigned status = code == SANDPOOL_E_SANDBOX && *call->session ? MHD_HTTP_GONE : statuses[-code];

@@ -27,6 +27,7 @@ struct call {
     struct buffer allowed;
     bool has_our_bearer; /* its Authorization is a token of this daemon's; only set for a dialect's `admit` */
     bool answered;
+    bool peer_was_gone; /* the daemon that it was to be relayed to has had none of it */
 };
 
 /* Answers the call, or fails; the server then answers with the error. */

@@ -27,10 +27,24 @@ int policy_check_variables(const struct profile *profile, const struct texts *va
     return 0;
 }
 
+static bool denies(const struct profile *profile, int permission)
+{
+    return permission == DENIED || (permission == ALLOWED_UNLESS_RESTRICTED && policy_is_restricted(profile));
+}
+
+int policy_check_import(const struct profile *profile, sandpool_error **error)
+{
+    if (denies(profile, profile->session.import))
+        return fail_named(error, SANDPOOL_E_DENIED, "rejected",
+                          "profile '%s' allows no import, since its variables can run code that policy has not seen; "
+                          "name another profile, or set 'session: {import: allow}'",
+                          profile->name);
+    return 0;
+}
+
 int policy_check_processes(const struct profile *profile, sandpool_error **error)
 {
-    int rule = profile->policy.processes;
-    if (rule == PROCESSES_DENIED || (rule == PROCESSES_UNLESS_RESTRICTED && policy_is_restricted(profile)))
+    if (denies(profile, profile->policy.processes))
         return fail_named(
             error, SANDPOOL_E_DENIED, "rejected",
             "profile '%s' allows no processes, since policy cannot judge what is typed into one; send the "

@@ -1,4 +1,5 @@
-/* What a restricted profile allows beside code: variables and processes, either of which could get round its lists. */
+/* What a restricted profile allows beside code: variables, processes and imported sessions, any of which could get
+ * round its lists. */
 #pragma once
 
 #include "base/error.h"
@@ -7,6 +8,7 @@
 /* Whether it limits languages, imports, calls or commands. */
 bool policy_is_restricted(const struct profile *profile);
 
-/* Each is NAME=value. These two fail with SANDPOOL_E_DENIED. */
+/* Each is NAME=value. These fail with SANDPOOL_E_DENIED. */
 int policy_check_variables(const struct profile *profile, const struct texts *variables, sandpool_error **error);
+int policy_check_import(const struct profile *profile, sandpool_error **error);
 int policy_check_processes(const struct profile *profile, sandpool_error **error);

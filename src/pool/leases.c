@@ -20,6 +20,8 @@ static int wait_in_queue(sandpool_pool *pool, struct waiter *waiter, int cancel_
     while (!waiter->granted && !waiter->refusal) {
         if (is_cancelled(cancel_fd))
             return fail_cancelled(error);
+        if (pool->roster.closing)
+            return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
         if (clock_now() - waiter->since > limit * 1000)
             return fail(error, SANDPOOL_E_BUSY, "no sandbox came free within %s; try again, or raise pool.max",
                         show_duration(limit).text);
@@ -35,7 +37,7 @@ static int wait_in_queue(sandpool_pool *pool, struct waiter *waiter, int cancel_
 
 /* `returning` callers were given a sandbox that proved unfit, and keep their place. */
 static int take_once(sandpool_pool *pool, const char *profile, struct waiter *waiter, bool returning, int cancel_fd,
-                     sandpool_error **error)
+                     struct shortage *shortage, sandpool_error **error)
 {
     HOLD(&pool->lock);
     if (returning) {
@@ -47,7 +49,7 @@ static int take_once(sandpool_pool *pool, const char *profile, struct waiter *wa
     if (!waiter->group || waiter->group->removed)
         return fail(error, SANDPOOL_E_INVALID, "the config no longer has the profile '%s'", profile);
     if (!returning)
-        TRY(share_admit(&pool->roster, waiter, error));
+        TRY(share_admit(&pool->roster, waiter, shortage, error));
     queue_join(&pool->roster, waiter);
     slots_balance(pool);
     int result = waiter->granted ? 0 : wait_in_queue(pool, waiter, cancel_fd, error);
@@ -56,27 +58,24 @@ static int take_once(sandpool_pool *pool, const char *profile, struct waiter *wa
     return result;
 }
 
-static int take_slot(sandpool_pool *pool, const struct tenant *tenant, const char *profile, bool for_session,
-                     int cancel_fd, struct slot **slot, sandpool_error **error)
+static int take_slot(sandpool_pool *pool, struct waiter waiter, const char *profile, int cancel_fd,
+                     struct shortage *shortage, struct lease *lease, sandpool_error **error)
 {
-    struct waiter waiter = {.tenant = tenant, .for_session = for_session, .since = clock_now()};
-    TRY(take_once(pool, profile, &waiter, false, cancel_fd, error));
+    waiter.since = clock_now();
+    TRY(take_once(pool, profile, &waiter, false, cancel_fd, shortage, error));
     while (!sandbox_await_scrub(waiter.granted->sandbox))
-        TRY(take_once(pool, profile, &waiter, true, cancel_fd, error));
+        TRY(take_once(pool, profile, &waiter, true, cancel_fd, shortage, error));
     metrics_observe(&pool->audit.metrics, METRIC_QUEUE_SECONDS, clock_now() - waiter.since, LABELS(profile));
-    *slot = waiter.granted;
+    *lease = (struct lease){pool, waiter.granted->sandbox, waiter.granted->config, .slot = waiter.granted};
     return 0;
 }
 
 int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
                const struct watch *watch, struct lease *lease, sandpool_error **error)
 {
-    if (pool->warm) {
-        struct slot *slot = NULL;
-        TRY(take_slot(pool, tenant, profile->name, false, watch->cancel_fd, &slot, error));
-        *lease = (struct lease){pool, slot->sandbox, slot->config, .slot = slot};
-        return 0;
-    }
+    if (pool->warm)
+        return take_slot(pool, (struct waiter){.tenant = tenant}, profile->name, watch->cancel_fd,
+                         &(struct shortage){0}, lease, error);
     AUTO(image_free) struct image image = {0};
     TRY(pool_connect(pool, watch->cancel_fd, error));
     TRY(pool->backend->ops->find_image(pool->backend, profile, pool->roster.config->engine.pull, watch, &image, error));
@@ -84,13 +83,41 @@ int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct pr
     return sandbox_start(pool->backend, profile, &image, watch->cancel_fd, &lease->sandbox, error);
 }
 
-int pool_lease_for_session(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
-                           int cancel_fd, struct lease *lease, sandpool_error **error)
+int pool_lease_for_session(sandpool_pool *pool, struct session_wish wish, struct lease *lease,
+                           struct shortage *shortage, sandpool_error **error)
 {
-    struct slot *slot = NULL;
-    TRY(take_slot(pool, tenant, profile->name, true, cancel_fd, &slot, error));
-    *lease = (struct lease){pool, slot->sandbox, slot->config, .slot = slot};
-    return 0;
+    const struct waiter waiter = {.tenant = wish.tenant,
+                                  .for_session = true,
+                                  .is_durable = wish.is_durable,
+                                  .may_use_reserve = wish.may_use_reserve};
+    return take_slot(pool, waiter, wish.profile->name, wish.cancel_fd, shortage, lease, error);
+}
+
+struct shortage pool_find_starved(sandpool_pool *pool)
+{
+    HOLD(&pool->lock);
+    return share_find_starved(&pool->roster, clock_now());
+}
+
+enum yielding lease_yielding(const struct lease *lease, const struct shortage *shortage)
+{
+    HOLD(&lease->pool->lock);
+    return share_yielding(&lease->pool->roster, lease->slot, shortage);
+}
+
+void lease_mark_durable(const struct lease *lease)
+{
+    HOLD(&lease->pool->lock);
+    lease->slot->is_durable = true;
+}
+
+void pool_note_other_daemons(sandpool_pool *pool, int64_t count, struct buffer *sessions)
+{
+    HOLD(&pool->lock);
+    const struct buffer old = pool->roster.elsewhere;
+    pool->roster.other_daemons = count;
+    pool->roster.elsewhere = *sessions;
+    *sessions = old;
 }
 
 bool lease_is_stale(const struct lease *lease)

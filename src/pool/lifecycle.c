@@ -125,6 +125,7 @@ void pool_close(sandpool_pool *pool)
     audit_sync(&pool->audit, pool->roster.config);
     metrics_free(&pool->audit.metrics);
     buffer_free(&pool->roster.paces);
+    buffer_free(&pool->roster.elsewhere);
     if (pool->backend)
         pool->backend->ops->close(pool->backend);
     while (pool->roster.groups)

@@ -20,6 +20,11 @@ struct id pool_new_session_id(const sandpool_pool *pool)
     return id;
 }
 
+const char *pool_name(const sandpool_pool *pool)
+{
+    return pool->backend->own_name ? pool->backend->own_name : pool->instance;
+}
+
 bool pool_has_peers(sandpool_pool *pool)
 {
     return pool->backend->own_name;

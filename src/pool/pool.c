@@ -16,6 +16,11 @@ bool pool_is_warm(sandpool_pool *pool)
     return pool->warm;
 }
 
+const struct watch *pool_watch(const sandpool_pool *pool)
+{
+    return &pool->watch;
+}
+
 bool pool_has_tenant(sandpool_pool *pool, const char *name)
 {
     HOLD(&pool->lock);

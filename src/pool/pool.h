@@ -5,6 +5,7 @@
 #include "audit/audit.h"
 #include "base/id.h"
 #include "base/json.h"
+#include "pool/decide/shortage.h"
 #include "sandbox/sandbox.h"
 
 #include <sandpool/pool.h>
@@ -63,9 +64,33 @@ int pool_warm(sandpool_pool *pool, const struct warm_options *options, sandpool_
 
 bool pool_is_warm(sandpool_pool *pool);
 
-/* As pool_lease, for a session, which may keep it for long. */
-int pool_lease_for_session(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
-                           int cancel_fd, struct lease *lease, sandpool_error **error);
+struct session_wish {
+    const struct tenant *tenant;
+    const struct profile *profile;
+    int cancel_fd;
+    bool is_durable;
+    bool may_use_reserve; /* as its tenant's first session, once no durable one could be parked for it */
+};
+
+/* As pool_lease, for a session, which may keep it for long. A refusal may fill `shortage` in. */
+int pool_lease_for_session(sandpool_pool *pool, struct session_wish wish, struct lease *lease,
+                           struct shortage *shortage, sandpool_error **error);
+
+/* See decide/shares.h. */
+struct shortage pool_find_starved(sandpool_pool *pool);
+enum yielding lease_yielding(const struct lease *lease, const struct shortage *shortage);
+
+/* For a session that has become so. */
+void lease_mark_durable(const struct lease *lease);
+
+/* For limits that hold across daemons. `sessions`, of struct tenant_count, is swapped with the list before. */
+void pool_note_other_daemons(sandpool_pool *pool, int64_t count, struct buffer *sessions);
+
+/* What this pool goes by among others, which lasts through a daemon's restart. */
+const char *pool_name(const sandpool_pool *pool);
+
+/* Where its lines for the operator go. */
+const struct watch *pool_watch(const sandpool_pool *pool);
 
 /* Whether its profile has been rotated since. */
 bool lease_is_stale(const struct lease *lease);

@@ -156,6 +156,7 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
         .output = on_output,
         .context = run,
     };
+    TRY(python_load_again(run->sandbox, execution.server, error));
     if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
         TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
     TRY(execute_with_proxy(run, execution, outcome, error));

@@ -3,7 +3,7 @@
 
 #include "run/plan.h"
 #include "run/saver.h"
-#include "session/turns.h"
+#include "session/find.h"
 
 struct job {
     sandpool_pool *pool;

@@ -5,9 +5,9 @@
 #include "policy/surroundings.h"
 #include "run/result.h"
 #include "session/files.h"
+#include "session/find.h"
 #include "session/processes.h"
 #include "session/records.h"
-#include "session/table.h"
 
 struct start {
     sandpool_pool *pool;
@@ -42,8 +42,9 @@ static int plan(struct start *start, sandpool_error **error)
     if (start->line.failed)
         return fail_memory(error);
     TRY(session_check_path(request->cwd ? request->cwd : "", error));
-    TRY(session_find(&(struct caller){start->pool, request->tenant, request->session, .cancel_fd = -1}, &start->session,
-                     error));
+    TRY(session_find(
+        &(struct caller){start->pool, request->tenant, request->session, .cancel_fd = request->watch.cancel_fd},
+        &start->session, error));
     const struct profile *profile = start->session->access.profile;
     int64_t longest = profile->session.max_process_time;
     start->timeout_ms = request->timeout_ms ? request->timeout_ms : longest;

@@ -222,6 +222,8 @@ void run_write_metrics(sandpool_pool *pool, struct buffer *text)
         metrics_count(metrics, METRIC_ALERTS, 0, LABELS(alert_names[alert]));
     metrics_count(metrics, METRIC_LOGIN_FAILURES, 0, NO_LABELS);
     metrics_count(metrics, METRIC_AUDIT_FAILURES, 0, NO_LABELS);
+    metrics_count(metrics, METRIC_CHECKPOINTS, 0, LABELS("error"));
+    metrics_count(metrics, METRIC_WAKES, 0, LABELS("error"));
     metrics_write(metrics, text);
     pool_write_gauges(pool, text);
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/watch.h"
 #include "config/config.h"
+#include "session/keyed_state.h"
 
 #include <stdint.h>
 
@@ -52,8 +53,11 @@ struct sandpool_request {
     /* For a session that is opened with it. */
     const char *session_name;
     int64_t session_idle_ms;
-    int64_t session_life_ms; /* with the note as its description, for a keyed one */
-    struct buffer labels;    /* as the variables */
+    bool durable;
+    bool found_no_room;       /* set by a front that has turned that failure into an answer */
+    const char *snapshot;     /* that it starts from; NULL for none */
+    struct keyed_rules rules; /* with the note as its description, for a keyed one */
+    struct buffer labels;     /* as the variables */
 
     const char *context; /* NULL for none */
     bool wants_data;     /* see RUN_WANTS_DATA */

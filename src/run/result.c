@@ -111,6 +111,11 @@ const char *sandpool_result_hint(const sandpool_result *result)
     return result->hint;
 }
 
+const char *sandpool_result_woke(const sandpool_result *result)
+{
+    return result->woke;
+}
+
 const char *sandpool_result_error(const sandpool_result *result)
 {
     return result->error;

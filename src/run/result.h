@@ -59,6 +59,8 @@ struct sandpool_result {
     int64_t cpu_us, peak_bytes; /* of the blocks, as the warden counted them */
     const char *hint;
     const char *error;
+    const char *woke;      /* JSON, as session/report.h writes it; NULL for none */
+    const char *wake_hint; /* the part of the hint that is about that; NULL for none */
     struct buffer output;
     struct buffer blocks; /* of struct sandpool_block */
     struct buffer files;  /* of struct sandpool_file, by path */

@@ -75,6 +75,8 @@ void result_put_json(const sandpool_result *result, struct json_writer *json)
     json_put_text(json, "error", result->error);
     json_put_text(json, "agent", result->agent);
     json_put_bool(json, "state_lost", result->state_lost);
+    if (result->woke)
+        json_put_literal(json, "woke", result->woke);
     json_open(json, "blocks", '[');
     for (size_t i = 0; sandpool_result_block(result, i); i++)
         put_block(json, sandpool_result_block(result, i), i);

@@ -32,7 +32,7 @@ static bool add_block(sandpool_result *result, json_object *object)
         .exit_code = (int)json_member_integer(object, "exit_code", -1),
         .out.bytes = (uint64_t)json_member_integer(object, "stdout_bytes", 0),
         .err.bytes = (uint64_t)json_member_integer(object, "stderr_bytes", 0),
-        .truncated = json_object_get_boolean(json_member(object, "truncated", json_type_boolean)),
+        .truncated = json_member_flag(object, "truncated"),
 
     };
     if (*json_member_text(object, "value"))
@@ -84,7 +84,10 @@ int result_from_json(json_object *object, sandpool_result **result, sandpool_err
     made->exit_code = (int)json_member_integer(object, "exit_code", status_exit_code(SANDPOOL_ERROR));
     made->duration_us = (int64_t)(json_object_get_double(json_member(object, "duration_ms", json_type_double)) * 1000);
     made->files_omitted = (uint64_t)json_member_integer(object, "files_omitted", 0);
-    made->state_lost = json_object_get_boolean(json_member(object, "state_lost", json_type_boolean));
+    made->state_lost = json_member_flag(object, "state_lost");
+    json_object *woke = json_member(object, "woke", json_type_object);
+    const char *woke_text = woke ? json_object_to_json_string_ext(woke, JSON_C_TO_STRING_PLAIN) : NULL;
+    made->woke = woke_text ? arena_text(&made->arena, woke_text) : NULL;
     made->hint = line(made, object, "hint");
     made->error = line(made, object, "error");
     made->agent = line(made, object, "agent");

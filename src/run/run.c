@@ -6,6 +6,7 @@
 #include "run/returned.h"
 #include "run/verdict.h"
 #include "sandbox/files.h"
+#include "session/durable.h"
 
 #include <fcntl.h>
 #include <strings.h>
@@ -96,11 +97,24 @@ static void execute_and_collect(struct job *job)
         result_set_file_error(result, cause);
 }
 
+static void tell_of_wake(struct session *session, sandpool_result *result)
+{
+    AUTO(buffer_free) struct buffer json = {0};
+    AUTO(buffer_free) struct buffer hint = {0};
+    result->state_lost |= session_take_report(session, &json, &hint);
+    result->woke = json.size && !json.failed ? arena_text(&result->arena, json.data) : NULL;
+    if (hint.size == 0)
+        return;
+    result->wake_hint = result_line(result, "%s", hint.data);
+    result->hint =
+        result_line(result, "%s%s%s", result->wake_hint, result->hint ? " " : "", result->hint ? result->hint : "");
+}
+
 static int take_turn(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
     const struct caller caller = {job->pool, request->tenant, request->session, .cancel_fd = request->watch.cancel_fd};
-    TRY(turn_take(&caller, request->cancel_event, &job->turn, error));
+    TRY(turn_take(&caller, TURN_RUN, request->cancel_event, &job->turn, error));
     job->sandbox = job->turn.session->lease.sandbox;
     config_release(job->config);
     job->config = pool_hold_config(job->pool);
@@ -182,6 +196,8 @@ static int run_job(struct job *job, sandpool_error **error)
         request->started(request->output_context);
     job->turn.began = clock_now();
     execute_and_collect(job);
+    if (job->turn.session)
+        tell_of_wake(job->turn.session, job->result);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "session/copies.h"
 #include "session/files.h"
 #include "session/processes.h"
 #include "session/sessions.h"
@@ -151,10 +152,19 @@ void sandpool_request_make_stateful(sandpool_request *request)
     request->stateful = true;
 }
 
-int request_open_session(const struct caller *caller, const sandpool_request *request, struct id *id,
-                         sandpool_error **error)
+void sandpool_request_make_durable(sandpool_request *request)
 {
-    const struct session_options options = {
+    request->durable = true;
+}
+
+int sandpool_request_set_snapshot(sandpool_request *request, const char *snapshot, sandpool_error **error)
+{
+    return keep(request, snapshot, &request->snapshot, error);
+}
+
+struct session_options request_session_options(const sandpool_request *request)
+{
+    return (struct session_options){
         request->profile,
         request->stateful,
         request->session_name,
@@ -162,9 +172,28 @@ int request_open_session(const struct caller *caller, const sandpool_request *re
         .labels = {BUFFER_ITEMS(&request->labels, const char *), BUFFER_COUNT(&request->labels, const char *)},
         .idle_ms = request->session_idle_ms,
         .description = request->note,
-        .life_ms = request->session_life_ms,
+        .durable = request->durable,
+        .rules = request->rules,
     };
-    return session_open(caller, options, id, error);
+}
+
+int request_open_session(const struct caller *caller, const sandpool_request *request, struct id *id,
+                         sandpool_error **error)
+{
+    const struct session_options options = request_session_options(request);
+    return request->snapshot ? session_open_from(caller, request->snapshot, options, id, error)
+                             : session_open(caller, options, id, error);
+}
+
+int sandpool_session_import(sandpool_pool *pool, const sandpool_request *request, int fd,
+                            char id[SANDPOOL_SESSION_ID_SIZE], sandpool_error **error)
+{
+    struct id made;
+    TRY(session_import(&(struct caller){pool, .cancel_fd = request->watch.cancel_fd, .route = "library"},
+                       request_session_options(request),
+                       (struct byte_source){read_from_fd, &(struct fd_source){.fd = fd}}, &made, error));
+    memcpy(id, made.text, sizeof made.text);
+    return 0;
 }
 
 int sandpool_session_open_with(sandpool_pool *pool, const sandpool_request *request, char id[SANDPOOL_SESSION_ID_SIZE],

@@ -101,6 +101,7 @@ int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, 
                     sandpool_error **error)
 {
     struct buffer *out = &sandbox->conversation.outbox;
+    sandbox->libraries_were_used |= execution->server >= WIRE_PRELOADED_SERVER;
     size_t start = frame_begin(out, FRAME_RUN);
     frame_add_number(out, (uint64_t)execution->timeout_ms);
     frame_add_text(out, execution->path);

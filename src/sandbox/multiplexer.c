@@ -51,6 +51,7 @@ struct multiplexer {
     size_t channel_count;
     uint64_t last_number, epoch;
     const char *revocation;
+    bool is_frozen;
 };
 
 int multiplexer_new(struct link *link, struct multiplexer **multiplexer, sandpool_error **error)
@@ -351,9 +352,27 @@ void access_revoke(const struct access *access, const char *reason)
     HOLD(&multiplexer->lock);
     multiplexer->epoch++;
     multiplexer->revocation = reason;
+    multiplexer->is_frozen = false;
     for (struct channel *channel = TAKE(multiplexer->channels); channel; channel = channel->next)
         end_channel(channel, SANDPOOL_E_GONE, reason);
     multiplexer->channel_count = 0;
+}
+
+void access_freeze(const struct access *access, bool freezes)
+{
+    HOLD(&access->multiplexer->lock);
+    access->multiplexer->is_frozen = freezes && access->epoch == access->multiplexer->epoch;
+}
+
+const char reason_parked[] = "it was parked";
+
+int fail_revoked(const char *reason, sandpool_error **error)
+{
+    return reason == reason_parked
+               ? fail_named(
+                     error, SANDPOOL_E_BUSY, "session_parked",
+                     "the session was parked meanwhile, which ends its processes and streams; ask again, and it wakes")
+               : fail(error, SANDPOOL_E_GONE, "the session has ended: %s; open a new one", reason);
 }
 
 void access_cancel(const struct access *access, enum channel_word request)
@@ -372,7 +391,7 @@ void access_cancel(const struct access *access, enum channel_word request)
 static int fail_ended(struct multiplexer *multiplexer, sandpool_code ending, const char *reason, sandpool_error **error)
 {
     if (ending == SANDPOOL_E_GONE)
-        return fail(error, SANDPOOL_E_GONE, "the session has ended: %s; open a new one", reason);
+        return fail_revoked(reason, error);
     return ending == SANDPOOL_E_CANCELLED ? fail(error, SANDPOOL_E_CANCELLED, "the transfer was cancelled")
                                           : multiplexer_fail(multiplexer, error);
 }
@@ -390,6 +409,8 @@ int channel_open_unsent(const struct access *access, const struct buffer *reques
         return fail_ended(multiplexer, SANDPOOL_E_GONE, multiplexer->revocation, error);
     if (multiplexer->fault)
         return multiplexer_fail(multiplexer, error);
+    if (multiplexer->is_frozen)
+        return fail_revoked(reason_parked, error);
     if (multiplexer->channel_count == MOST_CHANNELS)
         return fail(error, SANDPOOL_E_BUSY, "the session has %d streams open, which is the limit; close some",
                     MOST_CHANNELS);
@@ -506,6 +527,8 @@ int channel_send(struct channel *channel, enum channel_word word, const void *by
         return fail_ended(multiplexer, channel->ending, channel->reason, error);
     if (channel->is_finished)
         return 0;
+    if (multiplexer->is_frozen && word == CHANNEL_END && channel->request == CHANNEL_WRITE)
+        return fail_revoked(reason_parked, error);
     /* A file takes its bytes as fast as they come. */
     if (word == CHANNEL_DATA && channel->request != CHANNEL_WRITE)
         channel->credit -= (int64_t)size;

@@ -58,6 +58,14 @@ void access_free(struct access *access);
 /* Ends every channel with SANDPOOL_E_GONE and this reason, which is static text. */
 void access_revoke(const struct access *access, const char *reason);
 
+/* The reason for a session that goes on elsewhere, which gives SANDPOOL_E_BUSY in place of that. */
+extern const char reason_parked[];
+int fail_revoked(const char *reason, sandpool_error **error);
+
+/* While it is frozen, no channel opens and no file gets its name. So all that has been asked of the warden by now is
+ * all that will be. */
+void access_freeze(const struct access *access, bool freezes);
+
 /* Ends with SANDPOOL_E_CANCELLED the channels that this request opened. */
 void access_cancel(const struct access *access, enum channel_word request);
 

@@ -15,6 +15,7 @@ static int start_server(struct sandbox *sandbox, const struct language *python, 
     for (size_t i = 0; i < python->command.count; i++)
         frame_add_text(out, python->command.items[i]);
     buffer_printf(out, "%s/" WIRE_UNNAMED_BLOCK "%s%c", sandbox->profile->workspace, python->extension, 0);
+    frame_add_number(out, sandbox->was_unloaded);
     frame_end(out, start);
     conversation_allow(conversation, WIRE_SERVER_START_MS + SANDBOX_PATIENCE_MS);
     int failure = conversation_receive_done(conversation, cancel_fd, error);
@@ -26,6 +27,15 @@ static int start_server(struct sandbox *sandbox, const struct language *python, 
     return 0;
 }
 
+static int start_preloaded_server(struct sandbox *sandbox, int cancel_fd, sandpool_error **error)
+{
+    const struct texts *preload = &sandbox->profile->python.preload;
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < preload->count; i++)
+        buffer_printf(&names, "%s ", preload->items[i]);
+    return names.size ? start_server(sandbox, sandbox->python, WIRE_PRELOADED_SERVER, names.data, cancel_fd, error) : 0;
+}
+
 int python_start_servers(struct sandbox *sandbox, const sandpool_config *config, int cancel_fd, sandpool_error **error)
 {
     const struct python_settings *settings = &sandbox->profile->python;
@@ -34,14 +44,11 @@ int python_start_servers(struct sandbox *sandbox, const sandpool_config *config,
         return 0;
     sandbox->python = python;
     TRY(start_server(sandbox, python, WIRE_PLAIN_SERVER, "", cancel_fd, error));
-    AUTO(buffer_free) struct buffer names = {0};
-    for (size_t i = 0; i < settings->preload.count; i++)
-        buffer_printf(&names, "%s ", settings->preload.items[i]);
     if (sandbox->best_server == WIRE_NO_SERVER)
         return 0;
-    if (names.size > 0)
-        TRY(start_server(sandbox, python, WIRE_PRELOADED_SERVER, names.data, cancel_fd, error));
+    TRY(start_preloaded_server(sandbox, cancel_fd, error));
     TRY(endings_compare(sandbox, cancel_fd, &sandbox->fork_fault, error));
+    sandbox->libraries_were_used = false;
     if (sandbox->fork_fault)
         return start_server(sandbox, python, WIRE_NO_SERVER, "", cancel_fd, error);
     return settings->cell_server && sandbox->best_server == WIRE_PRELOADED_SERVER
@@ -105,7 +112,30 @@ enum wire_server python_choose_server(const struct sandbox *sandbox, const struc
     if (strstr(code, "settrace") || strstr(code, "setprofile") || strstr(code, "monitoring"))
         return WIRE_NO_SERVER;
     bool preloaded = imports_preloaded(&sandbox->profile->python.preload, code) && !may_prepare_imports(code);
-    return preloaded ? sandbox->best_server : WIRE_PLAIN_SERVER;
+    return !preloaded ? WIRE_PLAIN_SERVER : sandbox->was_unloaded ? WIRE_PRELOADED_SERVER : sandbox->best_server;
+}
+
+bool python_may_unload(const struct sandbox *sandbox)
+{
+    return sandbox->best_server == WIRE_PRELOADED_SERVER && !sandbox->libraries_were_used;
+}
+
+int python_unload(struct sandbox *sandbox, sandpool_error **error)
+{
+    sandbox->was_unloaded = true;
+    sandbox->has_cell_server = false;
+    sandbox->best_server = WIRE_PLAIN_SERVER;
+    frame_write(&sandbox->conversation.outbox, FRAME_UNLOAD, NULL, 0);
+    conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
+    TRY(conversation_receive_done(&sandbox->conversation, -1, error));
+    return 0;
+}
+
+int python_load_again(struct sandbox *sandbox, enum wire_server wanted, sandpool_error **error)
+{
+    if (wanted != WIRE_PRELOADED_SERVER || !sandbox->was_unloaded || sandbox->libraries_were_used)
+        return 0;
+    return start_preloaded_server(sandbox, -1, error);
 }
 
 enum wire_server python_choose_cell_server(const struct sandbox *sandbox, const struct language *language,

@@ -23,6 +23,14 @@ enum wire_server python_choose_server(const struct sandbox *sandbox, const struc
 enum wire_server python_choose_cell_server(const struct sandbox *sandbox, const struct language *language,
                                            const char *code);
 
+/* Ends the servers that hold libraries, which are most of an idle sandbox's memory, if its session has not used them.
+ * The sandbox then serves no other session. */
+bool python_may_unload(const struct sandbox *sandbox);
+int python_unload(struct sandbox *sandbox, sandpool_error **error);
+
+/* Before a block that wants this server: undoes that, once. */
+int python_load_again(struct sandbox *sandbox, enum wire_server wanted, sandpool_error **error);
+
 enum { PYTHON_INSPECTION_MS = 30000, PYTHON_MOST_REPORT_BYTES = 32 << 20 };
 
 /* Has the sandbox's Python answer a question of policy's. A parser that fails leaves the report unfinished. */

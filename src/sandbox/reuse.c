@@ -19,6 +19,7 @@ void sandbox_begin_scrub(struct sandbox *sandbox)
     frame_write(&sandbox->conversation.outbox, FRAME_SCRUB, NULL, 0);
     conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
     sandbox->scrubbing = true;
+    sandbox->libraries_were_used = false;
     sandbox_condition(sandbox);
 }
 

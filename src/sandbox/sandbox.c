@@ -134,7 +134,9 @@ void sandbox_destroy(struct sandbox *sandbox)
 
 int64_t sandbox_most_sessions(const struct sandbox *sandbox)
 {
-    return sandbox->conversation.link->traits.is_gvisor ? 1 : sandbox->profile->rotation.max_sessions;
+    return sandbox->conversation.link->traits.is_gvisor || sandbox->was_unloaded
+               ? 1
+               : sandbox->profile->rotation.max_sessions;
 }
 
 struct access sandbox_access(struct sandbox *sandbox)

@@ -13,6 +13,8 @@ struct sandbox {
     enum wire_server best_server;
     const char *fork_fault; /* static text: the ending that its forks got wrong, so that it has no server; or NULL */
     bool has_cell_server;
+    bool libraries_were_used; /* by its present session */
+    bool was_unloaded;        /* see python_unload */
     bool files_are_coming;
     bool scrubbing;
     char doubt[96]; /* why a scrub failed, in the warden's words */

@@ -5,9 +5,9 @@
 #include "base/units.h"
 #include "sandbox/files.h"
 #include "session/files.h"
+#include "session/find.h"
 #include "session/records.h"
 #include "session/streams.h"
-#include "session/table.h"
 
 #include <archive.h>
 #include <archive_entry.h>

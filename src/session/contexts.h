@@ -2,21 +2,7 @@
 #pragma once
 
 #include "session/caller.h"
-#include "session/context_state.h"
-
-struct session;
-
-/* The one that a stateful run uses, as it is before its first cell. */
-struct context context_of_python(const sandpool_config *config);
-
-/* Gives a copy. `id` may be a language's name or alias, for its default context. */
-int context_find(struct session *session, const char *id, struct context *context, sandpool_error **error);
-
-/* Takes back what a run has learnt, unless the context was restarted or removed meanwhile. */
-void context_update(struct session *session, const struct context *context);
-
-/* For a session whose processes have all been ended. */
-void contexts_forget_interpreters(struct session *session);
+#include "session/interpreters.h"
 
 /* `folder` may be NULL. It is made, and the interpreter started, with the first cell. */
 int context_create(const struct caller *caller, const char *language, const char *folder, struct json_writer *json,

@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/files.h"
+#include "session/find.h"
 #include "session/records.h"
 #include "session/streams.h"
-#include "session/table.h"
 
 #include <limits.h>
 #include <sys/param.h>

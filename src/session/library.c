@@ -1,7 +1,8 @@
 /* The public functions for sessions, which only say that the owner calls. */
 #include "base/clock.h"
-#include "base/files.h"
 #include "session/archives.h"
+#include "session/copies.h"
+#include "session/durable.h"
 #include "session/files.h"
 #include "session/processes.h"
 #include "session/sessions.h"
@@ -35,6 +36,59 @@ int sandpool_session_cancel(sandpool_pool *pool, const char *session, sandpool_e
 int sandpool_session_restart(sandpool_pool *pool, const char *session, sandpool_error **error)
 {
     return session_restart(OWNER, error);
+}
+
+int sandpool_session_checkpoint(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    TRY(session_checkpoint(OWNER, error));
+    return 0;
+}
+
+int sandpool_session_pause(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    TRY(session_pause(OWNER, false, error));
+    return 0;
+}
+
+int sandpool_session_park(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    return session_park_now(OWNER, error);
+}
+
+int sandpool_session_resume(sandpool_pool *pool, const char *session, sandpool_error **error)
+{
+    TRY(session_resume(OWNER, error));
+    return 0;
+}
+
+int sandpool_session_snapshot(sandpool_pool *pool, const char *session, const char *name,
+                              char id[SANDPOOL_SESSION_ID_SIZE], sandpool_error **error)
+{
+    struct id made;
+    TRY(snapshot_create(OWNER, (struct snapshot_order){.name = name}, &made, error));
+    memcpy(id, made.text, sizeof made.text);
+    return 0;
+}
+
+int sandpool_snapshot_delete(sandpool_pool *pool, const char *snapshot, sandpool_error **error)
+{
+    const char *session = NULL;
+    return snapshot_delete(OWNER, snapshot, error);
+}
+
+int sandpool_session_fork(sandpool_pool *pool, const char *session, size_t count, char ids[][SANDPOOL_SESSION_ID_SIZE],
+                          sandpool_error **error)
+{
+    struct id made[MOST_FORKS];
+    TRY(session_fork_all(OWNER, made, count, error));
+    for (size_t i = 0; i < count; i++)
+        memcpy(ids[i], made[i].text, sizeof made[i].text);
+    return 0;
+}
+
+int sandpool_session_export(sandpool_pool *pool, const char *session, int fd, sandpool_error **error)
+{
+    return session_export(OWNER, (struct byte_sink){write_to_fd, &fd}, error);
 }
 
 int sandpool_session_stat(sandpool_pool *pool, const char *session, const char *path, sandpool_entry_fn *found,
@@ -78,27 +132,9 @@ int sandpool_session_remove(sandpool_pool *pool, const char *session, const char
     return session_remove(OWNER, path, recursive, error);
 }
 
-static int write_to_fd(void *fd, const void *bytes, size_t size, sandpool_error **error)
-{
-    return (errno = -write_all(*(int *)fd, bytes, size)) ? fail_errno(error, "cannot write the archive") : 0;
-}
-
 int sandpool_session_pack(sandpool_pool *pool, const char *session, const char *path, int fd, sandpool_error **error)
 {
     return session_pack(OWNER, path, write_to_fd, &fd, error);
-}
-
-struct fd_source {
-    int fd;
-    char piece[32 << 10];
-};
-
-static ssize_t read_from_fd(void *context, const void **bytes, sandpool_error **error)
-{
-    struct fd_source *source = context;
-    ssize_t got = TEMP_FAILURE_RETRY(read(source->fd, source->piece, sizeof source->piece));
-    *bytes = source->piece;
-    return got < 0 ? fail_errno(error, "cannot read the archive") : got;
 }
 
 int sandpool_session_unpack(sandpool_pool *pool, const char *session, const char *path, int fd, sandpool_error **error)

@@ -5,9 +5,9 @@
 #include "sandbox/files.h"
 #include "sandbox/python.h"
 #include "session/egress.h"
+#include "session/find.h"
 #include "session/records.h"
 #include "session/streams.h"
-#include "session/turns.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -27,6 +27,8 @@ int record_session(const struct caller *caller, struct session_record event, san
     json_put_text(json, "path", event.path);
     if (event.name)
         json_put_text(json, "name", event.name);
+    if (event.checkpoint)
+        json_put_text(json, "checkpoint", event.checkpoint);
     if (event.to)
         json_put_text(json, "to", event.to);
     if (event.reason)

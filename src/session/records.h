@@ -12,7 +12,8 @@ struct session_record {
     const struct texts *env; /* of which only the names are recorded */
     int64_t process, number; /* the second is a port or a signal */
     const char *number_name;
-    const char *name; /* that it is opened under */
+    const char *name;       /* that it is opened under */
+    const char *checkpoint; /* its mark */
     const sandpool_error *failure;
 };
 

@@ -1,14 +1,16 @@
 #include "session/sessions.h"
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/surroundings.h"
-#include "session/contexts.h"
+#include "session/claims.h"
 #include "session/expiry.h"
+#include "session/find.h"
+#include "session/interpreters.h"
 #include "session/keyed.h"
+#include "session/loading.h"
+#include "session/places.h"
 #include "session/records.h"
-#include "session/turns.h"
 
 #include <strings.h>
 
@@ -36,30 +38,18 @@ void sandpool_pool_close(sandpool_pool *pool)
     sessions_free(table);
 }
 
-static bool copy_texts(struct arena *arena, const struct texts *texts, struct texts *copy)
+int sessions_begin(sandpool_pool *pool, sandpool_error **error)
 {
-    *copy = (struct texts){arena_alloc(arena, texts->count * sizeof(char *)), texts->count};
-    for (size_t i = 0; copy->items && i < texts->count; i++)
-        if (!(copy->items[i] = arena_text(arena, texts->items[i])))
-            return false;
-    return copy->items;
+    AUTO(keys_free) struct store_keys keys = {0};
+    struct store *store = NULL;
+    TRY(sessions_store(pool, &store, error));
+    return store_keys(store, &keys, error);
 }
 
-static int new_session(const struct caller *caller, const struct session_options *options, struct session **session,
-                       sandpool_error **error)
+void sessions_park_all(sandpool_pool *pool)
 {
-    struct session *made = *session = malloc(sizeof *made);
-    if (!made)
-        return fail_memory(error);
-    *made = (struct session){pool_sessions(caller->pool),    caller->pool,
-                             tenant_name_of(caller->tenant), .name_is_azure = options->name_is_azure,
-                             .stateful = options->stateful,  .holds = 1};
-    bool is_copied =
-        (!options->name || (made->name = arena_text(&made->arena, options->name))) &&
-        (!options->description || (made->keyed.description = arena_text(&made->arena, options->description))) &&
-        copy_texts(&made->arena, &options->variables, &made->variables) &&
-        copy_texts(&made->arena, &options->labels, &made->labels);
-    return is_copied ? 0 : fail_memory(error);
+    pool_stop_starting(pool);
+    expiry_park_all(pool_sessions(pool));
 }
 
 static bool holds_all(const struct texts *whole, const struct texts *part)
@@ -77,13 +67,13 @@ static bool holds_all(const struct texts *whole, const struct texts *part)
 /* What is asked for and would not hold is refused, and not passed over. */
 static int check_match(const struct session *session, const struct session_options *options, sandpool_error **error)
 {
-    const char *differs = options->profile && strcasecmp(options->profile, session->access.profile->name) != 0
-                              ? "profile"
-                          : options->stateful && !session->stateful                  ? "stateful"
-                          : !holds_all(&session->variables, &options->variables)     ? "env"
-                          : !holds_all(&session->labels, &options->labels)           ? "labels"
-                          : options->idle_ms && options->idle_ms != session->idle_ms ? "idle"
-                                                                                     : NULL;
+    const char *differs = options->profile && strcasecmp(options->profile, session->profile_name) != 0 ? "profile"
+                          : options->stateful && !session->stateful                                    ? "stateful"
+                          : options->durable && !session->is_durable                                   ? "durable"
+                          : !holds_all(&session->variables, &options->variables)                       ? "env"
+                          : !holds_all(&session->labels, &options->labels)                             ? "labels"
+                          : options->idle_ms && options->idle_ms != session->idle_ms                   ? "idle"
+                                                                                                       : NULL;
     return differs ? fail_named(error, SANDPOOL_E_INVALID, "name_taken",
                                 "the session '%s' is open, and its '%s' differs; close it, or take another name",
                                 session->name, differs)
@@ -96,12 +86,9 @@ static int enlist_or_join(const struct caller *caller, const struct session_opti
 {
     struct sessions *table = own->table;
     HOLD(&table->lock);
-    TRY(expiry_start(table, error));
     *other = own->name ? session_named(table, caller->tenant, own->name, own->name_is_azure) : NULL;
     if (!*other) {
-        own->next = table->first;
-        own->is_listed = true;
-        table->first = own;
+        session_enlist(own);
         return 1;
     }
     (*other)->holds++;
@@ -121,66 +108,74 @@ static int check_options(const struct profile *profile, const struct session_opt
         return fail(error, SANDPOOL_E_LIMIT,
                     "an idle time of %s is above the %s that profile '%s' allows; ask for less, or raise session.idle",
                     show_duration(options->idle_ms).text, show_duration(profile->session.idle).text, profile->name);
-    TRY(keyed_check_life(profile, options->life_ms, error));
+    TRY(options->durable ? claim_check_profile(profile, error) : 0);
+    TRY(keyed_check_life(profile, options->rules.life_ms, error));
     return policy_check_variables(profile, &options->variables, error);
 }
 
-static int lease_sandbox(const struct caller *caller, const struct session_options *options, struct lease *lease,
-                         sandpool_error **error)
+static int fill_new(const struct caller *caller, const struct session_options *options, struct session *session,
+                    sandpool_error **error)
 {
     const struct profile *profile = NULL;
     TRY(pool_count_request(caller->pool, caller->tenant, error));
     AUTO(config_release_p) const sandpool_config *config = pool_hold_config(caller->pool);
     TRY(pool_need_profile(config, caller->tenant, options->profile, &profile, error));
     TRY(check_options(profile, options, error));
-    TRY(pool_lease_for_session(caller->pool, caller->tenant, profile, caller->cancel_fd, lease, error));
+    bool is_durable = options->durable || profile->session.durable == DURABLE_ALWAYS;
+    TRY(session_take_place(caller, session, profile, is_durable, error));
     /* A reload may have come between. */
-    return check_options(lease->sandbox->profile, options, error);
+    TRY(check_options(session->access.profile, options, error));
+    session->id = pool_new_session_id(caller->pool);
+    if (options->description)
+        keyed_begin(session);
+    const struct spool *spool = options->seed ? &options->seed->spool : NULL;
+    TRY(spool ? session_load(caller, session, spool, error) : 0);
+    return is_durable ? claim_publish(session, spool, KEEP_HOLDING, error) : 0;
+}
+
+/* Gives 1 for a new one, and 0 where the store has one of that name. */
+static int fill_or_find_stored(const struct caller *caller, const struct session_options *options, struct session *own,
+                               struct id *id, sandpool_error **error)
+{
+    AUTO(session_let_go_p) struct session *stored = NULL;
+    TRY(own->name ? session_read_named(caller, own->name, own->name_is_azure, &stored, error) : 0);
+    TRY(stored ? check_match(stored, options, error) : fill_new(caller, options, own, error));
+    *id = stored ? stored->id : own->id;
+    return !stored;
 }
 
 static int open_new(const struct caller *caller, const struct session_options *options, struct session *session,
-                    sandpool_error **error)
+                    struct id *id, sandpool_error **error)
 {
-    AUTO(lease_release) struct lease lease = {0};
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    int result = lease_sandbox(caller, options, &lease, &cause);
+    int result = fill_or_find_stored(caller, options, session, id, &cause);
     HOLD(&session->table->lock);
-    if (result < 0) {
-        fail_like(&session->refusal, cause);
-        session_unlist(session);
-        return fail_with(error, &cause);
-    }
-    const struct sandbox *sandbox = lease.sandbox;
-    session->id = pool_new_session_id(caller->pool);
-    session->config = config_hold(lease.config);
-    session->access = sandbox_access(lease.sandbox);
-    session->idle_ms = options->idle_ms ? options->idle_ms : sandbox->profile->session.idle;
-    memcpy(session->sandbox_name, sandbox->conversation.link->name, sizeof session->sandbox_name);
-    buffer_append_text(&session->image_name, buffer_text(&sandbox->image_name));
-    buffer_append_text(&session->image_id, buffer_text(&sandbox->image_id));
-    if (options->description)
-        keyed_begin(session, options->life_ms);
-    session->lease = lease;
-    lease = (struct lease){0};
-    session->is_open = true;
+    session->is_open = result > 0;
     pthread_cond_broadcast(&session->table->changed);
-    return 1;
+    if (session->is_open)
+        return 1;
+    /* That this one's options do not match says nothing of another's. */
+    if (result < 0 && !text_equal(sandpool_error_name(cause), "name_taken"))
+        fail_like(&session->refusal, cause);
+    lease_release(&session->lease);
+    session_unlist(session);
+    return result < 0 ? fail_with(error, &cause) : 0;
 }
 
 static int open_or_join(const struct caller *caller, const struct session_options *options, struct id *id,
                         sandpool_error **error)
 {
     AUTO(session_release_p) struct session *own = NULL;
-    if (!pool_is_warm(caller->pool))
-        return fail(error, SANDPOOL_E_INVALID, "sessions need a warm pool; call sandpool_pool_warm first");
-    TRY(new_session(caller, options, &own, error));
+    TRY(sessions_store(caller->pool, &(struct store *){NULL}, error));
+    TRY(session_new(caller->pool, tenant_name_of(caller->tenant), options, &own, error));
     for (;;) {
         AUTO(session_release_p) struct session *other = NULL;
-        int is_new = enlist_or_join(caller, options, own, &other, error);
-        TRY(is_new > 0 ? open_new(caller, options, own, error) : is_new);
-        if (is_new || other->is_open) {
-            *id = is_new ? own->id : other->id;
-            return is_new;
+        int is_first = enlist_or_join(caller, options, own, &other, error);
+        if (is_first)
+            return is_first < 0 ? is_first : open_new(caller, options, own, id, error);
+        if (other->is_open) {
+            *id = other->id;
+            return 0;
         }
     }
 }
@@ -194,22 +189,26 @@ int session_open(const struct caller *caller, struct session_options options, st
     return result == 0 ? 0 : record_outcome(caller, record, result, &cause, error);
 }
 
-int session_find_azure(const struct caller *caller, const char *identifier, struct id *id, sandpool_error **error)
+static bool find_open_azure(const struct caller *caller, const char *identifier, struct id *id)
 {
     struct sessions *table = pool_sessions(caller->pool);
     HOLD(&table->lock);
     const struct session *session = session_named(table, caller->tenant, identifier, true);
-    if (!session || !session->is_open)
-        return fail_named(error, SANDPOOL_E_NOT_FOUND, "session_not_found", "there is no session '%.128s'", identifier);
-    *id = session->id;
-    return 0;
+    if (session && session->is_open)
+        *id = session->id;
+    return session && session->is_open;
 }
 
-bool session_is_here(const struct caller *caller, const char *name, bool is_azure)
+int session_find_azure(const struct caller *caller, const char *identifier, struct id *id, sandpool_error **error)
 {
-    struct sessions *table = pool_sessions(caller->pool);
-    HOLD(&table->lock);
-    return session_named(table, caller->tenant, name, is_azure);
+    AUTO(session_let_go_p) struct session *stored = NULL;
+    if (find_open_azure(caller, identifier, id))
+        return 0;
+    TRY(session_read_named(caller, identifier, true, &stored, error));
+    if (!stored)
+        return fail_named(error, SANDPOOL_E_NOT_FOUND, "session_not_found", "there is no session '%.128s'", identifier);
+    *id = stored->id;
+    return 0;
 }
 
 static struct session_record record_of(const char *action, const struct session *session)
@@ -217,14 +216,34 @@ static struct session_record record_of(const char *action, const struct session 
     return (struct session_record){action, .session = session ? session->id.text : NULL};
 }
 
-int session_close(const struct caller *caller, sandpool_error **error)
+/* The store goes first, so that a session which it still has is not reported as closed. Gives 0 to be called again. */
+static int close_found(struct session *session, sandpool_error **error)
 {
-    AUTO(session_release_p) struct session *session = NULL;
-    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    int result = session_oversee(caller, &session, &cause);
+    if (session->is_shell) {
+        TRY(shell_check_free(session, error));
+        return shell_delete(session, error);
+    }
+    int result = claim_delete(session, error);
     if (result == 0)
         session_end(session, "it was closed");
-    return record_outcome(caller, record_of("close", session), result, &cause, error);
+    else if (claim_is_lost(session))
+        session_abandon(session, "another daemon has taken it over");
+    else
+        return result;
+    return result == 0;
+}
+
+int session_close(const struct caller *caller, sandpool_error **error)
+{
+    AUTO(session_let_go_p) struct session *session = NULL;
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    int result = 0;
+    while (result == 0) {
+        session_let_go(TAKE(session));
+        result = session_look_up(caller, true, &session, &cause);
+        result = result < 0 ? result : close_found(session, &cause);
+    }
+    return record_outcome(caller, record_of("close", session), result < 0 ? result : 0, &cause, error);
 }
 
 int session_cancel(const struct caller *caller, sandpool_error **error)
@@ -241,58 +260,11 @@ int session_restart(const struct caller *caller, sandpool_error **error)
 {
     AUTO(turn_end) struct session_turn turn = {0};
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    int result = turn_seize(caller, &turn, &cause);
+    int result = turn_take(caller, TURN_RESTART, -1, &turn, &cause);
     if (result == 0) {
         access_cancel(&turn.session->access, CHANNEL_READ);
         contexts_forget_interpreters(turn.session);
         result = sandbox_kill_processes(turn.session->lease.sandbox, &cause);
     }
     return record_outcome(caller, record_of("restart", turn.session), result, &cause, error);
-}
-
-static void put_session(struct json_writer *json, const struct session *session, size_t own_holds)
-{
-    bool is_idle = session->holds == own_holds && session->running == 0;
-    json_open(json, NULL, '{');
-    json_put_text(json, "id", session->id.text);
-    json_put_text(json, "name", session->name_is_azure ? NULL : session->name);
-    json_put_text(json, "profile", session->access.profile->name);
-    json_put_text(json, "tenant", *session->tenant.text ? session->tenant.text : NULL);
-    json_put_text(json, "sandbox", session->sandbox_name);
-    json_put_bool(json, "stateful", session->stateful);
-    json_put_bool(json, "busy", session->holds > own_holds);
-    json_put_integer(json, "runs", session->runs);
-    json_put_integer(json, "processes", (int64_t)session->running);
-    json_put_integer(json, "idle_s", is_idle ? (clock_now() - session->last_used) / 1000000 : 0);
-    json_put_thousandths(json, "idle_limit_s", (uint64_t)session->idle_ms);
-    json_open(json, "labels", '{');
-    for (size_t i = 0; i < session->labels.count; i++) {
-        const char *label = session->labels.items[i];
-        char name[MAX_NAME_LENGTH + 1];
-        snprintf(name, sizeof name, "%.*s", (int)strcspn(label, "="), label);
-        json_put_text(json, name, strchr(label, '=') + 1);
-    }
-    json_close(json, '}');
-    json_close(json, '}');
-}
-
-int session_describe(const struct caller *caller, struct json_writer *json, sandpool_error **error)
-{
-    AUTO(session_release_p) struct session *session = NULL;
-    TRY(session_oversee(caller, &session, error));
-    HOLD(&session->table->lock);
-    put_session(json, session, 1);
-    return 0;
-}
-
-void sessions_describe(const struct caller *caller, struct json_writer *json)
-{
-    struct sessions *table = pool_sessions(caller->pool);
-    const struct tenant *tenant = caller->tenant;
-    HOLD(&table->lock);
-    json_open(json, "sessions", '[');
-    for (const struct session *session = table->first; session; session = session->next)
-        if (session->is_open && (!tenant || tenant->admin || tenant_has_name(tenant, &session->tenant)))
-            put_session(json, session, 0);
-    json_close(json, ']');
 }

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "session/find.h"
 #include "session/records.h"
-#include "session/table.h"
 
 #include <signal.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "session/records.h"
 
 #include <sys/eventfd.h>
 
@@ -21,6 +20,7 @@ void sessions_free(struct sessions *table)
 {
     pthread_cond_destroy(&table->changed);
     pthread_cond_destroy(&table->closing);
+    store_free(table->store);
     free(table->endings);
     free(table);
 }
@@ -41,54 +41,71 @@ struct session *session_named(const struct sessions *table, const struct tenant 
 }
 
 /* An id is its holder's only key, so it is compared in constant time. */
-static bool has_id(const struct session *session, const char *id)
+struct session *session_with_id(const struct sessions *table, const char *id)
 {
-    return session->is_open && strlen(id) == sizeof session->id.text - 1 &&
-           sodium_memcmp(session->id.text, id, sizeof session->id.text) == 0;
-}
-
-static int fail_ended(const char *reason, sandpool_error **error)
-{
-    return fail(error, SANDPOOL_E_GONE, "the session has ended: %s; open a new one", reason);
+    struct session *session = strlen(id) == sizeof session->id.text - 1 ? table->first : NULL;
+    while (session && !((session->is_open || session->is_waking) &&
+                        sodium_memcmp(session->id.text, id, sizeof session->id.text) == 0))
+        session = session->next;
+    return session;
 }
 
 int session_fail_ended(const struct session *session, sandpool_error **error)
 {
-    return fail_ended(session->ending, error);
+    return fail_revoked(session->ending, error);
 }
 
-static int find(const struct caller *caller, bool of_anyone, struct session **found, sandpool_error **error)
+static bool copy_texts(struct arena *arena, const struct texts *texts, struct texts *copy)
 {
-    struct sessions *table = pool_sessions(caller->pool);
-    const char *id = caller->session;
-    HOLD(&table->lock);
-    struct session *session = table->first;
-    while (session && !(has_id(session, id) && (of_anyone || tenant_has_name(caller->tenant, &session->tenant))))
-        session = session->next;
-    session = session ? session : session_named(table, caller->tenant, id, false);
-    if (session && session->is_open) {
-        session->holds++;
-        *found = session;
-        return 0;
-    }
-    for (size_t i = 0; table->endings && i < REMEMBERED_ENDINGS && table->endings[i].reason; i++)
-        if ((of_anyone || tenant_has_name(caller->tenant, &table->endings[i].tenant)) &&
-            text_equal(table->endings[i].id.text, id))
-            return fail_ended(table->endings[i].reason, error);
-    return fail_named(error, SANDPOOL_E_NOT_FOUND, "session_not_found",
-                      "there is no session '%.64s'; a name is forgotten when its session ends, and sessions do not "
-                      "outlive the daemon, so open a new one",
-                      id);
+    *copy = (struct texts){arena_alloc(arena, texts->count * sizeof(char *)), texts->count};
+    for (size_t i = 0; copy->items && i < texts->count; i++)
+        if (!(copy->items[i] = arena_text(arena, texts->items[i])))
+            return false;
+    return copy->items;
 }
 
-int session_find(const struct caller *caller, struct session **session, sandpool_error **error)
+int session_new(sandpool_pool *pool, struct tenant_name tenant, const struct session_options *options,
+                struct session **session, sandpool_error **error)
 {
-    return find(caller, false, session, error);
+    struct session *made = *session = malloc(sizeof *made);
+    if (!made)
+        return fail_memory(error);
+    *made = (struct session){pool_sessions(pool),
+                             pool,
+                             tenant,
+                             .name_is_azure = options->name_is_azure,
+                             .stateful = options->stateful,
+                             .idle_ms = options->idle_ms,
+                             .holds = 1,
+                             .keyed.rules = options->rules,
+                             .claiming = PTHREAD_MUTEX_INITIALIZER};
+    bool is_copied =
+        (!options->name || (made->name = arena_text(&made->arena, options->name))) &&
+        (!options->description || (made->keyed.description = arena_text(&made->arena, options->description))) &&
+        copy_texts(&made->arena, &options->variables, &made->variables) &&
+        copy_texts(&made->arena, &options->labels, &made->labels);
+    return is_copied ? 0 : fail_memory(error);
 }
 
-int session_oversee(const struct caller *caller, struct session **session, sandpool_error **error)
+void session_take_lease(struct session *session, struct lease *lease)
 {
-    return find(caller, !caller->tenant || caller->tenant->admin, session, error);
+    const struct sandbox *sandbox = lease->sandbox;
+    lease_release(&session->lease);
+    access_free(&session->access);
+    config_move_hold(&session->config, lease->config);
+    session->access = sandbox_access(lease->sandbox);
+    session->keyed.profile = sandbox->profile;
+    session->profile_name = sandbox->profile->name;
+    if (!session->idle_ms || session->idle_ms > sandbox->profile->session.idle)
+        session->idle_ms = sandbox->profile->session.idle;
+    memcpy(session->sandbox_name, sandbox->conversation.link->name, sizeof session->sandbox_name);
+    buffer_truncate(&session->image_name, 0);
+    buffer_truncate(&session->image_id, 0);
+    buffer_append_text(&session->image_name, buffer_text(&sandbox->image_name));
+    buffer_append_text(&session->image_id, buffer_text(&sandbox->image_id));
+    session->last_used = clock_now();
+    session->lease = *lease;
+    *lease = (struct lease){0};
 }
 
 void session_hold(struct session *session)
@@ -97,24 +114,49 @@ void session_hold(struct session *session)
     session->holds++;
 }
 
-static bool release_was_last(struct session *session)
+static bool release_was_last(struct session *session, bool was_used)
 {
     HOLD(&session->table->lock);
-    session->last_used = clock_now();
-    return --session->holds == 0 && !session->is_listed;
+    if (was_used) {
+        session->last_used = clock_now();
+        session->used_since = session->used_since ? session->used_since : session->last_used;
+    }
+    if (--session->holds == 0 && session->is_durable && session->table->seekers > 0)
+        pthread_cond_broadcast(&session->table->changed);
+    return session->holds == 0 && !session->is_listed;
 }
 
-void session_release(struct session *session)
+static void release(struct session *session, bool was_used)
 {
-    if (!session || !release_was_last(session))
+    if (!session || !release_was_last(session, was_used))
         return;
+    lease_release(&session->lease);
     access_free(&session->access);
     config_release(session->config);
     sandpool_error_free(session->refusal);
     buffer_free(&session->image_name);
     buffer_free(&session->image_id);
+    report_free(&session->report);
+    manifest_free(&session->manifest);
     arena_free(&session->arena);
     free(session);
+}
+
+void session_release(struct session *session)
+{
+    release(session, true);
+}
+
+void session_let_go(struct session *session)
+{
+    release(session, false);
+}
+
+void session_enlist(struct session *session)
+{
+    session->next = session->table->first;
+    session->is_listed = true;
+    session->table->first = session;
 }
 
 void session_unlist(struct session *session)
@@ -129,8 +171,13 @@ void session_unlist(struct session *session)
 
 void session_return_sandbox_if_done(struct session *session)
 {
-    if (session->is_wound_up && !session->turns)
-        lease_release(&session->lease);
+    if (!session->is_wound_up || session->turns || !session->lease.slot)
+        return;
+    lease_release(&session->lease);
+    session->table->vacating -= session->is_vacated;
+    session->table->places_freed++;
+    if (session->table->seekers > 0)
+        pthread_cond_broadcast(&session->table->changed);
 }
 
 static bool begin_end(struct session *session, const char *reason)
@@ -140,8 +187,11 @@ static bool begin_end(struct session *session, const char *reason)
     if (session->ending)
         return false;
     session->ending = reason;
-    table->endings[table->endings_made++ % REMEMBERED_ENDINGS] =
-        (struct ending_record){session->id, session->tenant, reason};
+    if ((session->is_vacated = reason == reason_parked))
+        table->vacating++;
+    else
+        table->endings[table->endings_made++ % REMEMBERED_ENDINGS] =
+            (struct ending_record){session->id, session->tenant, reason};
     if (session->turns && session->turns->run_event >= 0)
         eventfd_write(session->turns->run_event, 1);
     session_unlist(session);
@@ -166,13 +216,6 @@ struct caller session_as_caller(const struct session *session)
 {
     const struct tenant *tenant = *session->tenant.text ? config_tenant(session->config, session->tenant.text) : NULL;
     return (struct caller){session->pool, tenant, session->id.text, .cancel_fd = -1};
-}
-
-void session_expire(struct session *session, const char *reason)
-{
-    const struct caller caller = session_as_caller(session);
-    if (session_end(session, reason))
-        record_session(&caller, (struct session_record){"end", .reason = reason}, NULL);
 }
 
 int session_pump_locked(struct session *session, struct task *task, sandpool_error **error)

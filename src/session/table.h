@@ -1,4 +1,4 @@
-/* A pool's sessions: finding, holding and ending them. Only this folder and src/run see inside one. */
+/* A pool's sessions: those that have a sandbox, or are getting one. Only this folder and src/run see inside one. */
 #pragma once
 
 #include "base/digest.h"
@@ -6,16 +6,26 @@
 #include "sandbox/pump.h"
 #include "session/caller.h"
 #include "session/context_state.h"
-#include "session/keyed_state.h"
+#include "session/options.h"
+#include "session/report.h"
+#include "store/store.h"
 
 enum { REMEMBERED_ENDINGS = 4096 };
 
 #define SANDBOX_LOST "its sandbox was lost"
 
+enum turn_kind {
+    TURN_RUN,
+    TURN_UPKEEP,  /* sandpool's own work, which waits as a run does */
+    TURN_URGENT,  /* the same, but it goes next, and after a moment cancels the present run */
+    TURN_RESTART, /* it goes next, and cancels that at once */
+};
+
 /* A place in a session's queue of runs. */
 struct turn {
     struct turn *next;
-    int run_event; /* an eventfd that cancels the run; -1 unless it is one */
+    enum turn_kind kind;
+    int run_event; /* an eventfd that cancels its work; -1 for none */
     int cancel_fd;
 };
 
@@ -30,6 +40,9 @@ struct session {
     struct texts variables, labels; /* each NAME=value */
 
     /* These do not change once it is open. */
+    const char *profile_name;
+    bool is_shell;     /* a parked one's facts alone, which one thread has read from the store */
+    bool is_elsewhere; /* of a shell that is being described: another daemon holds it */
     struct id id;
     const sandpool_config *config; /* held; it keeps this one through reloads */
     struct access access;
@@ -53,6 +66,25 @@ struct session {
     int64_t life_end;         /* of a keyed one */
     int64_t runs, spent, last_used, stale_since;
 
+    bool is_durable, is_paused;
+    bool is_waking;                       /* it is not open yet, but has its id */
+    bool will_be_durable, has_asked_pool; /* for places.c, before it is open */
+    bool is_gated;                        /* requests wait, while its files are read or it is being parked */
+    size_t chores;                        /* threads that are on their way to checkpoint, park or end it */
+    bool is_going;                        /* one of which will not wait for a run */
+    bool is_vacated;                      /* it has ended here, and goes on from the store */
+    int64_t used_since;                   /* the first use after its last checkpoint, or 0 */
+    int64_t retry_at;                     /* after the store has failed it */
+    unsigned failures, last_tries;
+    int64_t processes_seen; /* by its last survey */
+    struct wake_report report;
+
+    pthread_mutex_t claiming; /* guards the next two; taken before the table's lock */
+    struct manifest manifest;
+    bool has_lost_claim;
+
+    uint64_t saved_contexts; /* their mark at its last checkpoint; for whoever has the turn */
+
     atomic_size_t running;              /* processes, which keep it from being idle too */
     uint64_t recent_code[MOST_REPEATS]; /* a ring, for whoever has the turn */
     size_t codes_seen;
@@ -71,7 +103,13 @@ struct sessions {
     struct ending_record *endings; /* a ring, made with the first session */
     size_t endings_made;
     pthread_t tender;
-    bool has_tender, is_closing;
+    bool has_tender;
+    atomic_bool is_leaving; /* durable sessions are being parked for good */
+    bool is_closing;
+    struct store *store; /* from when the tender starts */
+    size_t seekers;      /* of a place, who wait for a session to fall idle */
+    size_t vacating;     /* sessions that have left for the store, and have yet to give their sandbox back */
+    uint64_t places_freed;
 };
 
 struct sessions *sessions_new(void); /* NULL without memory */
@@ -80,27 +118,31 @@ void sessions_free(struct sessions *table);
 /* Under the lock: waits for a change, or so long. */
 void sessions_wait(struct sessions *table, int64_t milliseconds);
 
-/* Holds the caller's session. To any other tenant, a session is as if it were not there. */
-int session_find(const struct caller *caller, struct session **session, sandpool_error **error);
-/* The same, but the owner and an admin find anyone's. */
-int session_oversee(const struct caller *caller, struct session **session, sandpool_error **error);
-void session_hold(struct session *session);
-void session_release(struct session *session); /* accepts NULL */
-DEFINE_RELEASE(struct session, session_release)
+/* Held, and not in the list yet. */
+int session_new(sandpool_pool *pool, struct tenant_name tenant, const struct session_options *options,
+                struct session **session, sandpool_error **error);
 
-/* Under the lock. It may still be opening. */
+/* Before it is open. It takes the lease over, in place of any earlier one. */
+void session_take_lease(struct session *session, struct lease *lease);
+
+void session_hold(struct session *session);
+/* Both accept NULL. The second is for sandpool's own work, which does not count as use. */
+void session_release(struct session *session);
+void session_let_go(struct session *session);
+DEFINE_RELEASE(struct session, session_release)
+DEFINE_RELEASE(struct session, session_let_go)
+
+/* The next four are under the lock. What they find may still be opening or waking. */
+struct session *session_with_id(const struct sessions *table, const char *id);
 struct session *session_named(const struct sessions *table, const struct tenant *tenant, const char *name,
                               bool is_azure);
-
-/* Under the lock: takes it out of the list, for one that did not open. */
+void session_enlist(struct session *session);
 void session_unlist(struct session *session);
 
-/* Cancels its run, ends its streams and processes, and gives the sandbox back once nobody has the turn. The caller
- * holds it, and no lock. Gives false if it had ended already. */
+/* Cancels its run, ends its streams and processes, and gives the sandbox back once nobody has the turn. With
+ * reason_parked it leaves no record of an end. The caller holds it, and no lock. Gives false if it had ended already.
+ */
 bool session_end(struct session *session, const char *reason);
-
-/* The same for an end that nobody asked for, which this records. */
-void session_expire(struct session *session, const char *reason);
 
 /* Under the lock: for the end of a turn. */
 void session_return_sandbox_if_done(struct session *session);

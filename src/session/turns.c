@@ -2,10 +2,11 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "session/claims.h"
 
 #include <sys/eventfd.h>
 
-enum { CANCEL_CHECK_MS = 100, MOST_WAITING = 32 };
+enum { CANCEL_CHECK_MS = 100, MOST_WAITING = 32, URGENT_GRACE_MS = 2000 };
 
 static int check_budget(const struct session *session, sandpool_error **error)
 {
@@ -49,15 +50,23 @@ static bool queue_is_full(const struct session *session)
     return count > MOST_WAITING;
 }
 
+static bool cancel_run(const struct session *session)
+{
+    bool has_run = session->turns && session->turns->kind == TURN_RUN && session->turns->run_event >= 0;
+    if (has_run)
+        eventfd_write(session->turns->run_event, 1);
+    return has_run;
+}
+
 static int join_queue(struct session *session, struct turn *turn, sandpool_error **error)
 {
     struct turn **link = &session->turns;
-    if (turn->run_event >= 0 && queue_is_full(session))
+    if (turn->kind == TURN_RUN && queue_is_full(session))
         return fail(error, SANDPOOL_E_BUSY, "%d requests already wait for this session; try again shortly",
                     MOST_WAITING);
-    if (turn->run_event < 0 && *link && (*link)->run_event >= 0)
-        eventfd_write((*link)->run_event, 1);
-    while (*link && (turn->run_event >= 0 || link == &session->turns))
+    if (turn->kind == TURN_RESTART)
+        cancel_run(session);
+    while (*link && (turn->kind < TURN_URGENT || link == &session->turns))
         link = &(*link)->next;
     turn->next = *link;
     *link = turn;
@@ -66,18 +75,22 @@ static int join_queue(struct session *session, struct turn *turn, sandpool_error
 
 static int wait_for_turn(struct session *session, const struct turn *turn, sandpool_error **error)
 {
+    int64_t grace_end = turn->kind == TURN_URGENT ? clock_after_ms(URGENT_GRACE_MS) : INT64_MAX;
     for (bool has_waited = false; !session->ending; has_waited = true) {
         if (has_waited && is_cancelled(turn->cancel_fd))
             return fail_cancelled(error);
         if (session->turns == turn)
             break;
+        if (clock_now() >= grace_end)
+            cancel_run(session);
         sessions_wait(session->table, CANCEL_CHECK_MS);
     }
     if (session->ending)
-        return session_fail_ended(session, error);
+        return session->is_vacated ? 0 : session_fail_ended(session, error);
     if (sandbox_condition(session->lease.sandbox) == SANDBOX_UNFIT)
         return SANDPOOL_E_SANDBOX;
-    return turn->run_event >= 0 ? check_budget(session, error) : 0;
+    TRY(turn->kind == TURN_RUN ? check_budget(session, error) : 0);
+    return 1;
 }
 
 static int queue_up(struct session *session, struct session_turn *own, sandpool_error **error)
@@ -85,58 +98,62 @@ static int queue_up(struct session *session, struct session_turn *own, sandpool_
     HOLD(&session->table->lock);
     TRY(join_queue(session, &own->turn, error));
     int result = wait_for_turn(session, &own->turn, error);
-    if (result < 0)
+    if (result <= 0)
         leave_queue(session, &own->turn);
+    session->holds += result > 0;
     int64_t max_time = session->access.profile->session.max_time;
     own->deadline = max_time ? clock_after_ms(max_time) - session->spent : 0;
     return result;
 }
 
-int turn_take(const struct caller *caller, int run_event, struct session_turn *turn, sandpool_error **error)
+static bool is_upkeep(const struct turn *turn)
 {
-    AUTO(session_release_p) struct session *session = NULL;
-    TRY(session_find(caller, &session, error));
-    turn->turn = (struct turn){NULL, run_event, caller->cancel_fd};
-    int result = queue_up(session, turn, error);
-    if (result == SANDPOOL_E_SANDBOX) {
-        session_expire(session, SANDBOX_LOST);
-        return session_fail_ended(session, error);
-    }
-    TRY(result);
-    turn->session = TAKE(session);
-    return 0;
+    return turn->kind == TURN_UPKEEP || turn->kind == TURN_URGENT;
 }
 
-int turn_seize(const struct caller *caller, struct session_turn *turn, sandpool_error **error)
+int turn_wait(struct session *session, struct turn wanted, struct session_turn *turn, sandpool_error **error)
 {
-    return turn_take(caller, -1, turn, error);
+    AUTO(close_p) int own_event = is_upkeep(&wanted) ? wanted.run_event = eventfd(0, EFD_CLOEXEC) : -1;
+    if (is_upkeep(&wanted) && own_event < 0)
+        return fail_errno(error, "cannot wait for the session");
+    turn->turn = wanted;
+    int result = queue_up(session, turn, error);
+    if (result == SANDPOOL_E_SANDBOX) {
+        session_abandon(session, SANDBOX_LOST);
+        return session->is_vacated ? 0 : session_fail_ended(session, error);
+    }
+    if (result > 0) {
+        turn->session = session;
+        own_event = -1;
+    }
+    return result;
 }
 
 void turn_end(struct session_turn *turn)
 {
-    AUTO(session_release_p) struct session *session = TAKE(turn->session);
+    struct session *session = TAKE(turn->session);
     if (!session)
         return;
     pthread_mutex_lock(&session->table->lock);
+    AUTO(close_p) int own_event = is_upkeep(&turn->turn) ? turn->turn.run_event : -1;
     turn->turn.run_event = -1;
     pthread_mutex_unlock(&session->table->lock);
     if (sandbox_is_broken(session->lease.sandbox))
-        session_expire(session, SANDBOX_LOST);
-    HOLD(&session->table->lock);
+        session_abandon(session, SANDBOX_LOST);
+    pthread_mutex_lock(&session->table->lock);
     if (turn->began) {
         session->runs++;
         session->spent += clock_now() - turn->began;
     }
     leave_queue(session, &turn->turn);
+    pthread_mutex_unlock(&session->table->lock);
+    (is_upkeep(&turn->turn) ? session_let_go : session_release)(session);
 }
 
 bool turn_cancel_run(struct session *session)
 {
     HOLD(&session->table->lock);
-    bool has_run = session->turns && session->turns->run_event >= 0;
-    if (has_run)
-        eventfd_write(session->turns->run_event, 1);
-    return has_run;
+    return cancel_run(session);
 }
 
 int64_t turn_count_repeats(struct session_turn *turn, uint64_t fingerprint)

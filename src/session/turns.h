@@ -1,4 +1,4 @@
-/* A session's runs take turns. Nothing else waits for them. */
+/* A session's runs take turns, with each other and with its checkpoints. Nothing else waits for them. */
 #pragma once
 
 #include "session/table.h"
@@ -11,11 +11,15 @@ struct session_turn {
     int64_t deadline; /* when that budget runs out; 0 for never */
 };
 
-/* Waits until the earlier runs are done. Cancelling or closing the session writes to the eventfd `run_event`. */
-int turn_take(const struct caller *caller, int run_event, struct session_turn *turn, sandpool_error **error);
+/* Waits until the earlier turns are done. Gives 1, or 0 if the session has meanwhile left for the store. Closing the
+ * session writes to the eventfd `run_event`, and so does a cancel of a run. Upkeep gets one of its own. */
+int turn_wait(struct session *session, struct turn wanted, struct session_turn *turn, sandpool_error **error);
 
-/* The same for a restart, which cancels the present run and goes before those that wait. */
-int turn_seize(const struct caller *caller, struct session_turn *turn, sandpool_error **error);
+static inline int turn_wait_for_upkeep(struct session *session, enum turn_kind kind, int cancel_fd,
+                                       struct session_turn *turn, sandpool_error **error)
+{
+    return turn_wait(session, (struct turn){NULL, kind, -1, cancel_fd}, turn, error);
+}
 
 void turn_end(struct session_turn *turn);
 

@@ -1,6 +1,6 @@
 #include "session/usage.h"
 
-#include "session/table.h"
+#include "session/find.h"
 
 int session_measure(const struct caller *caller, struct session_usage *usage, sandpool_error **error)
 {

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "session/files.h"
+#include "session/find.h"
 #include "session/streams.h"
-#include "session/table.h"
 
 enum { MOST_AT_ONCE = 10000 };
 

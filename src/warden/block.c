@@ -160,7 +160,9 @@ static void stop(int outputs[2], const struct cell *cell)
         interpreter_interrupt();
     if (cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED)
         interpreter_end(cell->place);
-    interpreters_kill_others();
+    /* Nobody asked for a checkpoint's cell, so it must not cost the session its processes. */
+    if (!cell || !text_equal(cell->option, "save"))
+        interpreters_kill_others();
 }
 
 static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])
@@ -303,6 +305,15 @@ static int make_and_open(const struct settings *settings, const char *folder)
     return TAKE_FD(inside.folder);
 }
 
+static const char *option_of(uint64_t flags)
+{
+    return flags & RUN_SAVES        ? "save"
+           : flags & RUN_LOADS      ? "load"
+           : flags & RUN_SALVAGES   ? "salvage"
+           : flags & RUN_WANTS_DATA ? "data"
+                                    : "";
+}
+
 void block_run(const struct settings *settings, struct frame *request)
 {
     int64_t timeout_ms = (int64_t)frame_number(request);
@@ -325,8 +336,8 @@ void block_run(const struct settings *settings, struct frame *request)
     bool needs_start_folder = kind && *start_cwd && (!number || interpreter_number(place) != number);
     AUTO(close_p) int start_folder = needs_start_folder ? make_and_open(settings, start_cwd) : -1;
     int unopened = *given_cwd && folder < 0 ? folder : needs_start_folder ? MIN(start_folder, 0) : 0;
-    struct cell cell = {place,        number,  (enum wire_cell)kind, flags & RUN_WANTS_DATA, (enum wire_server)server,
-                        start_folder, command, buffer_text(&cwd),    {of_session, of_run},   -1};
+    struct cell cell = {place,        number,  (enum wire_cell)kind, option_of(flags),     (enum wire_server)server,
+                        start_folder, command, buffer_text(&cwd),    {of_session, of_run}, -1};
     struct block block = {timeout_ms,
                           command,
                           (enum wire_server)server,

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "warden/hash.h"
 #include "warden/host.h"
 #include "warden/notices.h"
 #include "warden/servers.h"
@@ -41,21 +42,6 @@ static struct buffer arrived; /* kept apart, since an upload can end in the midd
 static size_t sorted_size;    /* of the part of `known` that is in order */
 static size_t unreached;      /* by the last walk */
 
-/* Not cryptographic: code that forges a collision hides only its own file. */
-static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
-{
-    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        if (size - at >= sizeof word)
-            memcpy(&word, (const char *)bytes + at, sizeof word);
-        else
-            memcpy(&word, (const char *)bytes + at, size - at);
-        hash = (hash ^ word) * 0x9E3779B97F4A7C15U + 1;
-        hash ^= hash >> 32;
-    }
-    return hash;
-}
-
 static int64_t nanoseconds(struct timespec time)
 {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
@@ -69,14 +55,14 @@ static struct timespec just_before(struct timespec time)
 
 static uint64_t place_of(const char *path)
 {
-    return mix(0, path, strlen(path));
+    return hash_mix(0, path, strlen(path));
 }
 
 /* Not the change time: links and our own stamps move it without touching the contents. */
 static uint64_t identity_of(const char *path, const struct stat *status)
 {
     const int64_t marks[] = {(int64_t)status->st_ino, status->st_size, nanoseconds(status->st_mtim)};
-    return mix(place_of(path), marks, sizeof marks);
+    return hash_mix(place_of(path), marks, sizeof marks);
 }
 
 /* The access time that says "not opened since we looked". Being older than the file, the next access replaces it. */
@@ -107,7 +93,7 @@ static uint64_t read_contents(int fd, off_t size, bool send)
         ssize_t got = pread(fd, chunk, (size_t)MIN(size - at, FRAME_CHUNK), at);
         if (got <= 0)
             break;
-        hash = mix(hash, chunk, (size_t)got);
+        hash = hash_mix(hash, chunk, (size_t)got);
         at += got;
         if (send)
             frame_write(host_outbox(), FRAME_DATA, chunk, (size_t)got);
@@ -125,6 +111,26 @@ void changes_remember(const char *path, int fd)
     stamp(fd, &status);
     buffer_append(&arrived, &(struct known_file){place_of(path), identity_of(path, &status), contents},
                   sizeof(struct known_file));
+}
+
+/* It keeps its time of change, which is in the past already. */
+static void adopt_entry(const struct tree_entry *entry, void *unused)
+{
+    (void)unused;
+    const struct stat *status = entry->status;
+    AUTO(close_p) int fd = S_ISREG(status->st_mode) ? tree_open(entry) : -1;
+    if (fd < 0)
+        return;
+    bool is_sparse = status->st_blocks * 512 < status->st_size;
+    const struct known_file file = {place_of(entry->path), identity_of(entry->path, status),
+                                    is_sparse ? 0 : read_contents(fd, status->st_size, false)};
+    futimens(fd, (const struct timespec[]){untouched_mark(status), status->st_mtim});
+    buffer_append(&arrived, &file, sizeof file);
+}
+
+void changes_remember_all(int root)
+{
+    tree_walk(root, adopt_entry, NULL);
 }
 
 static int by_identity(const void *left, const void *right)

@@ -206,7 +206,7 @@ void children_stop_discarding(int pipe)
 }
 
 /* -1 for a process that has gone. Its name, which may hold anything, ends at the last parenthesis. */
-static pid_t parent_of(pid_t pid, bool *is_zombie)
+static pid_t parent_of(pid_t pid, char *state)
 {
     char text[128];
     snprintf(text, sizeof text, "/proc/%d/stat", pid);
@@ -216,22 +216,22 @@ static pid_t parent_of(pid_t pid, bool *is_zombie)
     const char *name_end = strrchr(text, ')');
     if (!name_end || strlen(name_end) <= strlen(") S "))
         return -1;
-    *is_zombie = name_end[2] == 'Z';
+    *state = name_end[2];
     return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
 }
 
 /* Such a one stays listed until that parent waits for it, which may be never. */
 static bool is_zombie_of_protected(pid_t pid)
 {
-    bool is_zombie = false;
-    return children_is_protected(parent_of(pid, &is_zombie)) && is_zombie;
+    char state = 0;
+    return children_is_protected(parent_of(pid, &state)) && state == 'Z';
 }
 
 /* -1 where a process on the way up has just gone. */
 static pid_t trace_supervisor(pid_t pid)
 {
     while (supervisor_count > 0 && pid > 1 && find_supervisor(pid) == supervisor_count)
-        pid = parent_of(pid, &(bool){false});
+        pid = parent_of(pid, &(char){0});
     return pid < 0 ? -1 : supervisor_count > 0 && pid > 1 ? pid : 0;
 }
 
@@ -252,6 +252,17 @@ static pid_t next_process(DIR *listing)
             return pid;
     }
     return 0;
+}
+
+void children_list(struct buffer *children)
+{
+    AUTO(closedir_p) DIR *listing = opendir("/proc");
+    char state = 0;
+    for (pid_t pid = 0; (pid = next_process(listing));)
+        if (!children_is_protected(pid) && parent_of(pid, &state) >= 0 && state != 'Z')
+            buffer_append(children,
+                          &(struct child){pid, state == 'T' || state == 't', find_supervisor(pid) < supervisor_count},
+                          sizeof(struct child));
 }
 
 static bool holds(pid_t pid, const char *wanted)

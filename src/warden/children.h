@@ -1,6 +1,7 @@
 /* PID 1's duties: reaping, ending every process, and swallowing what background processes write. */
 #pragma once
 
+#include "base/buffer.h"
 #include "wire/protocol.h"
 
 #include <stdbool.h>
@@ -41,6 +42,14 @@ bool children_is_protected(pid_t pid);
 pid_t children_protected(size_t index); /* 0 for an empty place */
 
 bool children_only_protected(pid_t besides);
+
+struct child {
+    pid_t pid;
+    bool is_stopped, is_supervisor;
+};
+
+/* Appends one for each living process that is not protected, by number. */
+void children_list(struct buffer *children);
 
 /* See supervisor.h. The pid that `place` holds is set to 0 when it has been reaped. */
 bool children_may_add_supervisor(void);

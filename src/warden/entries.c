@@ -81,7 +81,7 @@ static void open_list(struct channel *channel, const struct settings *settings, 
     struct stat status;
     int found = place_find(settings, frame_text(request), PATH_FOLLOW, &place);
     struct listing listing = {.channel = channel};
-    const struct tree_bounds bounds = {(int)frame_number(request), &listing.is_full, !place.is_relative};
+    const struct tree_bounds bounds = {(int)frame_number(request), &listing.is_full, !place.is_relative, NULL};
     listing.room = frame_number(request);
     listing.only_files = frame_number(request);
     AUTO(close_p) int folder = found < 0 ? found : place_open(&place, &status);

@@ -62,6 +62,14 @@ bool interpreters_are_running(void)
     return found;
 }
 
+bool interpreters_include(pid_t pid)
+{
+    for (size_t i = 0; i < COUNT(interpreters); i++)
+        if (interpreters[i].number && interpreters[i].pid == pid)
+            return true;
+    return false;
+}
+
 void interpreter_end(size_t place)
 {
     if (!is_alive(&interpreters[place]))
@@ -166,8 +174,7 @@ static int lend_lasting_streams(int outputs[2])
 static int send_order(const struct cell *cell, const int streams[3])
 {
     AUTO(buffer_free) struct buffer order = {0};
-    buffer_printf(&order, "%s%c%s%c%s%c", *last_word(cell->command), 0, cell->folder, 0, cell->wants_data ? "data" : "",
-                  0);
+    buffer_printf(&order, "%s%c%s%c%s%c", *last_word(cell->command), 0, cell->folder, 0, cell->option, 0);
     for (char **variable = cell->variables[1]; *variable; variable++)
         buffer_printf(&order, "%s%c", *variable, 0);
     buffer_append(&order, "", 1);

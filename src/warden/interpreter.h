@@ -14,7 +14,7 @@ struct cell {
     size_t place;
     uint64_t number; /* of the interpreter that the host expects there; any other is ended first */
     enum wire_cell kind;
-    bool wants_data;
+    const char *option; /* "data", "save", "load", "salvage" or "" */
     enum wire_server server;
     int start_folder;    /* for a new interpreter; -1 for the workspace */
     char **command;      /* its last word is the cell's file */
@@ -47,5 +47,6 @@ void interpreter_end(size_t place);
 void interpreters_kill_others(void);
 
 bool interpreters_are_running(void);
+bool interpreters_include(pid_t pid);
 
 extern const struct channel_kind end_interpreter_channel;

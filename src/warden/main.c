@@ -12,11 +12,15 @@
 #include "warden/host.h"
 #include "warden/interpreter.h"
 #include "warden/output.h"
+#include "warden/pause.h"
 #include "warden/ports.h"
 #include "warden/processes.h"
 #include "warden/proxy.h"
+#include "warden/restore.h"
+#include "warden/save.h"
 #include "warden/scrub.h"
 #include "warden/servers.h"
+#include "warden/spare_bash.h"
 #include "warden/transfers.h"
 #include "warden/usage.h"
 #include "warden/watches.h"
@@ -83,13 +87,16 @@ static void serve_server(struct frame *request)
     uint64_t kind = frame_number(request);
     AUTO(free_p) char *preload = strdup(frame_text(request));
     AUTO(free_p) char **command = frame_list(request, 0);
+    bool is_in_session = frame_number(request);
     if (!preload || !command || kind >= WIRE_SERVERS || !frame_complete(request))
         warden_abort("cannot read a SERVE frame");
     int result = servers_start(&settings, (enum wire_server)kind, command, preload);
     /* What the server left as it started is no part of a clean sandbox. */
-    servers_kill_others(KILL_ALL);
-    if (scrub_clear(&settings) < 0 || scrub_take_baseline(&settings) < 0)
-        warden_abort("cannot clear up after starting a fork server");
+    if (!is_in_session) {
+        servers_kill_others(KILL_ALL);
+        if (scrub_clear(&settings) < 0 || scrub_take_baseline(&settings) < 0)
+            warden_abort("cannot clear up after starting a fork server");
+    }
     host_done(result, "");
 }
 
@@ -104,6 +111,30 @@ static void serve_collect(struct frame *request)
 {
     uint64_t most_files = frame_number(request);
     changes_send(workspace_fd(), most_files, frame_number(request));
+}
+
+static uint64_t count_processes(void)
+{
+    AUTO(buffer_free) struct buffer all = {0};
+    uint64_t count = 0;
+    if (!servers_are_alone(spare_bash_pid()))
+        children_list(&all);
+    for (size_t i = 0; i < BUFFER_COUNT(&all, struct child); i++) {
+        const struct child *child = &BUFFER_ITEMS(&all, struct child)[i];
+        count += !child->is_supervisor && child->pid != spare_bash_pid() && !interpreters_include(child->pid);
+    }
+    return count;
+}
+
+static void serve_survey(bool sends_files)
+{
+    const struct survey survey = save_files(&settings, sends_files);
+    uint64_t processes = count_processes();
+    size_t start = frame_begin(host_outbox(), FRAME_SURVEYED);
+    frame_add_number(host_outbox(), survey.fingerprint);
+    frame_add_number(host_outbox(), survey.left_out);
+    frame_add_number(host_outbox(), processes);
+    frame_end(host_outbox(), start);
 }
 
 static void serve(struct frame request)
@@ -131,6 +162,21 @@ static void serve(struct frame request)
         break;
     case FRAME_COLLECT:
         serve_collect(&request);
+        break;
+    case FRAME_PAUSE:
+        (frame_number(&request) ? pause_begin : pause_end)();
+        host_done(0, "");
+        break;
+    case FRAME_SURVEY:
+    case FRAME_SAVE:
+        serve_survey(request.type == FRAME_SAVE);
+        break;
+    case FRAME_RESTORE:
+        restore_files(&settings);
+        break;
+    case FRAME_UNLOAD:
+        servers_end_from(WIRE_PRELOADED_SERVER);
+        host_done(0, "");
         break;
     case FRAME_TUNNEL: /* its block has ended */
         break;

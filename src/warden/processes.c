@@ -1,12 +1,12 @@
 #include "warden/processes.h"
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "warden/cgroup.h"
 #include "warden/children.h"
 #include "warden/host.h"
 #include "warden/output.h"
 #include "warden/paths.h"
+#include "warden/pause.h"
 #include "warden/programs.h"
 #include "warden/supervisor.h"
 
@@ -25,15 +25,16 @@ struct process {
     bool has_exited, is_ungrouped;
     enum exit_cause cause;
     uint64_t earlier_kills;
-    int64_t timeout, life_end, kill_at; /* the first is for the process itself, and the second for what it leaves */
+    int64_t timeout, life_end, kill_at; /* the first is for the process itself, and the second for what it leaves;
+                                         * all are by pause_clock */
 };
 
 static int begin_process(struct process *process, const struct settings *settings, struct frame *request,
                          enum start_step *step)
 {
     unsigned flags = (unsigned)frame_number(request);
-    process->timeout = clock_after_ms((int64_t)frame_number(request));
-    process->life_end = clock_after_ms((int64_t)frame_number(request));
+    process->timeout = pause_clock() + (int64_t)frame_number(request) * 1000;
+    process->life_end = pause_clock() + (int64_t)frame_number(request) * 1000;
     uint64_t rows = frame_number(request);
     uint64_t columns = frame_number(request);
     const char *cwd = frame_text(request);
@@ -85,7 +86,7 @@ static void terminate(struct process *process, enum exit_cause cause)
     if (process->kill_at != INT64_MAX)
         return;
     process->cause = cause;
-    process->kill_at = clock_after_ms(TERMINATE_GRACE_MS);
+    process->kill_at = pause_clock() + TERMINATE_GRACE_MS * 1000;
     children_signal_tree(process->supervisor, SIGTERM);
     children_signal_tree(process->supervisor, SIGCONT);
 }
@@ -155,10 +156,11 @@ static void read_reports(struct process *process)
 
 static void keep_deadlines(struct process *process)
 {
-    if (clock_now() >= MIN(process->timeout, process->life_end))
+    if (pause_clock() >= MIN(process->timeout, process->life_end))
         terminate(process, EXIT_TIMED_OUT);
-    if (clock_now() < process->kill_at) {
-        channel_wait_until(process->kill_at == INT64_MAX ? MIN(process->timeout, process->life_end) : process->kill_at);
+    if (pause_clock() < process->kill_at) {
+        channel_wait_until(pause_real_time(process->kill_at == INT64_MAX ? MIN(process->timeout, process->life_end)
+                                                                         : process->kill_at));
         return;
     }
     children_kill_tree(&process->supervisor);

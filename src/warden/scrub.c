@@ -9,6 +9,7 @@
 #include "warden/children.h"
 #include "warden/interpreter.h"
 #include "warden/metadata.h"
+#include "warden/pause.h"
 #include "warden/programs.h"
 #include "warden/proxy.h"
 #include "warden/servers.h"
@@ -170,7 +171,7 @@ static int remove_ipc_objects(void)
     return wipe_mount(MESSAGE_QUEUES, S_ISVTX | ACCESSPERMS);
 }
 
-int scrub_clear(const struct settings *settings)
+int scrub_empty(const struct settings *settings)
 {
     for (size_t i = 0; settings->writable[i]; i++)
         TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
@@ -182,7 +183,14 @@ int scrub_clear(const struct settings *settings)
     for (size_t place = 0; place < WIRE_INTERPRETERS; place++)
         interpreter_end(place);
     proxy_hang_up();
+    pause_end();
     workspace_refill_reserve();
+    return 0;
+}
+
+int scrub_clear(const struct settings *settings)
+{
+    TRY(scrub_empty(settings));
     return workspace_seed_home(settings);
 }
 

@@ -6,7 +6,8 @@
 /* Records what "as new" is. The last call before the first session counts. */
 int scrub_take_baseline(const struct settings *settings);
 
-/* Empties the writable mounts, and seeds HOME again. */
+/* Empties the writable mounts. The second also seeds HOME again. */
+int scrub_empty(const struct settings *settings);
 int scrub_clear(const struct settings *settings);
 
 /* After a failure, `step` says what is in doubt, and the sandbox must serve no other session. */

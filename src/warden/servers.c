@@ -104,12 +104,20 @@ static pid_t start_process(const struct settings *settings, enum wire_server kin
                                              .variables = {(char *[]){(char *)"SANDPOOL_FORK_SERVER=1", NULL}}});
 }
 
+void servers_end_from(enum wire_server kind)
+{
+    for (; kind < WIRE_SERVERS; kind++) {
+        /* Its waiting fork ends by itself, once it finds its socket closed. */
+        await_spare(&servers[kind]);
+        if (servers[kind].pid)
+            drop(&servers[kind]);
+    }
+}
+
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload)
 {
     if (kind == WIRE_NO_SERVER) {
-        for (size_t i = 0; i < WIRE_SERVERS; i++)
-            if (servers[i].pid)
-                drop(&servers[i]);
+        servers_end_from(WIRE_PLAIN_SERVER);
         return 0;
     }
     int ends[2];

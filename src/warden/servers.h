@@ -10,9 +10,13 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Only while no session's process is alive: until the server turns non-dumpable, one could write its memory.
+/* Until the server turns non-dumpable, a session's process could write its memory. So one that starts during a session
+ * must serve neither policy nor any later session.
  * `preload` names modules, with spaces between. WIRE_NO_SERVER ends those that have started. Gives 0 or -errno. */
 int servers_start(const struct settings *settings, enum wire_server kind, char **command, const char *preload);
+
+/* Ends this one and those after it. */
+void servers_end_from(enum wire_server kind);
 
 /* As launch, from that server or a plainer one. Gives 0 if none can.
  * With `inspects`, the fork runs the inspector in place of a block, and never turns dumpable. */

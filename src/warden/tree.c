@@ -59,11 +59,15 @@ static void walk_entry(struct walk *walk, int folder, const char *name, int dept
         return;
     }
     const struct tree_entry entry = {folder, name, walk->path.data, &status};
+    size_t length = walk->path.size;
     walk->visit(&entry, walk->context);
     if (S_ISDIR(status.st_mode) && depth + 1 < walk->bounds.depth) {
         buffer_append_text(&walk->path, "/");
         walk_folder(walk, tree_open_as(&entry, !walk->bounds.keeps_permissions), depth + 1);
     }
+    buffer_truncate(&walk->path, length);
+    if (S_ISDIR(status.st_mode) && walk->bounds.leave)
+        walk->bounds.leave(&(struct tree_entry){folder, name, walk->path.data, &status}, walk->context);
 }
 
 /* Closes `folder`, which may be a -errno. */
@@ -152,6 +156,6 @@ int tree_copy(int from_folder, const char *from_name, int to_folder, const char 
         return -errno;
     struct copying copying = {.root = to};
     size_t left_out =
-        tree_walk_within(from, (struct tree_bounds){INT_MAX, &copying.has_failed, false}, copy_visited, &copying);
+        tree_walk_within(from, (struct tree_bounds){INT_MAX, .is_enough = &copying.has_failed}, copy_visited, &copying);
     return copying.has_failed ? copying.result : left_out > 0 ? -EACCES : 0;
 }

@@ -22,6 +22,7 @@ struct tree_bounds {
     int depth;              /* 1 for the root's own entries; those below it do not count as left out */
     const bool *is_enough;  /* ends the walk once it is true; may be NULL */
     bool keeps_permissions; /* and so leaves out what the code has closed to itself */
+    tree_visit_fn *leave;   /* visits a folder again, after what it holds; may be NULL */
 };
 
 size_t tree_walk_within(int root, struct tree_bounds bounds, tree_visit_fn *visit, void *context);

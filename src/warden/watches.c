@@ -111,7 +111,8 @@ static int add_tree(struct watch *watch, int fd, const char *prefix)
     struct addition addition = {watch, prefix, .is_new = *prefix};
     TRY(add_folder(watch, fd, prefix));
     if (watch->root)
-        tree_walk_within(fd, (struct tree_bounds){FILES_MAX_DEPTH, &addition.has_failed, true}, add_entry, &addition);
+        tree_walk_within(fd, (struct tree_bounds){FILES_MAX_DEPTH, &addition.has_failed, true, NULL}, add_entry,
+                         &addition);
     return addition.has_failed ? -ENOSPC : 0;
 }
 

@@ -81,7 +81,7 @@ void workspace_refill_reserve(void)
         reserved += RESERVE_STEP;
 }
 
-static bool release_some_reserve(void)
+bool workspace_release_reserve(void)
 {
     if (reserved == 0 || ftruncate(reserve, reserved - RESERVE_STEP) < 0)
         return false;
@@ -102,7 +102,7 @@ int workspace_receive_source(int folder, const char *path)
 {
     AUTO(close_p) int parent = folder < 0 ? folder : open_parent(folder, path, true);
     AUTO(close_p) int fd = parent < 0 ? parent : create_file(parent, path_leaf(path));
-    int result = host_receive_body(fd, release_some_reserve);
+    int result = host_receive_body(fd, workspace_release_reserve);
     if (fd >= 0 && result < 0)
         unlinkat(parent, path_leaf(path), 0);
     return result;

@@ -21,5 +21,8 @@ int workspace_fd(void);
  * the one to free it. */
 int workspace_receive_source(int folder, const char *path);
 
+/* Gives a little of the reserve up, or false if none is left. */
+bool workspace_release_reserve(void);
+
 /* Builds the reserve up again, as far as there is space. */
 void workspace_refill_reserve(void);

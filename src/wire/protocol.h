@@ -13,6 +13,11 @@
  *   CANCEL                         no answer of its own; it may arrive during RUN
  *   RESTART                     -> DONE           it ends every process of the session
  *   COLLECT                     -> (FILE, body)... COLLECTED   it may arrive during RUN, and is then served after it
+ *   PAUSE                       -> DONE
+ *   SURVEY                      -> SURVEYED
+ *   SAVE                        -> body, SURVEYED     the body is in checkpoint.h
+ *   RESTORE, body               -> DONE           it ends every process, and replaces every file
+ *   UNLOAD                      -> DONE           it ends the servers that hold libraries
  *   TUNNEL                         goes both ways during RUN; one that comes later is dropped
  */
 #pragma once
@@ -50,11 +55,18 @@ enum frame_type {
     FRAME_COLLECT,   /* most files, most bytes */
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
-    FRAME_SERVE,     /* wire_server, modules to preload, [command, with the source's absolute path] */
+    FRAME_SERVE,     /* wire_server, modules to preload, [command, with the source's absolute path],
+                      * whether a session has begun, which must keep its files and processes */
     FRAME_SCRUB,     /* nothing */
     FRAME_DISPLAY,   /* bare bytes, up to WIRE_MOST_DISPLAYED in all */
     FRAME_RESTART,   /* nothing */
     FRAME_TUNNEL,    /* see tunnel.h */
+    FRAME_PAUSE,     /* whether to stop the session's processes, or let them go on */
+    FRAME_SURVEY,    /* nothing */
+    FRAME_SURVEYED,  /* a fingerprint of the files, entries left out, processes other than lasting interpreters */
+    FRAME_SAVE,      /* nothing */
+    FRAME_RESTORE,   /* nothing; the step in its DONE is the name at which it failed */
+    FRAME_UNLOAD,    /* nothing */
 };
 
 enum run_flags {
@@ -62,6 +74,10 @@ enum run_flags {
     RUN_SPARE_BASH = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
     RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
     RUN_WANTS_DATA = 1 << 3, /* a cell also shows its tables and charts as JSON, and does not print its exception */
+    /* A Python cell with one of these has no source. It names the variables that it left out on its display. */
+    RUN_SAVES = 1 << 4,    /* writes its interpreter's variables to stdout */
+    RUN_LOADS = 1 << 5,    /* reads them from stdin, all or none */
+    RUN_SALVAGES = 1 << 6, /* reads those that it can, slowly */
 };
 
 /* Which lasting interpreter runs the source. The command starts one. */

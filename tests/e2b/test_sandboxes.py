@@ -63,8 +63,6 @@ def test_metrics_show_what_is_used(sandbox):
 
 def test_what_cannot_be_given_is_refused_with_the_reason(sandbox):
     for attempt, reason in [
-        (sandbox.pause, "501.*pausing"),
-        (sandbox.create_snapshot, "501.*snapshots"),
         (lambda: Sandbox.create("desktop"), "desktop"),
         (lambda: Sandbox.create("online", allow_internet_access=False), "egress"),
         (lambda: Sandbox.create(metadata={"a": "b" * 70000}), "64"),

@@ -70,6 +70,17 @@ class Client(http.client.HTTPConnection):
     def end(self, session):
         assert self.call("DELETE", f"/v1/sessions/{session}").status == 204
 
+    def act(self, session, action, **fields):
+        """Such as pause or fork, which must succeed."""
+        answer = self.call("POST", f"/v1/sessions/{session}/{action}", fields or None)
+        assert answer.status in (200, 201), answer.body
+        return answer.json()
+
+    def info(self, session):
+        answer = self.call("GET", f"/v1/sessions/{session}")
+        assert answer.status == 200, answer.body
+        return answer.json()
+
     def status(self):
         return self.call("GET", "/v1/status").json()
 
@@ -82,6 +93,7 @@ class Daemon:
         self.folder, self.binary, self.observer = Path(folder), binary, observer
         self.socket = self.folder / ".local/state/sandpool/sandpool.sock"
         self.env = {"DOCKER_HOST": f"unix://{engine_socket}", "HOME": str(folder)}
+        self.store = self.socket.with_name("store")
         self.config = self.folder / "config.yaml"
         self.audit_log = self.socket.with_name("audit.jsonl")
         self.process = None
@@ -103,8 +115,8 @@ class Daemon:
         return subprocess.run(argv, input=stdin, env={"HOME": str(self.folder)} | env, **options)
 
     @contextlib.contextmanager
-    def running(self, *flags, address=None, **options):
-        argv = [self.binary, "serve", "--config", self.config, *flags]
+    def running(self, *flags, address=None, wrapper=(), **options):
+        argv = [*wrapper, self.binary, "serve", "--config", self.config, *flags]
         with (
             open(self.folder / "log", "ab") as log,
             background(argv, env=self.env, stderr=log, **options) as self.process,

@@ -112,7 +112,14 @@ def test_the_openapi_file_is_valid_and_has_the_servers_routes(daemon, client):
     for route in (f"{process}/output", process, f"{here}/processes", here, "/v1/sessions", "/v1/status"):
         call("GET", route)
 
-    for route in (f"{here}/cancel", f"{here}/restart", "/v1/rotate"):
+    for action in ("checkpoint", "pause", "park", "resume", "cancel", "restart"):
+        call("POST", f"{here}/{action}")
+    call("POST", f"{here}/snapshots", {"name": "kept"})
+    call("GET", "/v1/snapshots")
+    call("DELETE", "/v1/snapshots/kept")
+    client.end(call("POST", f"{here}/fork", {"count": 1}).json()["ids"][0])
+    client.end(call("POST", "/v1/import", call("GET", f"{here}/export").body).json()["id"])
+    for route in ("/v1/gc", "/v1/rotate"):
         call("POST", route)
     call("DELETE", here)
     for route in ("/metrics", "/healthz", "/readyz"):

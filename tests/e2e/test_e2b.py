@@ -11,6 +11,7 @@ SUITES = {
         "test_commands.py",
         "test_files.py",
         "test_interpreter.py",
+        "test_pausing.py",
         "test_wire.py",
         "test_frameworks.py",
     ],

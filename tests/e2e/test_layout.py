@@ -22,6 +22,7 @@ SIDES = {
     "blocks": "wire",
     "egress": "wire",
     "policy": "wire",
+    "store": "wire",
     "warden": "wire",
     "config": "wire",
     "base": None,

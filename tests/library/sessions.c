@@ -315,6 +315,34 @@ static void try_cells(void)
     sandpool_result_free(result);
 }
 
+static void try_durable(void)
+{
+    char ids[4][SANDPOOL_SESSION_ID_SIZE];
+    char snapshot[SANDPOOL_SESSION_ID_SIZE];
+    sandpool_request *request = new_request(NULL);
+    FILE *exported = tmpfile();
+    EXPECT(exported);
+    run(session, "echo kept >f");
+    OK(sandpool_session_checkpoint(pool, session, &error));
+    OK(sandpool_session_pause(pool, session, &error));
+    OK(sandpool_session_resume(pool, session, &error));
+    OK(sandpool_session_snapshot(pool, session, "start", snapshot, &error));
+    OK(sandpool_session_park(pool, session, &error));
+    OK(sandpool_session_fork(pool, session, 2, ids, &error));
+    OK(sandpool_session_export(pool, session, fileno(exported), &error));
+    EXPECT(lseek(fileno(exported), 0, SEEK_SET) == 0);
+    OK(sandpool_session_import(pool, request, fileno(exported), ids[2], &error));
+    sandpool_request_make_durable(request);
+    OK(sandpool_request_set_snapshot(request, snapshot, &error));
+    OK(sandpool_session_open_with(pool, request, ids[3], &error));
+    OK(sandpool_snapshot_delete(pool, "start", &error));
+    FAILS(sandpool_snapshot_delete(pool, snapshot, &error), SANDPOOL_E_NOT_FOUND);
+    for (size_t i = 0; i < sizeof ids / sizeof *ids; i++)
+        EXPECT(strcmp(run(ids[i], "cat f"), "kept\n") == 0);
+    sandpool_request_free(request);
+    fclose(exported);
+}
+
 int main(int count, char **arguments)
 {
     static const struct {
@@ -323,7 +351,7 @@ int main(int count, char **arguments)
     } parts[] = {
         {"reuse", try_reuse}, {"names", try_names},       {"files", try_files},     {"archives", try_archives},
         {"watch", try_watch}, {"terminal", try_terminal}, {"endings", try_endings}, {"pipes", try_pipes},
-        {"ports", try_ports}, {"cells", try_cells},
+        {"ports", try_ports}, {"cells", try_cells},       {"durable", try_durable},
     };
     EXPECT(count == 2);
     sandpool_config *config = NULL;

@@ -129,7 +129,7 @@ static void arrive(struct world *world, struct caller *caller, const char *profi
                                      .tenant = tenant ? &world->config->tenants[tenant - 1] : NULL,
                                      .for_session = for_session,
                                      .since = ++world->now};
-    if (share_admit(&world->roster, &caller->waiter, NULL) < 0)
+    if (share_admit(&world->roster, &caller->waiter, &(struct shortage){0}, NULL) < 0)
         return;
     caller->state = WAITING;
     queue_join(&world->roster, &caller->waiter);

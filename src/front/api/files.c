@@ -215,11 +215,11 @@ static int serve_download(struct call *call, sandpool_error **error)
     return files_answer_download(call, call->path, error);
 }
 
-static int send_archive(void *context, const void *bytes, size_t size, sandpool_error **error)
+int files_send_piece(void *attachment, const void *bytes, size_t size, sandpool_error **error)
 {
-    struct call *call = context;
+    struct call *call = ((struct attachment *)attachment)->call;
     if (!call->answered)
-        TRY(answer_attachment(call, "application/x-tar",
+        TRY(answer_attachment(call, ((struct attachment *)attachment)->type,
                               exchange_make_stream(call->exchange, (struct stream_order){.size = MHD_SIZE_UNKNOWN}),
                               error));
     return exchange_write(call->exchange, bytes, size, -1)
@@ -230,12 +230,12 @@ static int send_archive(void *context, const void *bytes, size_t size, sandpool_
 static int serve_pack(struct call *call, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
-    TRY(session_pack(&caller, call->path, send_archive, call, error));
+    TRY(session_pack(&caller, call->path, files_send_piece, &(struct attachment){call, "application/x-tar"}, error));
     exchange_end_writing(call->exchange);
     return 0;
 }
 
-static ssize_t receive_archive(void *call, const void **bytes, sandpool_error **error)
+ssize_t files_receive_piece(void *call, const void **bytes, sandpool_error **error)
 {
     return call_read(call, bytes, error);
 }
@@ -243,7 +243,7 @@ static ssize_t receive_archive(void *call, const void **bytes, sandpool_error **
 static int serve_unpack(struct call *call, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
-    TRY(session_unpack(&caller, call->path, receive_archive, call, error));
+    TRY(session_unpack(&caller, call->path, files_receive_piece, call, error));
     return answer_empty(call, error);
 }
 

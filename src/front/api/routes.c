@@ -7,6 +7,7 @@
 #include "run/records.h"
 #include "run/result.h"
 #include "run/surroundings.h"
+#include "session/listing.h"
 #include "session/sessions.h"
 
 static const struct body_field no_fields[] = {{0}};
@@ -55,8 +56,7 @@ static int serve_open_session(struct call *call, sandpool_error **error)
         return 0;
     caller.cancel_fd = request->watch.cancel_fd;
     int opened = request_open_session(&caller, request, &id, error);
-    /* A client that keeps its connection would never reach the other daemons' room. */
-    if (opened == SANDPOOL_E_BUSY && !request->session_name && routing_hand_over_body(call))
+    if (opened == SANDPOOL_E_BUSY && routing_hand_over_opening(call, request->session_name))
         return 0;
     TRY(opened);
     return answer_one_text(call, opened ? MHD_HTTP_CREATED : MHD_HTTP_OK, "id", id.text, error);
@@ -66,14 +66,16 @@ static int serve_list_sessions(struct call *call, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
     AUTO(json_answer_free) struct json_answer document = {0};
+    uint64_t limit = 0;
+    TRY(call_number_parameter(call, "limit", &limit, error));
     TRY(answer_begin(&document, error));
     json_open(&document.json, NULL, '{');
-    sessions_describe(&caller, &document.json);
+    TRY(sessions_describe(&caller, call_parameter(call, "after"), limit, &document.json, error));
     json_close(&document.json, '}');
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }
 
-static int serve_describe_session(struct call *call, sandpool_error **error)
+int api_serve_description(struct call *call, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
     AUTO(json_answer_free) struct json_answer document = {0};
@@ -116,9 +118,9 @@ static int serve_rotate(struct call *call, sandpool_error **error)
                                                 {0}},
                     error));
     TRY(body_name(call->body.value, "profile", &profile, error));
-    bool pull = json_object_get_boolean(json_member(call->body.value, "pull", json_type_boolean));
+    bool pull = json_member_flag(call->body.value, "pull");
     int own = pool_rotate(call->pool, call->tenant, profile, pull, error);
-    bool all = json_object_get_boolean(json_member(call->body.value, "all", json_type_boolean));
+    bool all = json_member_flag(call->body.value, "all");
     int others = all ? routing_tell_all(call, own < 0 ? NULL : error) : 0;
     TRY(own < 0 ? own : others);
     return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
@@ -131,7 +133,7 @@ static int serve_status(struct call *call, sandpool_error **error)
     json_open(&document.json, NULL, '{');
     json_put_bool(&document.json, "draining", call->draining);
     pool_describe(call->pool, &document.json);
-    sessions_describe(&(struct caller){.pool = call->pool}, &document.json);
+    sessions_describe_live(&(struct caller){.pool = call->pool}, &document.json);
     json_close(&document.json, '}');
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }
@@ -163,7 +165,7 @@ const struct route api_routes[] = {
     {"POST", "/v1/check", serve_check, .starts_work = true},
     {"GET", "/v1/sessions", .serve = serve_list_sessions},
     {"POST", "/v1/sessions", serve_open_session, .starts_work = true},
-    {"GET", SESSION, .serve = serve_describe_session},
+    {"GET", SESSION, .serve = api_serve_description},
     {"DELETE", SESSION, .serve = serve_close_session},
     {"POST", SESSION "/cancel", .serve = serve_cancel},
     {"POST", SESSION "/restart", .serve = serve_restart},

@@ -4,3 +4,6 @@
 #include "http/call.h"
 
 extern const struct route api_routes[];
+
+/* Answers with the description of the call's session. */
+route_fn api_serve_description;

@@ -48,7 +48,7 @@ static int read_file(json_object *file, sandpool_request *request, sandpool_erro
     TRY(body_name(file, "path", &path, error));
     if (!json_decode_base64(json_member(file, "base64", json_type_string), &bytes))
         return fail(error, SANDPOOL_E_INVALID, "the contents of '%.200s' are not valid base64", path);
-    bool executable = json_object_get_boolean(json_member(file, "executable", json_type_boolean));
+    bool executable = json_member_flag(file, "executable");
     return request_add_file(request,
                             (struct given_file){path, NULL, arena_sized_text(&request->arena, bytes.data, bytes.size),
                                                 bytes.size, executable},
@@ -120,12 +120,16 @@ int session_body_read(struct json_body *body, sandpool_request *request, sandpoo
         {"env", .type = json_type_object},
         {"labels", .type = json_type_object},
         {"idle", .type = json_type_double},
+        {"durable", .type = json_type_boolean},
+        {"snapshot", .type = json_type_string},
         {0},
     };
     TRY(body_finish(body, fields, error));
     json_object *idle = json_object_object_get(body->value, "idle");
-    request->stateful = json_object_get_boolean(json_member(body->value, "stateful", json_type_boolean));
+    request->stateful = json_member_flag(body->value, "stateful");
     TRY(read_text(body->value, "profile", sandpool_request_set_profile, request, error));
+    request->durable = json_member_flag(body->value, "durable");
+    TRY(read_text(body->value, "snapshot", sandpool_request_set_snapshot, request, error));
     TRY(read_text(body->value, "name", sandpool_request_set_session_name, request, error));
     TRY(idle ? sandpool_request_set_session_idle(request, json_object_get_double(idle), error) : 0);
     TRY(read_pairs(body->value, "labels", sandpool_request_add_session_label, request, error));
@@ -179,7 +183,7 @@ int process_body_read(struct json_body *body, sandpool_request *request, sandpoo
     json_object *timeout = json_object_object_get(body->value, "timeout");
     if (!argv == !json_member(body->value, "command", json_type_string))
         return fail(error, SANDPOOL_E_INVALID, "the body needs either 'command' or 'argv', and not both");
-    request->has_open_stdin = json_object_get_boolean(json_member(body->value, "stdin", json_type_boolean));
+    request->has_open_stdin = json_member_flag(body->value, "stdin");
     TRY(argv ? argv_read(NULL, argv, request, error)
              : read_text(body->value, "command", sandpool_request_set_shell_line, request, error));
     TRY(terminal ? read_terminal(terminal, request, error) : 0);

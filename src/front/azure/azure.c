@@ -180,12 +180,11 @@ static int serve_session(struct call *call, sandpool_error **error)
 static int serve_end(struct call *call, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
-    int found = azure_find_session(call, false, NULL);
-    if (found == SANDPOOL_E_INVALID)
-        return azure_find_session(call, false, error);
-    if (found == 0)
-        session_close(&caller, NULL);
-    return answer_empty(call, error);
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    int result = azure_find_session(call, false, &cause);
+    result = result < 0 ? result : session_close(&caller, &cause);
+    bool is_gone = result == 0 || result == SANDPOOL_E_NOT_FOUND || result == SANDPOOL_E_GONE;
+    return is_gone ? answer_empty(call, error) : fail_with(error, &cause);
 }
 
 const struct route azure_routes[] = {

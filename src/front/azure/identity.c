@@ -1,5 +1,6 @@
 #include "front/azure/identity.h"
 
+#include "cluster/routing.h"
 #include "session/sessions.h"
 
 #include <string.h>
@@ -22,7 +23,12 @@ int azure_find_session(struct call *call, bool may_open, sandpool_error **error)
         return fail(error, SANDPOOL_E_INVALID, "the query needs an 'identifier' of up to %d characters",
                     LONGEST_IDENTIFIER);
     TRY(call_waiting_caller(call, &caller, error));
-    TRY(may_open ? session_open(&caller, options, &id, error) : session_find_azure(&caller, identifier, &id, error));
+    int result =
+        may_open ? session_open(&caller, options, &id, error) : session_find_azure(&caller, identifier, &id, error);
+    /* The failure still ends the route, and the server adds nothing to a call that has been answered. */
+    if (result == SANDPOOL_E_BUSY)
+        routing_hand_over_opening(call, identifier);
+    TRY(result);
     snprintf(call->session, sizeof call->session, "%s", id.text);
     return 0;
 }

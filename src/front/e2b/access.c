@@ -47,9 +47,12 @@ static int admit(struct call *call, const char *header, sandpool_error **error)
     const char *named = call_header(call, "E2b-Sandbox-Id");
     if (strspn(search.token, "0123456789abcdef") == TOKEN_LENGTH && !search.token[TOKEN_LENGTH] &&
         (!*named || (strlen(named) == ID_LENGTH && text_starts_with(search.token, named)))) {
-        if (keyed_search(call->pool, has_token, &search))
-            return take_tenant(&search, error);
         snprintf(call->session, sizeof call->session, "%.*s", ID_LENGTH, search.token);
+        /* With peers, a store that is out of reach must not keep the call from the daemon that has the session. */
+        int is_found =
+            keyed_search_id(call->pool, call->session, has_token, &search, pool_has_peers(call->pool) ? NULL : error);
+        if (is_found > 0 || (is_found < 0 && !pool_has_peers(call->pool)))
+            return is_found < 0 ? is_found : take_tenant(&search, error);
         if (!search.has_id)
             return 1;
     }

@@ -18,6 +18,7 @@ static const struct meaning named[] = {
     {"unimplemented", 501, "unimplemented", ""},
     {"deadline_exceeded", 504, "deadline_exceeded", ""},
     {"folder_exists", 409, "already_exists", ""},
+    {"session_parked", 409, "aborted", ""},
     {"no_space", 507, "resource_exhausted", ""},
     {"is_a_folder", 400, "invalid_argument", "path is a directory: "},
     {"not_a_folder", 400, "invalid_argument", "not a directory: "},

@@ -162,6 +162,8 @@ static void send_outcome(struct cell *cell, const sandpool_result *result)
             end++;
         send_line(cell, put_result, &(struct bundle){members + start, members + end});
     }
+    if (result->status == SANDPOOL_FAILED && result->wake_hint)
+        on_output(cell, SANDPOOL_STDERR, result->wake_hint, strlen(result->wake_hint));
     if (result->status != SANDPOOL_OK && result->status != SANDPOOL_NO_CODE)
         send_line(cell, put_failure, result);
     /* Such as that variables were lost between two cells, or that figures were left out. */

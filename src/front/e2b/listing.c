@@ -25,10 +25,34 @@ struct query {
     struct buffer rows;
 };
 
+static const char *state_of(const struct keyed_facts *facts)
+{
+    return facts->paused_ms ? "paused" : "running";
+}
+
+static void put_pausing(const struct keyed_facts *facts, struct json_writer *json)
+{
+    int64_t retention_ms = facts->rules.retention_ms;
+    if (retention_ms)
+        json_put_integer(json, "pausedRetentionSeconds", retention_ms / 1000);
+    else
+        json_put_text(json, "pausedRetentionSeconds", NULL);
+    if (retention_ms && facts->paused_ms)
+        files_put_time_ms(json, "expiresAt", facts->paused_ms + retention_ms);
+    else
+        json_put_text(json, "expiresAt", NULL);
+    json_open(json, "lifecycle", '{');
+    json_put_bool(json, "autoResume", facts->rules.resumes_on_request);
+    json_put_text(json, "onTimeout", facts->rules.pauses_at_end ? "pause" : "kill");
+    json_close(json, '}');
+}
+
 void e2b_put_sandbox(const struct keyed_facts *facts, struct json_writer *json)
 {
     AUTO(json_object_put_p) json_object *description = json_tokener_parse(facts->description);
     json_object *metadata = json_member(description, "metadata", json_type_object);
+    if (metadata && facts->news)
+        json_object_object_add(metadata, "sandpool.woke", json_object_new_string(facts->news));
     const char *metadata_text = metadata ? json_object_get_string(metadata) : NULL;
     const struct limits *limits = &facts->profile->limits;
     json->failed |= !metadata_text;
@@ -37,14 +61,13 @@ void e2b_put_sandbox(const struct keyed_facts *facts, struct json_writer *json)
     json_put_text(json, "sandboxID", facts->id.text);
     json_put_text(json, "clientID", "sandpool");
     json_put_text(json, "envdVersion", AGENT_VERSION);
-    json_put_text(json, "state", "running");
+    json_put_text(json, "state", state_of(facts));
     files_put_time_ms(json, "startedAt", facts->opened_ms);
     files_put_time_ms(json, "endAt", facts->ends_ms);
     json_put_integer(json, "cpuCount", (limits->millicpus + 999) / 1000);
     json_put_integer(json, "memoryMB", limits->memory >> 20);
     json_put_integer(json, "diskSizeMB", limits->workspace >> 20);
-    json_put_text(json, "pausedRetentionSeconds", NULL);
-    json_put_text(json, "expiresAt", NULL);
+    put_pausing(facts, json);
     json_put_literal(json, "metadata", metadata_text ? metadata_text : "{}");
 }
 
@@ -90,7 +113,9 @@ static bool is_wanted(const struct query *query, const struct keyed_facts *facts
 {
     AUTO(json_object_put_p) json_object *description = json_tokener_parse(facts->description);
     json_object *metadata = json_member(description, "metadata", json_type_object);
-    const char *state = call_parameter(query->call, "state");
+    /* The first version of this route knows only running ones. */
+    const char *state =
+        text_starts_with(query->call->route->pattern, "/v2/") ? call_parameter(query->call, "state") : "running";
     const char *template = call_parameter(query->call, "template");
     for (size_t at = 0; at < query->metadata.size;) {
         const char *name = query->metadata.data + at;
@@ -99,7 +124,7 @@ static bool is_wanted(const struct query *query, const struct keyed_facts *facts
             return false;
         at += strlen(name) + strlen(value) + 2;
     }
-    return (!*state || strstr(state, "running")) && facts->opened_ms >= query->after_ms &&
+    return (!*state || strstr(state, state_of(facts))) && facts->opened_ms >= query->after_ms &&
            (!*template || text_equal(template, json_member_text(description, "templateID")));
 }
 
@@ -139,7 +164,7 @@ int e2b_serve_list(struct call *call, sandpool_error **error)
     TRY(call_number_parameter(call, "limit", &limit, error));
     TRY(read_metadata(&query, error));
     TRY(read_earliest(&query, error));
-    keyed_list(&caller, collect, &query);
+    TRY(keyed_list(&caller, collect, &query, error));
     TRY(query.rows.failed ? fail_memory(error) : answer_begin(&document, error));
     struct row *rows = BUFFER_ITEMS(&query.rows, struct row);
     size_t count = BUFFER_COUNT(&query.rows, struct row);

@@ -6,5 +6,5 @@
 /* This one goes by the Host header, and so comes before all other tables. */
 extern const struct route e2b_port_routes[];
 
-extern const struct route e2b_sandbox_routes[], e2b_process_routes[], e2b_filesystem_routes[], e2b_transfer_routes[],
-    e2b_interpreter_routes[];
+extern const struct route e2b_sandbox_routes[], e2b_saving_routes[], e2b_process_routes[], e2b_filesystem_routes[],
+    e2b_transfer_routes[], e2b_interpreter_routes[];

@@ -1,8 +1,11 @@
 /* E2B's control plane. What it calls a sandbox is a keyed session, and its template is a profile. */
+#include "front/e2b/sandboxes.h"
+
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cluster/routing.h"
 #include "front/api/files.h"
 #include "front/api/run_body.h"
 #include "front/e2b/errors.h"
@@ -10,14 +13,14 @@
 #include "front/e2b/routes.h"
 #include "http/answer.h"
 #include "run/surroundings.h"
+#include "session/copies.h"
+#include "session/durable.h"
 #include "session/sessions.h"
 #include "session/usage.h"
 
 #include <poll.h>
 #include <sandpool/session.h>
 #include <sys/param.h>
-
-#define SANDBOX "/sandboxes/{id}"
 
 /* With no domain, a client would call E2B's own. No name under this one ever resolves. */
 #define NO_DOMAIN "sandpool.invalid"
@@ -26,6 +29,7 @@ enum { USUAL_LIFE_S = 300, MOST_DESCRIPTION = 64 << 10, CPU_SAMPLE_MS = 100 };
 
 struct description {
     const struct call *call;
+    const char *key;
     struct json_writer *json;
 };
 
@@ -34,7 +38,7 @@ static bool put_detail(void *context, const struct keyed_facts *facts)
     const struct description *description = context;
     const char *domain = description->call->config->server.sandbox_domain;
     struct json_writer *json = description->json;
-    json_open(json, NULL, '{');
+    json_open(json, description->key, '{');
     e2b_put_sandbox(facts, json);
     json_put_text(json, "domain", domain ? domain : NO_DOMAIN);
     json_put_text(json, "envdAccessToken", facts->access.text);
@@ -44,12 +48,19 @@ static bool put_detail(void *context, const struct keyed_facts *facts)
     return true;
 }
 
+int e2b_put_detail(const struct call *call, const char *id, const char *key, struct json_writer *json,
+                   sandpool_error **error)
+{
+    struct caller caller = call_caller(call);
+    caller.session = id;
+    return keyed_describe(&caller, put_detail, &(struct description){call, key, json}, error);
+}
+
 static int answer_detail(struct call *call, unsigned status, sandpool_error **error)
 {
-    const struct caller caller = call_caller(call);
     AUTO(json_answer_free) struct json_answer document = {0};
     TRY(answer_begin(&document, error));
-    TRY(keyed_describe(&caller, put_detail, &(struct description){call, &document.json}, error));
+    TRY(e2b_put_detail(call, call->session, NULL, &document.json, error));
     return answer_end(call, status, &document, error);
 }
 
@@ -59,7 +70,7 @@ static int refuse_unimplemented(struct call *call, const char *what, sandpool_er
     return fail(error, SANDPOOL_E_INVALID, "sandpool does not have %s; docs/e2b.md lists what it has", what);
 }
 
-static int read_life(struct call *call, int64_t *life_ms, sandpool_error **error)
+int e2b_read_life(struct call *call, int64_t *life_ms, sandpool_error **error)
 {
     json_object *given = NULL;
     TRY(body_end(&call->body, error));
@@ -127,6 +138,42 @@ static int name_by_key(const struct call *call, sandpool_request *request, sandp
     return *key ? sandpool_request_set_session_name(request, name, error) : 0;
 }
 
+static bool is_not_false(json_object *body, const char *key)
+{
+    return !json_member(body, key, json_type_boolean) || json_member_flag(body, key);
+}
+
+static void read_rules(json_object *body, sandpool_request *request)
+{
+    struct keyed_rules *rules = &request->rules;
+    request->durable = rules->pauses_at_end = json_member_flag(body, "autoPause");
+    rules->keeps_only_files = !is_not_false(body, "autoPauseMemory");
+    rules->resumes_on_request = json_member_flag(json_member(body, "autoResume", json_type_object), "enabled");
+}
+
+static bool note_profile(void *profile, const struct snapshot_facts *facts)
+{
+    snprintf(profile, MAX_NAME_LENGTH + 1, "%s", facts->profile);
+    return true;
+}
+
+/* A template is a profile, or else a snapshot. */
+static int read_template(struct call *call, sandpool_request *request, const struct profile **profile,
+                         sandpool_error **error)
+{
+    const struct caller caller = call_caller(call);
+    const char *template = template_of(call->body.value);
+    char of_snapshot[MAX_NAME_LENGTH + 1] = "";
+    request->profile = text_equal(template, "base") || text_equal(template, "code-interpreter-v1") ? "e2b" : template;
+    if (config_need_profile(call->config, request->profile, profile, NULL) < 0)
+        TRY(snapshot_describe(&caller, template, note_profile, of_snapshot, error));
+    if (*of_snapshot) {
+        request->snapshot = template;
+        TRY(sandpool_request_set_profile(request, of_snapshot, error));
+    }
+    return pool_need_profile(call->config, call->tenant, request->profile, profile, error);
+}
+
 static int serve_create(struct call *call, sandpool_error **error)
 {
     AUTO(sandpool_request_free_p) sandpool_request *request = NULL;
@@ -135,11 +182,9 @@ static int serve_create(struct call *call, sandpool_error **error)
     struct caller caller = call_caller(call);
     struct id id;
     TRY(call_new_request(call, &request, error));
-    TRY(read_life(call, &request->session_life_ms, error));
-    const char *template = template_of(call->body.value);
-    bool is_built_in = text_equal(template, "base") || text_equal(template, "code-interpreter-v1");
-    TRY(pool_need_profile(call->config, call->tenant, request->profile = is_built_in ? "e2b" : template, &profile,
-                          error));
+    TRY(e2b_read_life(call, &request->rules.life_ms, error));
+    read_rules(call->body.value, request);
+    TRY(read_template(call, request, &profile, error));
     TRY(check_wishes(call, profile, error));
     TRY(variables_read(call->body.value, "envVars", request, error));
     TRY(name_by_key(call, request, error));
@@ -150,7 +195,10 @@ static int serve_create(struct call *call, sandpool_error **error)
     request->note = description.data;
     request->stateful = true;
     caller.cancel_fd = request->watch.cancel_fd;
-    TRY(request_open_session(&caller, request, &id, error));
+    int opened = request_open_session(&caller, request, &id, error);
+    if (opened == SANDPOOL_E_BUSY && routing_hand_over_opening(call, NULL))
+        return 0;
+    TRY(opened);
     memcpy(call->session, id.text, sizeof id.text);
     return answer_detail(call, MHD_HTTP_CREATED, error);
 }
@@ -164,14 +212,32 @@ static int set_life(struct call *call, bool may_shorten, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
     int64_t life_ms = 0;
-    TRY(read_life(call, &life_ms, error));
+    TRY(e2b_read_life(call, &life_ms, error));
     return keyed_set_life(&caller, life_ms, may_shorten, error);
+}
+
+static bool note_pause(void *is_paused, const struct keyed_facts *facts)
+{
+    return *(bool *)is_paused = facts->paused_ms;
+}
+
+int e2b_check_sandbox(struct call *call, sandpool_error **error)
+{
+    const struct caller caller = call_caller(call);
+    return keyed_describe(&caller, note_pause, &(bool){false}, error);
 }
 
 static int serve_connect(struct call *call, sandpool_error **error)
 {
-    TRY(set_life(call, false, error));
-    return answer_detail(call, MHD_HTTP_OK, error);
+    struct caller caller;
+    bool was_paused = false;
+    TRY(e2b_read_life(call, &(int64_t){0}, error));
+    TRY(call_waiting_caller(call, &caller, error));
+    TRY(keyed_describe(&caller, note_pause, &was_paused, error));
+    TRY(session_resume(&caller, error));
+    TRY(was_paused && !is_not_false(call->body.value, "memory") ? session_restart(&caller, error) : 0);
+    TRY(set_life(call, was_paused, error));
+    return answer_detail(call, was_paused ? MHD_HTTP_CREATED : MHD_HTTP_OK, error);
 }
 
 static int serve_timeout(struct call *call, sandpool_error **error)
@@ -189,7 +255,7 @@ static bool note_limits(void *limits, const struct keyed_facts *facts)
 static int serve_kill(struct call *call, sandpool_error **error)
 {
     const struct caller caller = call_caller(call);
-    TRY(keyed_describe(&caller, note_limits, &(struct limits){0}, error));
+    TRY(e2b_check_sandbox(call, error));
     TRY(session_close(&caller, error));
     return answer_empty(call, error);
 }
@@ -239,11 +305,6 @@ static int serve_metrics(struct call *call, sandpool_error **error)
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }
 
-static int serve_no_checkpoints(struct call *call, sandpool_error **error)
-{
-    return refuse_unimplemented(call, "pausing, snapshots or forks yet", error);
-}
-
 static int serve_no_network(struct call *call, sandpool_error **error)
 {
     return refuse_unimplemented(call, "a network for each sandbox: it is the profile's 'egress'", error);
@@ -254,26 +315,21 @@ static int serve_no_templates(struct call *call, sandpool_error **error)
     return refuse_unimplemented(call, "templates of E2B's kind: a template is the name of a profile", error);
 }
 
-static const struct dialect control = {"X-API-KEY", NULL, e2b_answer_control_error};
+const struct dialect e2b_control = {"X-API-KEY", NULL, e2b_answer_control_error};
 
 const struct route e2b_sandbox_routes[] = {
-    {"POST", "/sandboxes", serve_create, .starts_work = true, .dialect = &control},
-    {"POST", "/v2/sandboxes", serve_create, .starts_work = true, .dialect = &control},
-    {"GET", "/sandboxes", e2b_serve_list, .dialect = &control},
-    {"GET", "/v2/sandboxes", e2b_serve_list, .dialect = &control},
-    {"GET", SANDBOX, serve_describe, .dialect = &control},
-    {"DELETE", SANDBOX, serve_kill, .dialect = &control},
-    {"POST", SANDBOX "/connect", serve_connect, .dialect = &control},
-    {"POST", "/v2" SANDBOX "/connect", serve_connect, .dialect = &control},
-    {"POST", SANDBOX "/timeout", serve_timeout, .dialect = &control},
-    {"GET", SANDBOX "/metrics", serve_metrics, .may_wait = true, .dialect = &control},
-    {"POST", SANDBOX "/pause", serve_no_checkpoints, .dialect = &control},
-    {"PUT", SANDBOX "/paused-retention", serve_no_checkpoints, .dialect = &control},
-    {"POST", SANDBOX "/snapshots", serve_no_checkpoints, .dialect = &control},
-    {"POST", SANDBOX "/fork", serve_no_checkpoints, .dialect = &control},
-    {"GET", "/snapshots", serve_no_checkpoints, .dialect = &control},
-    {"DELETE", "/templates/{path}", serve_no_checkpoints, .dialect = &control},
-    {"PUT", SANDBOX "/network", serve_no_network, .dialect = &control},
-    {"POST", "/v3/templates", serve_no_templates, .dialect = &control},
+    {"POST", "/sandboxes", serve_create, .starts_work = true, .dialect = &e2b_control},
+    {"POST", "/v2/sandboxes", serve_create, .starts_work = true, .dialect = &e2b_control},
+    {"GET", "/sandboxes", e2b_serve_list, .dialect = &e2b_control},
+    {"GET", "/v2/sandboxes", e2b_serve_list, .dialect = &e2b_control},
+    {"GET", SANDBOX, serve_describe, .dialect = &e2b_control},
+    {"DELETE", SANDBOX, serve_kill, .dialect = &e2b_control},
+    {"POST", SANDBOX "/connect", serve_connect, .may_wait = true, .dialect = &e2b_control},
+    {"POST", "/v2" SANDBOX "/connect", serve_connect, .may_wait = true, .dialect = &e2b_control},
+    {"POST", SANDBOX "/resume", serve_connect, .may_wait = true, .dialect = &e2b_control},
+    {"POST", SANDBOX "/timeout", serve_timeout, .dialect = &e2b_control},
+    {"GET", SANDBOX "/metrics", serve_metrics, .may_wait = true, .dialect = &e2b_control},
+    {"PUT", SANDBOX "/network", serve_no_network, .dialect = &e2b_control},
+    {"POST", "/v3/templates", serve_no_templates, .dialect = &e2b_control},
     {0},
 };

@@ -108,7 +108,7 @@ static int done(struct use *use, int result)
 static int delete_file(struct use *use, sandpool_error **error)
 {
     const char *path = NULL;
-    bool recursive = json_object_get_boolean(json_member(use->arguments, "recursive", json_type_boolean));
+    bool recursive = json_member_flag(use->arguments, "recursive");
     TRY(read_path(use, "path", &path, error));
     TRY(use_find_session(use, false, error));
     return done(use, session_remove(&use->caller, path, recursive, error));

@@ -57,6 +57,8 @@ static int serve_mcp(struct call *call, sandpool_error **error)
     mcp_enter(call->fronts, &message);
     int code = write_answer(call, &message, &document);
     mcp_leave(call->fronts, &message);
+    if (request->found_no_room && !mcp_is_batch(message.message) && routing_hand_over_opening(call, NULL))
+        return 0;
     /* An older client takes any other status for a fault of the transport. */
     bool is_plain = code == 0 || (code != MCP_INVALID_REQUEST && !*mcp_version_of(message.message));
     struct MHD_Response *response = answer_take_response(&document);

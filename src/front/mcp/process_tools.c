@@ -72,9 +72,9 @@ static int start_process(struct use *use, sandpool_error **error)
     TRY(sandpool_request_set_shell_line(request, command, error));
     TRY(use_read_surroundings(use, error));
     TRY(read_deadline(use, &deadline, error));
-    if (json_object_get_boolean(json_member(use->arguments, "terminal", json_type_boolean)))
+    if (json_member_flag(use->arguments, "terminal"))
         TRY(sandpool_request_set_terminal(request, 24, 80, error));
-    request->has_open_stdin = json_object_get_boolean(json_member(use->arguments, "stdin", json_type_boolean));
+    request->has_open_stdin = json_member_flag(use->arguments, "stdin");
     TRY(use_find_session(use, true, error));
     TRY(sandpool_request_set_session(request, use->caller.session, error));
     request->agent = "mcp";
@@ -101,7 +101,7 @@ static int write_process(struct use *use, sandpool_error **error)
     AUTO(sandpool_channel_close_p) sandpool_channel *channel = NULL;
     json_object *text = json_member(use->arguments, "text", json_type_string);
     const sandpool_event *event = NULL;
-    bool closes = json_object_get_boolean(json_member(use->arguments, "close", json_type_boolean));
+    bool closes = json_member_flag(use->arguments, "close");
     size_t size = (size_t)json_object_get_string_len(text);
     if (size > MOST_TEXT)
         return fail(error, SANDPOOL_E_LIMIT, "'text' may be 100 KiB long; send more in several calls, or as a file");

@@ -15,7 +15,10 @@ int use_find_session(struct use *use, bool may_open, sandpool_error **error)
     use->caller.session = given;
     if (!may_open || strcasecmp(given, "new") != 0)
         return 0;
-    TRY(session_open(&use->caller, (struct session_options){use->mcp->profile, .stateful = true}, &use->opened, error));
+    int result =
+        session_open(&use->caller, (struct session_options){use->mcp->profile, .stateful = true}, &use->opened, error);
+    use->request->found_no_room = result == SANDPOOL_E_BUSY;
+    TRY(result);
     use->caller.session = use->opened.text;
     buffer_printf(&use->text, "[session: %s]\n", use->opened.text);
     return 0;

@@ -64,6 +64,7 @@ static void serve_waiters(struct roster *roster, int64_t now)
         }
         slot->state = waiter->for_session ? SLOT_HELD : SLOT_BUSY;
         slot->claimed = true;
+        slot->is_durable = waiter->is_durable;
         slot->tenant = tenant_name_of(waiter->tenant);
         answer(roster, waiter);
     }

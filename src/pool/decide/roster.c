@@ -9,6 +9,7 @@ static void add_to_census(struct census *census, const struct slot *slot)
     census->idle += slot->state == SLOT_IDLE;
     census->busy += slot->state == SLOT_BUSY;
     census->held += slot->state == SLOT_HELD;
+    census->durable += slot->state == SLOT_HELD && slot->is_durable;
     census->retiring += slot->state == SLOT_RETIRING;
     census->current += is_current;
     census->fresh += is_current && !slot->claimed;

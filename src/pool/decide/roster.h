@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "pool/decide/shortage.h"
 #include "sandbox/sandbox.h"
 
 #include <pthread.h>
@@ -31,6 +32,7 @@ struct slot {
     int64_t born, idle_since;
     bool needs_worker; /* it is starting or retiring, and nobody has begun that work yet */
     bool claimed;      /* it has been handed out, and from then on serves only that tenant */
+    bool is_durable;   /* of a held one: its session can be parked */
     struct tenant_name tenant;
 };
 
@@ -70,8 +72,9 @@ struct waiter {
     struct waiter *next;
     struct group *group;
     const struct tenant *tenant;
-    bool for_session;
-    bool at_its_share; /* its tenant may have no more sandboxes for now */
+    bool for_session, is_durable;
+    bool may_use_reserve; /* as its tenant's first session, though a durable one could make room */
+    bool at_its_share;    /* its tenant may have no more sandboxes for now */
     int64_t since;
     int wake_fd;
     struct slot *granted;
@@ -87,11 +90,16 @@ struct roster {
     struct waiter *queue;    /* the oldest first */
     struct waiter *answered; /* those that have been granted a slot or refused, and not yet woken */
     struct buffer paces;     /* see shares.c */
+
+    /* Where limits hold for several daemons together. */
+    int64_t other_daemons;
+    struct buffer elsewhere; /* of struct tenant_count: the sessions on those */
 };
 
 struct census {
     int64_t starting, idle, busy, held, retiring, current; /* current: of the present generation, and not retiring */
     int64_t fresh;                                         /* of those, the ones that no tenant has had */
+    int64_t durable;                                       /* of those held */
 };
 static inline int64_t census_serving(struct census census)
 {

@@ -1,9 +1,11 @@
 #include "pool/decide/shares.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
-enum { MINUTE_US = 60000000 };
+enum { MINUTE_US = 60000000, STARVED_US = 500000 };
 
 struct pace {
     struct tenant_name tenant;
@@ -11,7 +13,7 @@ struct pace {
 };
 
 struct demand {
-    int64_t waiting, sessions;
+    int64_t waiting, sessions, durable;
 };
 
 /* Of `whole`, among the tenants that may use the group, or with NULL any profile. */
@@ -48,48 +50,110 @@ static int64_t most_sessions(const struct roster *roster, const struct group *gr
                : MIN(all_but_one, share_of(roster, group, capacity(roster, group) - roster->config->server.reserve));
 }
 
+static bool has_own_limits(const struct tenant *tenant)
+{
+    return tenant && (tenant->max_sessions || tenant->max_sandboxes);
+}
+
+static int64_t sessions_elsewhere(const struct roster *roster, const struct tenant *tenant)
+{
+    const struct tenant_count *counts = BUFFER_ITEMS(&roster->elsewhere, const struct tenant_count);
+    for (size_t i = 0; i < BUFFER_COUNT(&roster->elsewhere, struct tenant_count); i++)
+        if (tenant_has_name(tenant, &counts[i].tenant))
+            return counts[i].count;
+    return 0;
+}
+
+static bool is_used_up_in(const struct roster *roster, const struct group *group, const struct waiter *waiter)
+{
+    const struct tenant *tenant = waiter->tenant;
+    struct census own = slots_count_of(roster, group, tenant);
+    int64_t most = most_sandboxes(roster, group, tenant);
+    /* Durable sessions take no more of a share than leaves one place for the rest. */
+    if (!has_own_limits(tenant))
+        return !waiter->is_durable &&
+               own.busy + MAX(own.held - own.durable, MIN(own.held, most - 1) * !waiter->for_session) >= most;
+    /* One-shot runs are too short to be counted across daemons, so each gets an even part of what sessions leave. */
+    int64_t left = most - own.held - (group ? 0 : sessions_elsewhere(roster, tenant));
+    return own.busy >= (left > 0 && tenant->max_sandboxes ? MAX(left / (roster->other_daemons + 1), 1) : left);
+}
+
 bool share_is_used_up(const struct roster *roster, const struct waiter *waiter)
 {
-    const struct group *const scopes[] = {waiter->group, NULL};
-    for (size_t i = 0; waiter->tenant && i < COUNT(scopes); i++) {
-        struct census own = slots_count_of(roster, scopes[i], waiter->tenant);
-        if (own.busy + own.held >= most_sandboxes(roster, scopes[i], waiter->tenant))
-            return true;
-    }
-    return false;
+    return waiter->tenant && (is_used_up_in(roster, waiter->group, waiter) || is_used_up_in(roster, NULL, waiter));
 }
 
 /* Everyone's, or with `tenant` only that one's. Sessions that are still waiting count. */
 static struct demand demand_on(const struct roster *roster, const struct group *group, const struct tenant *tenant)
 {
-    struct demand demand = {.sessions =
-                                (tenant ? slots_count_of(roster, group, tenant) : slots_count(roster, group)).held};
+    struct census census = tenant ? slots_count_of(roster, group, tenant) : slots_count(roster, group);
+    struct demand demand = {0, census.held, census.durable};
     for (const struct waiter *other = roster->queue; other; other = other->next) {
         if ((!group || other->group == group) && (!tenant || tenant_equal(other->tenant, tenant))) {
             demand.waiting++;
             demand.sessions += other->for_session;
+            demand.durable += other->is_durable;
         }
     }
     return demand;
 }
 
-static int admit_session(const struct roster *roster, const struct group *group, const struct tenant *tenant,
-                         sandpool_error **error)
+static bool borrows(const struct roster *roster, const struct group *group, const struct tenant *tenant)
 {
-    int64_t own = demand_on(roster, group, tenant).sessions;
-    if (tenant && own >= most_sessions(roster, group, tenant))
-        return fail(error, SANDPOOL_E_BUSY,
-                    "tenant '%s' has %" PRId64 " sessions, which is its limit; close one, or raise its max_sessions",
-                    tenant->name, own);
-    /* Whatever the others hold, one session always fits. */
-    if (own > 0 && demand_on(roster, group, NULL).sessions >= capacity(roster, group) - roster->config->server.reserve)
-        return fail(error, SANDPOOL_E_BUSY,
-                    "sessions hold every sandbox but those reserved for one-shot runs; close one, "
-                    "or raise pool.max or server.max_sandboxes");
-    return 0;
+    if (!tenant || has_own_limits(tenant))
+        return false;
+    struct census own = slots_count_of(roster, group, tenant);
+    return own.durable > 0 && own.held > most_sessions(roster, group, tenant);
 }
 
-int share_admit(const struct roster *roster, const struct waiter *waiter, sandpool_error **error)
+static bool anyone_borrows(const struct roster *roster, const struct group *group)
+{
+    for (size_t i = 0; i < roster->config->tenant_count; i++)
+        if (borrows(roster, group, &roster->config->tenants[i]))
+            return true;
+    return false;
+}
+
+static struct shortage shortage_in(const struct roster *roster, const struct group *group, const struct tenant *tenant)
+{
+    struct shortage shortage = {true, tenant_name_of(tenant), .own = slots_count_of(roster, group, tenant).held};
+    if (group)
+        memcpy(shortage.profile, group->profile->name, strlen(group->profile->name));
+    return shortage;
+}
+
+static int admit_session(const struct roster *roster, const struct group *group, const struct waiter *waiter,
+                         struct shortage *shortage, sandpool_error **error)
+{
+    const struct tenant *tenant = waiter->tenant;
+    struct demand own = demand_on(roster, group, tenant);
+    struct demand all = demand_on(roster, group, NULL);
+    int64_t most = tenant ? most_sessions(roster, group, tenant) : INT64_MAX;
+    int64_t counted = has_own_limits(tenant) ? own.sessions + (group ? 0 : sessions_elsewhere(roster, tenant))
+                      : waiter->is_durable   ? 0
+                                             : own.sessions - own.durable;
+    if (tenant && counted >= most) {
+        *shortage = shortage_in(roster, group, tenant);
+        shortage->exists = shortage->is_own_limit = has_own_limits(tenant);
+        return fail(error, SANDPOOL_E_BUSY,
+                    "tenant '%s' has %" PRId64 " sessions, which is its limit; close one, or raise its max_sessions",
+                    tenant->name, counted);
+    }
+    int64_t reserve = MAX(roster->config->server.reserve, own.sessions >= most);
+    /* Whatever the others hold, one session always fits. */
+    if (all.sessions < capacity(roster, group) - reserve ||
+        (own.sessions == 0 && (all.durable == 0 || waiter->may_use_reserve)))
+        return 0;
+    *shortage = shortage_in(roster, group, tenant);
+    shortage->own = own.sessions;
+    shortage->is_within_share = own.sessions < most;
+    return fail(error, SANDPOOL_E_BUSY,
+                "sessions hold every sandbox but those reserved for one-shot runs; close one, "
+                "or raise pool.max or server.max_sandboxes");
+}
+
+int share_admit(const struct roster *roster, const struct waiter *waiter, struct shortage *shortage,
+                sandpool_error **error)
 {
     int64_t queue = roster->config->server.queue;
     if (waiter->tenant && demand_on(roster, NULL, waiter->tenant).waiting >= share_of(roster, NULL, queue))
@@ -99,8 +163,45 @@ int share_admit(const struct roster *roster, const struct waiter *waiter, sandpo
         return fail(error, SANDPOOL_E_BUSY, "the queue is full; try again shortly, or raise pool.max or server.queue");
     if (!waiter->for_session)
         return 0;
-    TRY(admit_session(roster, NULL, waiter->tenant, error));
-    return admit_session(roster, waiter->group, waiter->tenant, error);
+    TRY(admit_session(roster, NULL, waiter, shortage, error));
+    return admit_session(roster, waiter->group, waiter, shortage, error);
+}
+
+struct shortage share_find_starved(const struct roster *roster, int64_t now)
+{
+    for (const struct waiter *waiter = roster->queue; waiter && now - waiter->since >= STARVED_US;
+         waiter = waiter->next) {
+        const struct group *group = waiter->group;
+        group = census_serving(slots_count(roster, group)) >= capacity(roster, group) ? group : NULL;
+        struct census census = slots_count(roster, group);
+        if (waiter->at_its_share || census.durable == 0 || census.held + census.busy < capacity(roster, group))
+            continue;
+        struct shortage shortage = shortage_in(roster, group, waiter->tenant);
+        shortage.is_within_share = !borrows(roster, group, waiter->tenant);
+        /* A one-shot run will soon make room. */
+        shortage.wants_only_borrowed = census.busy > 0;
+        if (!shortage.wants_only_borrowed || (shortage.is_within_share && anyone_borrows(roster, group)))
+            return shortage;
+    }
+    return (struct shortage){0};
+}
+
+enum yielding share_yielding(const struct roster *roster, const struct slot *slot, const struct shortage *shortage)
+{
+    const struct group *group = *shortage->profile ? group_named(roster, shortage->profile) : NULL;
+    const struct tenant *holder = config_tenant(roster->config, slot->tenant.text);
+    if (!slot->is_durable || (group && slot->group != group))
+        return YIELDS_NEVER;
+    if (strcasecmp(slot->tenant.text, shortage->tenant.text) == 0)
+        return shortage->wants_only_borrowed ? YIELDS_NEVER : YIELDS_IF_IDLE;
+    bool is_borrowed = borrows(roster, group, holder);
+    if (shortage->is_own_limit || (!is_borrowed && (shortage->wants_only_borrowed || anyone_borrows(roster, group))))
+        return YIELDS_NEVER;
+    if (is_borrowed && shortage->is_within_share)
+        return YIELDS_ANYWAY;
+    /* To take from one that has a single place more would only swap the two. */
+    return slots_count_of(roster, group, holder).held > shortage->own + (shortage->own > 0) ? YIELDS_IF_IDLE
+                                                                                            : YIELDS_NEVER;
 }
 
 int share_count_request(struct roster *roster, const struct tenant *tenant, int64_t now, sandpool_error **error)
@@ -114,7 +215,8 @@ int share_count_request(struct roster *roster, const struct tenant *tenant, int6
     if (roster->paces.failed)
         return fail_memory(error);
     struct pace *pace = &BUFFER_ITEMS(&roster->paces, struct pace)[index];
-    int64_t until = MAX(pace->busy_until, now) + MINUTE_US / tenant->runs_per_minute;
+    int64_t until =
+        MAX(pace->busy_until, now) + MIN(MINUTE_US * (roster->other_daemons + 1) / tenant->runs_per_minute, MINUTE_US);
     if (until > now + MINUTE_US)
         return fail(error, SANDPOOL_E_BUSY,
                     "tenant '%s' is past its %" PRId64 " runs a minute; try again in %" PRId64 " s", tenant->name,

@@ -283,6 +283,7 @@ def _serve_cells(roots: "set[str]") -> None:
         module = __import__("sandpool_interpreter")
         interpreter = module.Interpreter()
         __import__("sandpool_magics")
+        __import__("sandpool_variables")
         # Python is still starting, and a thread that imported one of these would wait for that to end.
         for name in ("site", "sitecustomize"):
             sys.modules[name].__spec__._initializing = False  # type: ignore[union-attr]

@@ -26,6 +26,7 @@ import sandpool_notebook as notebook
 CONTROL_FD = 3
 LONGEST_ORDER = 80 << 10
 CO_COROUTINE = 0x80
+CHECKPOINT_OPTIONS = ("save", "load", "salvage")
 _AS_THEY_ARE = contextlib.nullcontext()
 
 
@@ -97,6 +98,7 @@ class Interpreter:
         self.count = 0
         self.futures = 0
         self.loop: Any = None
+        self.variables: Any = None
         shells = notebook.import_from_image("sandpool_shell")
         self.shell = shells and shells.make(cells)
         if self.shell:
@@ -164,20 +166,37 @@ class Interpreter:
             self.shell.events.trigger("post_execute")
         displays.show_open_figures()
 
-    def _serve_cell(self, order: bytes, display: int, source: bytes) -> int:
+    def _serve_checkpoint(self, option: str, output: int, display: int) -> None:
+        """Names on the display the variables that it left out."""
+        if not self.variables:
+            self.variables = notebook.import_from_image("sandpool_variables").Variables(self.space, *self.at_start)
+        counters = {"count": self.count, "futures": self.futures}
+        if option == "save":
+            lost = self.variables.save(output, counters)
+        else:
+            lost = self.variables.load(option == "salvage", counters)
+            self.count, self.futures = counters["count"], counters["futures"]
+        os.write(display, "".join(f"{name}\0" for name in lost if name != "_").encode(errors="replace"))
+
+    def _serve_cell(self, order: "list[str]", output: int, display: int, source: bytes) -> int:
         try:
             try:
                 _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-                _, folder, options, *variables = os.fsdecode(order).split("\0")[:-2]
-                displays.wants_data = options == "data"
+                _, folder, option, *variables = order
+                displays.wants_data = option == "data"
                 if not os.fstat(display).st_mode & 0o777:  # the warden's mark on a cell that it has interrupted
                     raise KeyboardInterrupt
+                if option in CHECKPOINT_OPTIONS:
+                    self._serve_checkpoint(option, output, display)
+                    return 0
                 with _surroundings(folder, variables) if folder or variables else _AS_THEY_ARE:
                     self._run_cell(source)
             finally:
                 # An interrupt that comes too late for its cell must not end the interpreter.
                 _signal.signal(_signal.SIGINT, lambda *_: None)
         except BaseException as error:
+            if order[2] in CHECKPOINT_OPTIONS:
+                return 1
             code = _report(error)
             with contextlib.suppress(Exception):
                 displays.show_open_figures()
@@ -194,27 +213,37 @@ class Interpreter:
         here = os.path.dirname(displays.__file__)
         sys.path[:] = ["", os.getcwd(), *(folder for folder in sys.path if folder != here), f"{here}/stand_ins"]
         sys.argv = [""]
+        self.at_start = dict(self.space), sys.path[:], dict(os.environ)
         PathFinder.invalidate_caches()
         while True:
-            order, extras, _, _ = control.recvmsg(LONGEST_ORDER, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)
+            message, extras, _, _ = control.recvmsg(LONGEST_ORDER, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)
             if not extras:
                 os._exit(0)
             *streams, display, file = memoryview(extras[0][2]).cast("i").tolist()
             source = os.pread(file, os.fstat(file).st_size, 0)
             os.close(file)
-            for target, fd in enumerate(streams):
+            order = os.fsdecode(message).split("\0")[:-2]
+            is_cell = order[2] not in CHECKPOINT_OPTIONS
+            # What a thread prints must not end up in a checkpoint.
+            for target, fd in enumerate(streams if is_cell else (streams[0], streams[2], streams[2])):
                 os.dup2(fd, target)
+            output = -1 if is_cell else streams.pop(1)
+            for fd in streams:
                 os.close(fd)
             sys.stdin = open(0, closefd=False)  # noqa: SIM115
             _notice_user_site()
-            self.count += 1
-            code = self._serve_cell(order, display, source)
+            self.count += is_cell
+            code = self._serve_cell(order, output, display, source)
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
             if os.getpid() != own_pid:
                 os._exit(code)
-            displays.send(display)
+            if is_cell:
+                displays.send(display)
+            else:
+                os.close(display)
+                os.close(output)
             control.send(bytes([code]))
             # For the next cell, while nobody waits: its imports then see what has been written meanwhile.
             PathFinder.invalidate_caches()
