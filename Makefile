@@ -5,7 +5,7 @@
 # make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
 # make bench   measures speed and memory beside other executors; CHART=docs/speed.png redraws the README's chart
 # make bench-growth    its last part alone: how each parser's cost grows with its input
-# make soak    runs 20,000 requests while sandboxes are killed and the engine restarts
+# make soak    runs SOAK_REQUESTS while sessions are parked, sandboxes killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
 # make test-pythons    runs the cases on each Python from 3.9 on; PYTHONS="3.9 3.15" picks some
@@ -35,6 +35,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 FUZZ_SOURCES := $(LIBRARY_SOURCES) src/http/body.c src/front/api/run_body.c src/front/e2b/envelope.c
 FUZZ_SECONDS ?= 300
+SOAK_REQUESTS ?= 20000
 CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 3
@@ -178,7 +179,7 @@ wheel:
 soak:
 	@scripts/setup test
 	@$(MAKE) -s $(JOBS) all
-	@scripts/with-engines .venv/bin/python tests/e2e/soak.py
+	@scripts/with-engines .venv/bin/python tests/e2e/soak.py $(SOAK_REQUESTS)
 
 bench:
 	@scripts/setup bench
@@ -188,6 +189,7 @@ bench:
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/warm.py $(CHART)
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/workspace.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/cells.py
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/durable.py
 	@$(MAKE) -s bench-growth
 
 bench-growth:

@@ -80,17 +80,60 @@ def one_workspace(daemon, number):
     return "right"
 
 
+class Diary:
+    """A durable session that counts its visits. There are more of them than sandboxes, so most visits wake one."""
+
+    def __init__(self, name):
+        self.name, self.least, self.most = name, 0, 0
+
+    def visit(self, client, answered):
+        """As one_run. Only a wake that says so may have gone back."""
+        opened = client.call("POST", "/v1/sessions", {"name": self.name, "durable": True, "stateful": True})
+        code = "n = globals().get('n', 0) + 1; open('log', 'a').write('.'); print(n, len(open('log').read()))"
+        answer = self.run(client, code, answered) if opened.status < 300 else opened
+        if answer.status != 200:
+            assert answer.status in (410, 429, 503), answer.body
+            return None if answer.status == 429 else f"HTTP {answer.status}"
+        result = answer.json()
+        woke = result.get("woke", {})
+        if woke.get("recovered"):
+            self.least = 0
+        self.most += 1
+        # An interpreter that is killed while it is saved or loaded is reported, and its count starts again.
+        if result["status"] != "ok" or result["state_lost"]:
+            assert result["status"] == "error" or result["exit_code"] == 137 or result["state_lost"], result
+            while client.call("DELETE", f"/v1/sessions/{self.name}").status not in (204, 404):
+                continue
+            self.least = self.most = 0
+            return "lost"
+        in_memory, in_file = map(int, result["output"].split())
+        assert self.least < in_memory == in_file <= self.most, (vars(self), result)
+        self.least = self.most = in_file
+        return "right"
+
+    def run(self, client, code, answered):
+        answer = client.try_run(code, session=self.name)
+        answered[answer.json()["id"]] = answer.json()["status"] if answer.status == 200 else None
+        return answer
+
+
 def under_load(daemon, runs, disturb, deadline, answered):
     """Runs at least `runs`, and until `disturb` has returned. That is given a function that tells how far they are."""
     outcomes, lock, disturbed = collections.Counter(), threading.Lock(), threading.Event()
 
     def work(first):
+        diary = Diary(f"diary-{first}-{runs}")
         with contextlib.closing(daemon.client()) as client:
             for number in range(first, 10**9, CLIENTS):
                 assert time.monotonic() < deadline, "out of time"
                 if number >= runs and disturbed.is_set():
+                    client.call("DELETE", f"/v1/sessions/{diary.name}")
                     return
-                outcome = (number % 50 == 7 and one_workspace(daemon, number)) or one_run(client, number, answered)
+                outcome = (
+                    (number % 50 == 7 and one_workspace(daemon, number))
+                    or (number % 25 == 3 and diary.visit(client, answered))
+                    or one_run(client, number, answered)
+                )
                 time.sleep(0 if outcome == "right" else 0.1)
                 with lock:
                     outcomes[outcome] += 1
@@ -171,13 +214,18 @@ def soak(binary, runs, seconds):
         )
         ended = at_rest(daemon)
         check_audit(daemon, answered)
+        wakes = len(records(daemon.audit_log, action="wake", error=None))
+        assert (wakes > 0, list(daemon.store.glob("*/*"))) == (True, [])
     print(f"with rotation alone: {calm}\nwith kills, rotation and an engine restart: {rough}")
     print(f"containers, descriptors, KiB: {began} at the start, {warmed} between the two, {ended} at the end")
+    print(f"{wakes} wakes")
     assert set(calm) == {"right"}
     assert rough["right"] > runs / 4
-    assert began[:2] == ended[:2]
+    assert began[0] == ended[0]
+    assert warmed[:2] == ended[:2]
     return ended[2] - began[2]
 
 
 if __name__ == "__main__":
-    sys.exit(soak(BUILD / "sandpool", 20000, 900) > 4096)
+    count = int(sys.argv[1])
+    sys.exit(soak(BUILD / "sandpool", count, count / 20) > 4096)

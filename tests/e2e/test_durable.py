@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import subprocess
 import time
 
 import contract
@@ -353,8 +352,8 @@ def test_a_session_survives_a_rotation_to_a_new_image_a_restart_and_a_lost_sandb
                 session,
                 "import pandas; frame = pandas.DataFrame({'a': [1, 2]})\ndef total(f): return int(f.a.sum())",
             )
-            recipe = f"FROM {EXECUTOR}\nLABEL {OWN_LABEL}\nENV NEW=1\n".encode()
-            subprocess.run(["docker", "build", "-qt", image, "-"], input=recipe, check=True, capture_output=True)
+            docker.cli("build", "-qt", image, "-", stdin=f"FROM {EXECUTOR}\nLABEL {OWN_LABEL}\n".encode())
+            client = daemon.client()
             assert daemon.command("rotate").returncode == 0
             wait_for(lambda: client.info(session)["state"] == "parked", "the session to leave the old image")
             assert value(client, session, check) == "(3, 'text')"
