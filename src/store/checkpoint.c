@@ -20,6 +20,8 @@ enum {
     MARK_BYTES = crypto_secretstream_xchacha20poly1305_HEADERBYTES,
     SEAL_BYTES = crypto_secretstream_xchacha20poly1305_ABYTES,
     PIECE = 64 << 10,
+    /* Below 1, zstd leaves out its entropy coding, which on arrays of numbers costs much and saves little. */
+    LEVEL = -1,
     /* Many sessions may be parked at once, and each pays for its own window. */
     WINDOW_LOG = 17,
     LARGEST_WINDOW_LOG = 23,
@@ -93,7 +95,7 @@ int writer_open(const struct store_keys *keys, struct byte_sink sink, const char
     if (!made || !(made->compressor = ZSTD_createCCtx()))
         return fail_memory(error);
     made->sink = sink;
-    ZSTD_CCtx_setParameter(made->compressor, ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(made->compressor, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(made->compressor, ZSTD_c_windowLog, WINDOW_LOG);
     ZSTD_CCtx_setParameter(made->compressor, ZSTD_c_checksumFlag, 1);
     TRY(write_head(made, keys, mark, error));

@@ -154,7 +154,7 @@ def idle():
         def mib(session):
             container = docker.from_env().containers.get(client.info(session)["sandbox"])
             usage = container.stats(stream=False, one_shot=True)["memory_stats"]["stats"]
-            return sum(usage.get(key, 0) for key in ("anon", "shmem") + (() if "anon" in usage else ("rss",))) / MIB
+            return sum(usage.get(key, 0) for key in ("rss", "anon", "shmem")) / MIB
 
         sizes = list(map(mib, sessions))
         assert {succeeded(client.run("print(1)", session=each)) for each in sessions} == {"1\n"}
