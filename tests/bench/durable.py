@@ -38,7 +38,9 @@ def milliseconds(action):
 
 
 def settle(client, idle):
-    wait_for(lambda: len(client.sandboxes("idle")) >= idle and not client.sandboxes("starting", "retiring"), "the pool", 600)
+    wait_for(
+        lambda: len(client.sandboxes("idle")) >= idle and not client.sandboxes("starting", "retiring"), "the pool", 600
+    )
     time.sleep(0.1)
 
 
@@ -74,9 +76,13 @@ def measure_frame(client, name, allowance):
     pickled = pickle.dumps(space.pop("frame"), 5)
     session = client.open(durable=True, stateful=True)
     succeeded(client.run(code, session=session))
-    ours, host = medians(7, lambda: wake(client, session, "len(frame)"), lambda: milliseconds(lambda: pickle.loads(pickled)))
+    ours, host = medians(
+        7, lambda: wake(client, session, "len(frame)"), lambda: milliseconds(lambda: pickle.loads(pickled))
+    )
     client.end(session)
-    print(f"a frame of {name}, {len(pickled) / MIB:.0f} MiB: a wake {ours:.0f} ms; unpickling on the host {host:.0f} ms")
+    print(
+        f"a frame of {name}, {len(pickled) / MIB:.0f} MiB: a wake {ours:.0f} ms; unpickling on the host {host:.0f} ms"
+    )
     judge(f"a frame of {name}, share of twice that and the allowance", ours / (2 * host + allowance), most=1)
 
 
@@ -91,7 +97,10 @@ def waking():
         print(f"100 files: a wake and a block {woken:.1f} ms; 8 forks {forked:.1f} ms; a container {container:.0f} ms")
         judge("a wake, share of a container's start", woken / container, most=0.25)
         judge("8 forks, times one wake", forked / woken, most=3)
-        runs = [lambda each=each: milliseconds(lambda: client.run("print(2**10)", session=each)) for each in (durable, plain)]
+        runs = [
+            lambda each=each: milliseconds(lambda: client.run("print(2**10)", session=each))
+            for each in (durable, plain)
+        ]
         in_durable, in_plain = medians(1000, *runs)
         print(f"a run: {in_durable:.2f} ms in a durable session, {in_plain:.2f} ms in a plain one")
         judge("a run in a durable session, times a plain one's", in_durable / in_plain, most=1.1)
@@ -118,7 +127,10 @@ def crowd():
             """Each client has sessions of its own, so that it knows every answer."""
             client, chance = daemon.client(), random.Random(number)
             visits = {client.open(): 0 for _ in range(CROWD // CLIENTS)}
-            for session in [*chance.sample(list(visits), len(visits)), *chance.choices(list(visits), k=len(visits) // 2)]:
+            for session in [
+                *chance.sample(list(visits), len(visits)),
+                *chance.choices(list(visits), k=len(visits) // 2),
+            ]:
                 visits[session] += 1
                 code = f"open('log', 'a').write('{session}'); print(open('log').read())"
                 assert succeeded(client.run(code, session=session)) == session * visits[session] + "\n"
@@ -148,7 +160,9 @@ def idle():
         with ThreadPoolExecutor(2) as clients:
             sessions = list(clients.map(use, range(IDLE)))
         client = daemon.client()
-        wait_for(lambda: sum(each["fork_server"] == "plain" for each in client.status()["sandboxes"]) >= IDLE - 4, "a minute")
+        wait_for(
+            lambda: sum(each["fork_server"] == "plain" for each in client.status()["sandboxes"]) >= IDLE - 4, "a minute"
+        )
         time.sleep(1)
 
         def mib(session):
