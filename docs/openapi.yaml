@@ -103,7 +103,7 @@ paths:
           description: Whether anything had changed.
           content:
             application/json:
-              schema: {type: object, required: [written], properties: {written: {type: boolean}}}
+              schema: {type: object, required: [written], properties: {written: {type: boolean}, warning: {type: string}}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sessions/{id}/pause:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -850,6 +850,7 @@ components:
         sandbox: {type: [string, "null"]}
         stateful: {type: boolean}
         durable: {type: boolean}
+        failed_checkpoints: {type: integer, description: In a row. Above 0 its latest changes are not in the store.}
         busy: {type: boolean, description: A run is under way or waiting.}
         runs: {type: integer}
         processes: {type: integer, description: How many are running.}

@@ -289,7 +289,7 @@ class AsyncSession(_AsyncRunner):
         return [AsyncSession(Session(client, transport, id)) for id in await self._send(self._calls.fork(count))]
 
     async def export(self, file: BinaryIO) -> None:
-        async with contextlib.aclosing(self._own_transport.receive(self._calls.export())) as body:
+        async with contextlib.aclosing(self._own_transport.receive(self._calls.export(file))) as body:
             async for piece in body:
                 file.write(piece)
 

@@ -205,6 +205,8 @@ class ClientCalls(RunCalls):
         return Call("DELETE", f"/snapshots/{quote(snapshot, safe='')}", _nothing)
 
     def import_session(self, data: bytes | BinaryIO, name: str | None) -> Call[str]:
+        if isinstance(data, str | os.PathLike):
+            raise BadRequest("import_session takes bytes or a file opened with 'rb', and not a path")
         return Call(
             "POST", f"/import?{urlencode({'name': name or '', 'profile': self.profile or ''})}", _id, _body(data)
         )
@@ -245,7 +247,9 @@ class SessionCalls(RunCalls):
     def fork(self, count: int) -> Call[list[str]]:
         return Call("POST", f"{self.route}/fork", _each("ids", str), _json(count=count))
 
-    def export(self) -> Call[bytes]:
+    def export(self, file: BinaryIO) -> Call[bytes]:
+        if not hasattr(file, "write") or isinstance(file, io.TextIOBase):
+            raise BadRequest("export takes a file opened with 'wb'")
         return Call("GET", f"{self.route}/export", bytes)
 
     def create_context(self, language: str, cwd: str | None) -> Call[Context]:

@@ -315,7 +315,7 @@ class Session(_Runner):
 
     def export(self, file: BinaryIO) -> None:
         """Writes its files, variables and env, not encrypted."""
-        with contextlib.closing(self._own_transport.receive(self._calls.export())) as body:
+        with contextlib.closing(self._own_transport.receive(self._calls.export(file))) as body:
             file.writelines(body)
 
     def cancel(self) -> None:

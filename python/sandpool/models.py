@@ -24,6 +24,7 @@ class SessionInfo:
     labels: dict[str, str] | None = None
     state: Literal["live", "paused", "parked"] = "live"
     durable: bool = False
+    failed_checkpoints: int = 0  # in a row
     woke: Wake | None = None  # of its last wake
 
 

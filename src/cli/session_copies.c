@@ -36,6 +36,8 @@ static int act(const struct session_command *command, struct daemon_call call, s
     TRY(daemon_send(&command->daemon, &call, &answer, error));
     if (command->json)
         remote_print_json(answer);
+    else if (*json_member_text(answer, "warning"))
+        console_say("%s", json_member_text(answer, "warning"));
     return 0;
 }
 
@@ -70,10 +72,21 @@ static int delete_snapshot(const struct session_command *command, struct daemon_
     return session_send(command, call, error);
 }
 
+static int refuse_flags(const struct session_command *command, bool has_others, const char *action,
+                        sandpool_error **error)
+{
+    return has_others || command->labels.size || command->variables.size || command->idle || command->snapshot
+               ? fail(error, SANDPOOL_E_INVALID,
+                      "one of these options is not for '%s'; to set it on a copy, take a snapshot and open that",
+                      action)
+               : 0;
+}
+
 static int fork_session(const struct session_command *command, struct daemon_call call, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer body = {0};
     int64_t count = 1;
+    TRY(refuse_flags(command, command->name || command->profile, "fork", error));
     if (command->count > 1 && !parse_count(command->operands[1], &count))
         return fail(error, SANDPOOL_E_INVALID, "'%.40s' is not a number of forks", command->operands[1]);
     buffer_printf(&body, "{\"count\":%" PRId64 "}", count);
@@ -95,6 +108,7 @@ static int import(const struct session_command *command, struct daemon_call call
 {
     AUTO(buffer_free) struct buffer query = {0};
     const char *path = TAKE(call.session);
+    TRY(refuse_flags(command, false, "import", error));
     AUTO(fclose_p) FILE *file = path && !text_equal(path, "-") ? fopen(path, "rbe") : fdopen(dup(STDIN_FILENO), "rb");
     struct stat status;
     if (!file || (fstat(fileno(file), &status) == 0 && S_ISDIR(status.st_mode) && (errno = EISDIR)))

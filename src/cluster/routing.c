@@ -131,9 +131,8 @@ static int locate(struct call *call, const char *word, bool is_azure, bool has_r
     struct whereabouts where = {0};
     struct peer home;
     for (int64_t deadline = clock_after_ms(SEARCH_MS); relay_may_follow(call); poll(NULL, 0, SEARCH_PAUSE_MS)) {
-        /* An id that is not durable bears the mark of its home, and so is found with the store out of reach too. */
-        int located = session_locate(&caller, word, is_azure, &where, is_name ? error : NULL);
-        TRY(is_name ? located : 0);
+        /* With the store out of reach, a session that has a sandbox is still found as any other is. */
+        session_locate(&caller, word, is_azure, &where, NULL);
         if (where.is_here ? !(is_shared && where.is_durable && call->draining && call->route->starts_work)
                           : where.is_durable && !is_shared)
             return 0;

@@ -89,6 +89,7 @@ int pool_lease_for_session(sandpool_pool *pool, struct session_wish wish, struct
     const struct waiter waiter = {.tenant = wish.tenant,
                                   .for_session = true,
                                   .is_durable = wish.is_durable,
+                                  .may_borrow = wish.may_borrow,
                                   .may_use_reserve = wish.may_use_reserve};
     return take_slot(pool, waiter, wish.profile->name, wish.cancel_fd, shortage, lease, error);
 }

@@ -68,7 +68,7 @@ struct session_wish {
     const struct tenant *tenant;
     const struct profile *profile;
     int cancel_fd;
-    bool is_durable;
+    bool is_durable, may_borrow;
     bool may_use_reserve; /* as its tenant's first session, once no durable one could be parked for it */
 };
 

@@ -119,6 +119,11 @@ int sandbox_restore_files(struct sandbox *sandbox, struct byte_source source, sa
 {
     AUTO(buffer_free) struct buffer name = {0};
     int failure = send_request(sandbox, FRAME_RESTORE, source, &name, error);
+    if (failure == ENOMEM || failure == EMFILE || failure == ENFILE || failure == EIO) {
+        sandbox->conversation.broken = true;
+        return fail(error, SANDPOOL_E_SANDBOX, "the sandbox could not take the checkpoint's files: %s",
+                    strerror(failure));
+    }
     if (failure == ENOSPC || failure == ENODEV)
         return fail_named(error, SANDPOOL_E_INVALID, "checkpoint_too_large",
                           failure == ENOSPC ? "the checkpoint's files do not fit profile '%s', from '%.200s' on; raise "
@@ -160,19 +165,22 @@ static int run_cell(struct sandbox *sandbox, struct variables_order *order, unsi
     if (outcome.ending == ENDING_CANCELLED)
         return fail_cancelled(error);
     order->interpreter.number = outcome.interpreter;
-    return outcome.ending == ENDING_EXITED && outcome.value == 0 && outcome.interpreter;
+    if (outcome.ending != ENDING_EXITED || !outcome.interpreter)
+        return 0;
+    return outcome.value == SAVED_BESIDE_THREADS ? SAVED_BESIDE_THREADS : outcome.value == 0;
 }
 
-int sandbox_save_variables(struct sandbox *sandbox, struct variables_order *order, struct byte_sink sink,
+int sandbox_save_variables(struct sandbox *sandbox, struct variables_order *order, bool is_last, struct byte_sink sink,
                            sandpool_error **error)
 {
     AUTO(delivery_free) struct delivery delivery = {&sink, .room = *order->room};
     uint64_t expected = order->interpreter.number;
-    int is_saved = run_cell(sandbox, order, RUN_SAVES, &delivery, error);
+    int is_saved = run_cell(sandbox, order, is_last ? RUN_LEAVES : RUN_SAVES, &delivery, error);
     *order->room = delivery.room;
     TRY(is_saved);
-    return delivery.failure ? fail_with(error, &delivery.failure)
-                            : is_saved && !delivery.is_too_large && order->interpreter.number == expected;
+    if (delivery.failure)
+        return fail_with(error, &delivery.failure);
+    return !delivery.is_too_large && order->interpreter.number == expected ? is_saved : 0;
 }
 
 int sandbox_load_variables(struct sandbox *sandbox, struct variables_order *order, bool salvages,

@@ -29,8 +29,11 @@ struct variables_order {
     struct buffer *left_out; /* gets names, each ended by a NUL unless the sandbox lies */
 };
 
-/* These run the session's code, under limits.timeout. They give 1, or 0 if the interpreter failed. */
-int sandbox_save_variables(struct sandbox *sandbox, struct variables_order *order, struct byte_sink sink,
+/* These run the session's code, under limits.timeout. They give 1, or 0 if the interpreter failed. A save gives this if
+ * threads may change the variables later. Unless it `is_last`, it works in a fork, which spares the interpreter if
+ * memory runs out, but needs more of it. */
+enum { SAVED_BESIDE_THREADS = 2 };
+int sandbox_save_variables(struct sandbox *sandbox, struct variables_order *order, bool is_last, struct byte_sink sink,
                            sandpool_error **error);
 int sandbox_load_variables(struct sandbox *sandbox, struct variables_order *order, bool salvages,
                            struct byte_source source, sandpool_error **error);

@@ -31,6 +31,8 @@ static int fail_taken(sandpool_error **error)
 
 static int fill(const struct session *session, bool is_parked, struct manifest *manifest, sandpool_error **error)
 {
+    AUTO(config_release_p) const sandpool_config *config = pool_hold_config(session->pool);
+    manifest->retention_ms = config->store.retention;
     HOLD(&session->table->lock);
     return facts_fill_manifest(session, is_parked, manifest, error);
 }
@@ -62,9 +64,13 @@ static void drop_unless_named(struct store *store, const struct manifest *own)
         store_drop(store, own, &own->checkpoints[0]);
 }
 
-static int become_durable(struct session *session, sandpool_error **error)
+/* The first time, this is what makes it durable. */
+static int bind_name(struct session *session, enum holding holding, sandpool_error **error)
 {
     struct store *store = session->table->store;
+    /* A bucket's delete has no condition, so that of an earlier session's name may have hit this one's. */
+    if (session->is_durable && holding != KEEP_HOLDING && store->config->store.bucket)
+        store_bind_name(store, &session->manifest, false, NULL);
     int is_bound = session->is_durable ? 1 : store_bind_name(store, &session->manifest, false, error);
     if (is_bound <= 0) {
         if (store_delete(store, &session->manifest, NULL) > 0)
@@ -95,11 +101,11 @@ int claim_publish(struct session *session, const struct spool *spool, enum holdi
     AUTO(manifest_free) struct manifest next = session->manifest;
     const struct stored_checkpoint oldest = next.checkpoints[1];
     next.holder = holding == KEEP_HOLDING ? store->self : (struct holder_name){""};
-    TRY(fill(session, holding == RELEASE_PARKED, &next, error));
+    TRY(fill(session, holding == RELEASE_PARKED || holding == RELEASE_FORCED, &next, error));
     if (spool) {
         next.checkpoints[1] = next.checkpoints[0];
-        TRY(store_add(store, &session->manifest, spool, claim_quota(session->pool, &session->tenant),
-                      &next.checkpoints[0], error));
+        int64_t quota = holding == RELEASE_FORCED ? 0 : claim_quota(session->pool, &session->tenant);
+        TRY(store_add(store, &session->manifest, spool, quota, &next.checkpoints[0], error));
     }
     int is_written = write_own(store, &next, error);
     if (is_written <= 0 && spool)
@@ -110,8 +116,16 @@ int claim_publish(struct session *session, const struct spool *spool, enum holdi
         store_drop(store, &next, &oldest);
     session->manifest = next;
     session->manifest.facts = (struct buffer){0};
+    TRY(bind_name(session, holding, error));
     session->has_lost_claim = holding != KEEP_HOLDING;
-    return become_durable(session, error);
+    return 0;
+}
+
+int claim_confirm(struct session *session, sandpool_error **error)
+{
+    HOLD(&session->claiming);
+    int is_own = session->has_lost_claim ? 0 : catch_up(session->table->store, &session->manifest, error);
+    return (session->has_lost_claim = is_own == 0) ? fail_taken(error) : is_own < 0 ? is_own : 0;
 }
 
 bool claim_is_lost(struct session *session)

@@ -12,12 +12,14 @@ int64_t claim_quota(sandpool_pool *pool, const struct tenant_name *tenant);
 enum holding {
     KEEP_HOLDING,
     RELEASE_PARKED, /* with nothing lost */
+    RELEASE_FORCED, /* the same, and past its tenant's quota too, or it would keep its sandbox for ever */
     RELEASE_LOST,   /* with whatever came after its last checkpoint */
 };
 
 /* Writes its facts, and makes `spool` its newest checkpoint unless that is NULL. The first call makes it durable. If
  * another daemon has taken the session, this fails, and claim_is_lost says so from then on. */
 int claim_publish(struct session *session, const struct spool *spool, enum holding holding, sandpool_error **error);
+int claim_confirm(struct session *session, sandpool_error **error); /* fails in the same way, and writes nothing */
 bool claim_is_lost(struct session *session);
 
 /* Whether its newest checkpoint has files with this fingerprint. */

@@ -14,6 +14,7 @@
 #include <strings.h>
 
 #define SNAPSHOT_NAMES "snapshot"
+#define NO_LIMIT (UINT64_MAX / 2)
 
 enum { LONGEST_SNAPSHOT_NAME = 128, MOST_FACT_BYTES = 2 << 20 };
 
@@ -35,6 +36,24 @@ static void put_portable(struct json_writer *json, const void *session)
     facts_put_portable(json, session);
 }
 
+/* That checks it, and gives it the present key. Its profile's limits do not count, since an export is the way out for a
+ * session that has outgrown them. */
+static int copy_stored(const struct session *shell, struct spool *copy, sandpool_error **error)
+{
+    struct store *store = shell->table->store;
+    AUTO(spool_free) struct spool stored = {.fd = -1};
+    AUTO(spool_pass_free) struct spool_pass pass = {0};
+    AUTO(keys_free) struct store_keys keys = {0};
+    struct byte_sink sink;
+    TRY(store_fetch(store, &shell->manifest, 0, &stored, error));
+    TRY(spool_begin_pass(store, &stored, NO_LIMIT, &pass, error));
+    TRY(store_keys(store, &keys, error));
+    TRY(spool_open(store, copy, &sink, error));
+    copy->facts.made_ms = stored.facts.made_ms;
+    copy->facts.fingerprint = stored.facts.fingerprint;
+    return checkpoint_copy(pass.reader, &keys, sink, &copy->facts.mark, error);
+}
+
 static int take_original(const struct caller *caller, bool only_files, struct original *original,
                          sandpool_error **error)
 {
@@ -43,11 +62,11 @@ static int take_original(const struct caller *caller, bool only_files, struct or
     TRY(turn_take_as_it_is(caller, &original->session, &turn, error));
     struct session *session = original->session;
     TRY(claim_check_profile(session->access.profile, error));
-    if (session->is_shell && (only_files || !*session->manifest.checkpoints[0].name))
-        TRY(turn_take(caller, TURN_UPKEEP, -1, &turn, error));
     original->is_durable = session->is_durable;
-    TRY(turn.session ? session_capture(&turn, only_files, spool, error)
-                     : store_fetch(session->table->store, &session->manifest, 0, spool, error));
+    bool is_copied = session->is_shell && !only_files && copy_stored(session, spool, NULL) == 0;
+    /* A wake knows what to do about a checkpoint that is damaged or missing, or else says what is wrong. */
+    TRY(is_copied || turn.session ? 0 : turn_take(caller, TURN_UPKEEP, -1, &turn, error));
+    TRY(is_copied ? 0 : session_capture(&turn, only_files, spool, error));
     return json_compose(&original->seed.facts, put_portable, session) ? 0 : fail_memory(error);
 }
 
@@ -73,7 +92,12 @@ static int merge_pairs(struct arena *arena, struct texts *earlier, const struct 
         earlier->items[at] = later->items[i];
         earlier->count += at == earlier->count;
     }
-    return 0;
+    size_t size = 0;
+    for (size_t i = 0; i < earlier->count; i++)
+        size += strlen(earlier->items[i]);
+    return earlier->count <= MOST_PAIRS && size <= MOST_PAIR_BYTES
+               ? 0
+               : fail(error, SANDPOOL_E_LIMIT, "together with the original's, that is too many variables or labels");
 }
 
 static int open_seeded(const struct caller *caller, const struct seed *seed, struct session_options options,
@@ -375,7 +399,6 @@ int session_export(const struct caller *caller, struct byte_sink sink, sandpool_
     int result = take_original(caller, false, &original, &cause);
     TRY(conclude(caller, (struct session_record){.action = "export"}, &original, result, &cause, error));
     session_release(TAKE(original.session));
-    /* Not by its profile's limits, since an export is the way out for a session that has outgrown them. */
-    TRY(spool_begin_pass(pool_sessions(caller->pool)->store, &original.seed.spool, UINT64_MAX / 2, &pass, error));
+    TRY(spool_begin_pass(pool_sessions(caller->pool)->store, &original.seed.spool, NO_LIMIT, &pass, error));
     return checkpoint_copy(pass.reader, &(struct store_keys){0}, sink, &(struct mark){""}, error);
 }

@@ -155,6 +155,6 @@ int session_hand_over(sandpool_pool *pool, const struct id *id, int cancel_fd, s
     TRY(session_look_up_any(pool, id->text, &session, error));
     struct caller caller = session_as_caller(session);
     caller.cancel_fd = cancel_fd;
-    TRY(session->is_shell ? 0 : session_park(&caller, session, PARK_AFTER_RUNS, "its daemon is stopping", error));
+    TRY(session->is_shell ? 0 : session_park(&caller, session, PARK_TO_HAND_OVER, "its daemon is stopping", error));
     return 0;
 }

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "session/caller.h"
+#include "session/options.h"
 
-/* Gives 1, or 0 if nothing had changed. */
+/* Gives an enum saving. */
 int session_checkpoint(const struct caller *caller, sandpool_error **error);
 
 /* Gives 1, or 0 if it was paused already. With `only_files`, its processes and variables are ended first. */

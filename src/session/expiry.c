@@ -131,6 +131,9 @@ static void do_in_turn(struct session *session, struct duty what)
 static void do_for_session(struct session *session, struct duty what)
 {
     const struct caller caller = session_as_caller(session);
+    if (what.kind == ABANDON && session->table->is_leaving)
+        watch_report(pool_watch(session->pool), "session %.8s... was not parked, and goes back to its last checkpoint",
+                     session->id.text);
     if (what.kind == END)
         session_expire(session, what.reason);
     else if (what.kind == ABANDON)
@@ -276,6 +279,9 @@ static void *tend(void *context)
             collect_at = clock_after_ms(COLLECT_EVERY_MS);
             begin_chore(pool, &chores, NULL, (struct duty){COLLECT, NULL});
         }
+        if (atomic_exchange(&table->store->has_met_wrong_key, false))
+            watch_report(pool_watch(pool), "the store holds sessions or snapshots that store.key_file does not open; "
+                                           "they are kept, but not listed, until it has their key or the line 'none'");
         condition_wait(&table->closing, &table->lock, clock_after_ms(table->is_leaving ? HURRY_MS : TEND_EVERY_MS));
         tend_sessions(pool, &chores);
         help_the_starved(pool, &chores);

@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-enum { MOST_PAIRS = 1000, MOST_PAIR_BYTES = 128 << 10 };
-
 struct description {
     const struct session *session;
     bool is_parked;

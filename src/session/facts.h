@@ -3,6 +3,9 @@
 
 #include "session/table.h"
 
+/* Of a stored session's variables, and again of its labels. */
+enum { MOST_PAIRS = 1000, MOST_PAIR_BYTES = 64 << 10 };
+
 /* The members that a fork, a snapshot and an export carry too. */
 void facts_put_portable(struct json_writer *json, const struct session *session);
 

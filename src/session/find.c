@@ -65,7 +65,7 @@ static bool is_listed(struct sessions *table, const struct id *id)
 bool session_has_expired(sandpool_pool *pool, const struct manifest *manifest)
 {
     AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);
-    int64_t expiry = manifest_expiry(manifest, config->store.retention);
+    int64_t expiry = store_expiry(pool_sessions(pool)->store, manifest, config->store.retention);
     return expiry && expiry <= clock_wall_ms() &&
            store_is_held_elsewhere(pool_sessions(pool)->store, manifest, NULL) == 0;
 }
@@ -120,7 +120,7 @@ static int look_up(const struct caller *caller, bool of_anyone, struct session *
             return fail_named(
                 error, SANDPOOL_E_NOT_FOUND, "session_not_found",
                 "there is no session '%.64s'; a name is forgotten when its session ends, and only durable "
-                "sessions outlive the daemon, so open a new one",
+                "sessions outlive the daemon, for store.retention, so open a new one",
                 caller->session);
         if (!shell)
             return is_found < 0 ? is_found : 0;

@@ -40,6 +40,7 @@ static void put_session(struct json_writer *json, const struct session *session,
     json_put_text(json, "sandbox", session->is_shell ? NULL : session->sandbox_name);
     json_put_bool(json, "stateful", session->stateful);
     json_put_bool(json, "durable", session->is_durable);
+    json_put_integer(json, "failed_checkpoints", session->failures);
     json_put_bool(json, "busy", is_busy);
     json_put_integer(json, "runs", session->runs);
     json_put_integer(json, "processes", (int64_t)session->running);

@@ -135,6 +135,7 @@ int session_load(const struct caller *caller, struct session *session, const str
     report->files = loading.losses.files ? loading.losses.files : report->files;
     report_add_names(&report->variables, &loading.losses.variables);
     report_add_names(&report->contexts, &loading.losses.contexts);
+    session->must_save_again = checkpoint_has_old_key(loading.pass.reader);
     session->saved_contexts = contexts_mark(&session->contexts);
     return 0;
 }

@@ -5,6 +5,9 @@
 
 struct seed;
 
+/* How a checkpoint went. For the first, nothing is written. */
+enum saving { UNCHANGED, SAVED, SAVED_WITHOUT_VARIABLES };
+
 struct session_options {
     const char *profile;
     bool stateful;      /* its Python blocks share one interpreter */

@@ -1,6 +1,7 @@
 #include "session/places.h"
 
 #include "base/clock.h"
+#include "session/claims.h"
 #include "session/saving.h"
 
 #include <strings.h>
@@ -85,7 +86,8 @@ struct session *places_choose(const struct sessions *table, const struct shortag
             continue;
         enum yielding yielding = each->is_open ? lease_yielding(&each->lease, shortage) : YIELDS_NEVER;
         *is_coming |= yielding != YIELDS_NEVER && (each->chores > 0 || each->running == 0);
-        if (yielding == YIELDS_NEVER || each->chores > 0 || (yielding == YIELDS_IF_IDLE && harm_of_parking(each) > 1))
+        if (yielding == YIELDS_NEVER || each->chores > 0 || each->is_gated ||
+            (yielding == YIELDS_IF_IDLE && harm_of_parking(each) > 1))
             continue;
         if (!best || harm_of_parking(each) < harm_of_parking(best) ||
             (harm_of_parking(each) == harm_of_parking(best) && each->last_used < best->last_used)) {
@@ -151,6 +153,10 @@ int session_take_place(const struct caller *caller, struct session *session, con
     const struct tenant *tenant = caller->tenant;
     struct session_wish wish = {tenant, profile, caller->cancel_fd, .is_durable = is_durable};
     int64_t deadline = clock_after_ms(config->server.queue_timeout);
+    /* A borrowed place is taken back past the quota too, which must not happen again and again. */
+    wish.may_borrow = is_durable && tenant &&
+                      store_check_quota(session->table->store, &session->tenant,
+                                        claim_quota(caller->pool, &session->tenant), NULL) == 0;
     if (config->store.shared_limits && tenant && (tenant->max_sessions || tenant->max_sandboxes))
         TRY(places_compare_notes(caller->pool, error));
     for (;;) {

@@ -98,6 +98,8 @@ void report_explain(const struct wake_report *report, struct buffer *hint)
                       show_duration((report->age_ms / 1000 + 1) * 1000).text);
     else
         buffer_append_text(hint, "The session woke in a new sandbox.");
+    if (report->warning.size)
+        buffer_append_text(hint, " A later checkpoint could not be used.");
     explain_names(hint, " These variables could not be kept, so make them again: ", &report->variables);
     explain_names(hint, " These interpreters start anew, with no variables: ", &report->contexts);
     if (report->processes)

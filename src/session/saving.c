@@ -15,7 +15,8 @@ struct capture {
     struct session *session;
     struct sandbox *sandbox;
     int cancel_fd;
-    bool stays_stopped;
+    bool stays_stopped, is_last;
+    bool has_failed_variables, has_threads;
     struct contexts contexts; /* as they were at its start */
     struct sandbox_survey survey;
     struct checkpoint_writer *writer;
@@ -31,9 +32,12 @@ static void begin_capture(struct capture *capture, const struct session_turn *tu
 {
     struct session *session = turn->session;
     HOLD(&session->table->lock);
-    *capture =
-        (struct capture){session,           session->lease.sandbox, turn->turn.run_event, stops || session->is_paused,
-                         session->contexts, .spool = spool};
+    *capture = (struct capture){session,
+                                session->lease.sandbox,
+                                turn->turn.run_event,
+                                stops || session->is_paused,
+                                .contexts = session->contexts,
+                                .spool = spool};
 }
 
 static void put_facts(struct json_writer *json, const void *context)
@@ -101,10 +105,13 @@ static int write_variables(struct capture *capture, const struct context *contex
                                     capture->cancel_fd,
                                     room,
                                     &left_out};
-    int is_saved = sandbox_save_variables(capture->sandbox, &order, writer_sink(capture->writer), error);
+    int is_saved =
+        sandbox_save_variables(capture->sandbox, &order, capture->is_last, writer_sink(capture->writer), error);
     if (capture->stays_stopped)
         sandbox_pause(capture->sandbox, true, NULL);
     TRY(is_saved);
+    capture->has_failed_variables |= !is_saved;
+    capture->has_threads |= is_saved == SAVED_BESIDE_THREADS;
     return writer_end_section(capture->writer, &(struct section_note){!is_saved, left_out}, error);
 }
 
@@ -129,13 +136,10 @@ int session_capture(struct session_turn *turn, bool only_files, struct spool *sp
     return write_all_of_it(&capture, error);
 }
 
-/* Gives the moment since which it had been in use. */
-static int64_t forget_use(struct session *session)
+static void forget_use(struct session *session)
 {
     HOLD(&session->table->lock);
-    int64_t since = session->used_since;
     session->used_since = 0;
-    return since;
 }
 
 static void note_processes(struct session *session, int64_t count)
@@ -150,8 +154,9 @@ static int save_if_changed(struct session_turn *turn, bool stops, enum holding h
     AUTO(spool_free) struct spool spool = {.fd = -1};
     AUTO(capture_free) struct capture capture;
     begin_capture(&capture, turn, stops, &spool);
+    capture.is_last = holding != KEEP_HOLDING;
     uint64_t mark = contexts_mark(&capture.contexts);
-    bool has_changed = mark != session->saved_contexts;
+    bool has_changed = mark != session->saved_contexts || session->must_save_again;
     if (!has_changed) {
         TRY(stops ? sandbox_pause(capture.sandbox, true, error) : 0);
         TRY(sandbox_save_files(capture.sandbox, NULL, &capture.survey, error));
@@ -159,17 +164,28 @@ static int save_if_changed(struct session_turn *turn, bool stops, enum holding h
     }
     TRY(has_changed ? write_all_of_it(&capture, error) : 0);
     note_processes(session, capture.survey.processes);
-    TRY(has_changed || stops ? claim_publish(session, has_changed ? &spool : NULL, holding, error) : 0);
+    /* After a failure, the store may say anything that was sent to it. */
+    bool must_publish = has_changed || stops || !session->is_durable || session->failures > 0;
+    TRY(must_publish ? claim_publish(session, has_changed ? &spool : NULL, holding, error)
+                     : claim_confirm(session, error));
     session->saved_contexts = mark;
-    return has_changed;
+    session->must_save_again = capture.has_threads || capture.has_failed_variables;
+    if (capture.has_failed_variables) {
+        metrics_count(&pool_audit(session->pool)->metrics, METRIC_CHECKPOINTS, 1, LABELS("without_variables"));
+        watch_report(pool_watch(session->pool),
+                     "session %.8s... has a checkpoint without its variables, which could not be pickled within "
+                     "limits.memory and limits.timeout",
+                     session->id.text);
+    }
+    return capture.has_failed_variables ? SAVED_WITHOUT_VARIABLES : has_changed ? SAVED : UNCHANGED;
 }
 
 /* Gives whether this failure is the first in a row. */
-static bool note_outcome(struct session *session, bool has_failed, int64_t used_since)
+static bool note_outcome(struct session *session, bool has_failed)
 {
     HOLD(&session->table->lock);
     if (has_failed)
-        session->used_since = used_since ? used_since : clock_now();
+        session->used_since = clock_after_ms(-session->access.profile->session.checkpoint_every);
     session->retry_at =
         has_failed ? clock_after_ms(MIN(FIRST_RETRY_MS << MIN(session->failures, 8), LAST_RETRY_MS)) : 0;
     session->failures = has_failed ? session->failures + 1 : 0;
@@ -182,10 +198,10 @@ static int save(struct session_turn *turn, bool stops, enum holding holding, san
     struct metrics *metrics = &pool_audit(session->pool)->metrics;
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     TRY(claim_check_profile(session->access.profile, error));
-    int64_t used_since = forget_use(session);
+    forget_use(session);
     int result = save_if_changed(turn, stops, holding, &cause);
-    bool is_first = note_outcome(session, result < 0, used_since);
-    if (result != 0 && result != SANDPOOL_E_CANCELLED)
+    bool is_first = note_outcome(session, result < 0);
+    if (result == SAVED || (result < 0 && result != SANDPOOL_E_CANCELLED))
         metrics_count(metrics, METRIC_CHECKPOINTS, 1, LABELS(result < 0 ? "error" : "ok"));
     if (result >= 0)
         return result;
@@ -257,11 +273,21 @@ bool session_is_idle(const struct session *session, size_t own_holds)
     return session->is_paused || (session->holds == own_holds && session->running == 0);
 }
 
-static bool close_gate_to_park(struct session *session, enum parking parking)
+/* With the gate closed, no run can slip in ahead of its turn. */
+static bool close_gate_if_idle(struct session *session)
 {
-    enum { OWN_HOLDS = 2 };
     HOLD(&session->table->lock);
-    return session->is_gated = parking != PARK_IF_IDLE || session_is_idle(session, OWN_HOLDS);
+    bool is_idle = !session->is_gated && !session->turns && session_is_idle(session, 1);
+    session->is_gated |= is_idle;
+    return is_idle;
+}
+
+/* While the store fails, each new try must not cost the session a run. */
+static enum turn_kind turn_for(struct session *session, enum parking parking)
+{
+    HOLD(&session->table->lock);
+    return parking == PARK_AT_ONCE && (session->failures == 0 || session->table->is_leaving) ? TURN_URGENT
+                                                                                             : TURN_UPKEEP;
 }
 
 int session_park(const struct caller *caller, struct session *session, enum parking parking, const char *reason,
@@ -269,14 +295,17 @@ int session_park(const struct caller *caller, struct session *session, enum park
 {
     AUTO(turn_end) struct session_turn turn = {0};
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-    int has_turn = turn_wait_for_upkeep(session, parking == PARK_AT_ONCE ? TURN_URGENT : TURN_UPKEEP, caller->cancel_fd,
-                                        &turn, error);
+    if (parking == PARK_IF_IDLE && !close_gate_if_idle(session))
+        return 0;
+    int has_turn = turn_wait_for_upkeep(session, turn_for(session, parking), caller->cancel_fd, &turn, error);
+    if (has_turn < 0 && parking == PARK_IF_IDLE)
+        set_gate(session, false, &(size_t){0});
     if (has_turn <= 0)
         return has_turn < 0 ? has_turn : 1;
-    if (!close_gate_to_park(session, parking))
-        return 0;
+    set_gate(session, true, &(size_t){0});
     access_freeze(&session->access, true);
-    int result = save(&turn, true, RELEASE_PARKED, &cause);
+    int result = save(
+        &turn, true, parking == PARK_AT_ONCE || parking == PARK_TO_HAND_OVER ? RELEASE_FORCED : RELEASE_PARKED, &cause);
     if (result >= 0) {
         metrics_count(&pool_audit(session->pool)->metrics, METRIC_PARKINGS, 1, NO_LABELS);
         session_end(session, reason_parked);

@@ -13,6 +13,7 @@
 #include "session/records.h"
 
 #include <strings.h>
+#include <sys/stat.h>
 
 enum { CANCEL_CHECK_MS = 100 };
 
@@ -43,6 +44,9 @@ int sessions_begin(sandpool_pool *pool, sandpool_error **error)
     AUTO(keys_free) struct store_keys keys = {0};
     struct store *store = NULL;
     TRY(sessions_store(pool, &store, error));
+    struct stat status;
+    if (stat(store->folder.data, &status) == 0 && !S_ISDIR(status.st_mode))
+        return fail(error, SANDPOOL_E_STORE, "store.path %s is not a folder", store->folder.data);
     return store_keys(store, &keys, error);
 }
 
@@ -67,6 +71,9 @@ static bool holds_all(const struct texts *whole, const struct texts *part)
 /* What is asked for and would not hold is refused, and not passed over. */
 static int check_match(const struct session *session, const struct session_options *options, sandpool_error **error)
 {
+    if (options->seed)
+        return fail_named(error, SANDPOOL_E_INVALID, "name_taken",
+                          "there is a session '%s' already; to replace it, close it first", session->name);
     const char *differs = options->profile && strcasecmp(options->profile, session->profile_name) != 0 ? "profile"
                           : options->stateful && !session->stateful                                    ? "stateful"
                           : options->durable && !session->is_durable                                   ? "durable"
@@ -122,6 +129,9 @@ static int fill_new(const struct caller *caller, const struct session_options *o
     TRY(pool_need_profile(config, caller->tenant, options->profile, &profile, error));
     TRY(check_options(profile, options, error));
     bool is_durable = options->durable || profile->session.durable == DURABLE_ALWAYS;
+    TRY(is_durable ? store_check_quota(session->table->store, &session->tenant,
+                                       claim_quota(caller->pool, &session->tenant), error)
+                   : 0);
     TRY(session_take_place(caller, session, profile, is_durable, error));
     /* A reload may have come between. */
     TRY(check_options(session->access.profile, options, error));

@@ -83,7 +83,9 @@ struct session {
     struct manifest manifest;
     bool has_lost_claim;
 
-    uint64_t saved_contexts; /* their mark at its last checkpoint; for whoever has the turn */
+    /* For whoever has the turn. */
+    uint64_t saved_contexts; /* their mark at its last checkpoint */
+    bool must_save_again;    /* though nothing shows a change, as when a thread may have made one */
 
     atomic_size_t running;              /* processes, which keep it from being idle too */
     uint64_t recent_code[MOST_REPEATS]; /* a ring, for whoever has the turn */

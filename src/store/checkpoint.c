@@ -144,7 +144,7 @@ struct checkpoint_reader {
     const uint8_t *unread; /* of what the source gave last */
     size_t unread_size;
 
-    bool is_encrypted, has_last_piece;
+    bool is_encrypted, has_old_key, has_last_piece;
     crypto_secretstream_xchacha20poly1305_state cipher;
     struct buffer sealed, piece;
 
@@ -271,13 +271,14 @@ static int read_head(struct checkpoint_reader *reader, const struct store_keys *
     TRY(read);
     reader->is_encrypted = memcmp(head, ENCRYPTED_HEAD, HEAD_BYTES) == 0;
     if (!reader->is_encrypted && memcmp(head, PLAIN_HEAD, HEAD_BYTES) != 0)
-        return fail_damaged(error, "its format is not 1, so a newer sandpool may have written it");
+        return fail_damaged(error, "its format is not 1: a newer sandpool wrote it, or it was copied as text");
     sodium_bin2hex(mark.text, sizeof mark.text, head + HEAD_BYTES, MARK_BYTES);
     if (expected && !text_equal(expected->text, mark.text))
         return fail_damaged(error, "another has been put in its place");
     /* A key that is missing can be added again, so that is no reason to give up on the store's own checkpoint. */
     if (keys_choose(keys, reader->is_encrypted ? head + HEAD_BYTES + MARK_BYTES : NULL, &key, error) < 0)
         return expected ? SANDPOOL_E_STORE : fail_damaged(error, "it is encrypted, which an exported session never is");
+    reader->has_old_key = key != (keys->encrypts ? &keys->items[0] : NULL);
     if (key)
         crypto_secretstream_xchacha20poly1305_init_pull(&reader->cipher, head + HEAD_BYTES, key->for_checkpoints);
     return 0;
@@ -305,6 +306,11 @@ int checkpoint_open(const struct store_keys *keys, struct byte_source source, co
 void checkpoint_allow(struct checkpoint_reader *reader, uint64_t most)
 {
     reader->most = most;
+}
+
+bool checkpoint_has_old_key(const struct checkpoint_reader *reader)
+{
+    return reader->has_old_key;
 }
 
 const char *checkpoint_facts(const struct checkpoint_reader *reader)

@@ -36,6 +36,7 @@ struct checkpoint_reader;
 int checkpoint_open(const struct store_keys *keys, struct byte_source source, const struct mark *mark, uint64_t most,
                     struct checkpoint_reader **reader, sandpool_error **error);
 void checkpoint_allow(struct checkpoint_reader *reader, uint64_t most); /* in place of that */
+bool checkpoint_has_old_key(const struct checkpoint_reader *reader);    /* or none, where it would now get one */
 const char *checkpoint_facts(const struct checkpoint_reader *reader);
 
 /* Gives 1 if another section follows, or 0 once the whole checkpoint has proved sound. It skips what is left of the

@@ -135,15 +135,25 @@ static int charge(struct store *store, const struct manifest *manifest, int64_t 
 {
     const struct object_key prefix = tenant_prefix(&manifest->tenant);
     int64_t most = quota + (*manifest->checkpoints[1].name ? charge_for(manifest->checkpoints[1].size) : 0);
-    if (!quota || try_charge(store, &prefix, charge_for(size), most))
+    if (try_charge(store, &prefix, charge_for(size), quota ? most : INT64_MAX / 2) || !quota)
         return 0;
     TRY(recount(store, &prefix, error));
     if (try_charge(store, &prefix, charge_for(size), most))
         return 0;
     return fail_named(error, SANDPOOL_E_LIMIT, "quota_exceeded",
-                      "a checkpoint of %" PRId64 " KiB would pass the quota of %s in the store; close some sessions or "
-                      "delete some snapshots, or raise store.quota or the tenant's store_quota",
+                      "a checkpoint of %" PRId64
+                      " KiB does not fit in what is left of the quota of %s, where each session "
+                      "keeps two; close some sessions or delete some snapshots, or raise store.quota or the tenant's "
+                      "store_quota",
                       charge_for(size) >> 10, show_size(quota).text);
+}
+
+int store_check_quota(struct store *store, const struct tenant_name *tenant, int64_t quota, sandpool_error **error)
+{
+    const struct object_key prefix = tenant_prefix(tenant);
+    TRY(charge(store, &(struct manifest){.tenant = *tenant}, 0, quota, error));
+    try_charge(store, &prefix, -LEAST_CHARGE, INT64_MAX / 2);
+    return 0;
 }
 
 int store_add(struct store *store, const struct manifest *manifest, const struct spool *spool, int64_t quota,
@@ -176,7 +186,7 @@ static int collect_session(void *context, const struct manifest *manifest, sandp
 {
     const struct collection *collection = context;
     struct store *store = collection->store;
-    int64_t expiry = manifest_expiry(manifest, collection->retention_ms);
+    int64_t expiry = store_expiry(store, manifest, collection->retention_ms);
     if (!expiry || expiry > clock_wall_ms())
         return *collection->is_stopping;
     int is_held = store_is_held_elsewhere(store, manifest, error);

@@ -37,6 +37,9 @@ int store_fetch(struct store *store, const struct manifest *manifest, size_t ind
 int store_add(struct store *store, const struct manifest *manifest, const struct spool *spool, int64_t quota,
               struct stored_checkpoint *stored, sandpool_error **error);
 
+/* Fails if the tenant has no room for even the smallest. */
+int store_check_quota(struct store *store, const struct tenant_name *tenant, int64_t quota, sandpool_error **error);
+
 /* For one that the manifest does not name, or no longer does. It may be none. */
 void store_drop(struct store *store, const struct manifest *manifest, const struct stored_checkpoint *checkpoint);
 

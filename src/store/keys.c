@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 enum { SHORTEST_SECRET = 32, MOST_FILE_BYTES = 16 << 10 };
@@ -34,6 +35,18 @@ static int fail_file(const char *path, sandpool_error **error)
                 path, MOST_KEYS, SHORTEST_SECRET);
 }
 
+/* Hexadecimal digits count in either case. */
+static char *clean_line(char *line)
+{
+    line += strspn(line, " \t");
+    for (size_t end = strlen(line); end > 0 && isblank((unsigned char)line[end - 1]);)
+        line[--end] = '\0';
+    if (!line[strspn(line, "0123456789abcdefABCDEF")])
+        for (char *at = line; *at; at++)
+            *at = (char)tolower(*at);
+    return line;
+}
+
 int keys_load(const char *path, struct store_keys *keys, sandpool_error **error)
 {
     AUTO(wipe) struct buffer text = {0};
@@ -47,7 +60,10 @@ int keys_load(const char *path, struct store_keys *keys, sandpool_error **error)
         return fail_file(path, error);
     keys->refuses_plain = true;
     char *rest = NULL;
-    for (char *word = strtok_r(text.data, " \t\r\n", &rest); word; word = strtok_r(NULL, " \t\r\n", &rest)) {
+    for (char *line = strtok_r(text.data, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+        char *word = clean_line(line);
+        if (!*word || *word == '#')
+            continue;
         if (strcasecmp(word, "none") == 0) {
             keys->refuses_plain = false;
             continue;
@@ -57,7 +73,7 @@ int keys_load(const char *path, struct store_keys *keys, sandpool_error **error)
         keys->encrypts |= keys->refuses_plain;
         keys->items[keys->count++] = derive(word);
     }
-    return 0;
+    return keys->count == 0 && keys->refuses_plain ? fail_file(path, error) : 0;
 }
 
 void keys_free(struct store_keys *keys)

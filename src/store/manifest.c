@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#define LONGEST_TIME (INT64_MAX >> 8) /* so that sums cannot overflow */
 #define PLAIN_HEAD "sandpool manifest 1 p\n"
 #define ENCRYPTED_HEAD "sandpool manifest 1 e\n"
 
@@ -29,6 +30,8 @@ static void put_members(struct json_writer *json, const void *context)
     json_put_text(json, "name", manifest->name.text);
     json_put_text(json, "holder", manifest->holder.text);
     json_put_text(json, "claim", manifest->claim.text);
+    json_put_text(json, "writer", manifest->writer.text);
+    json_put_integer(json, "retention_ms", manifest->retention_ms);
     json_put_integer(json, "written_ms", manifest->written_ms);
     json_put_integer(json, "ends_ms", manifest->ends_ms);
     /* A bucket's versions are hashes, so no two writings may be alike. */
@@ -119,7 +122,9 @@ int manifest_decode(const struct buffer *bytes, const char *key, const struct st
     bool is_sound =
         facts && COPY_WORD(object, "tenant", manifest->tenant.text) && COPY_WORD(object, "name", manifest->name.text) &&
         COPY_WORD(object, "holder", manifest->holder.text) && COPY_WORD(object, "claim", manifest->claim.text);
-    manifest->written_ms = json_member_integer(object, "written_ms", 0);
+    is_sound &= COPY_WORD(object, "writer", manifest->writer.text);
+    manifest->retention_ms = json_member_integer(object, "retention_ms", 0) & LONGEST_TIME;
+    manifest->written_ms = json_member_integer(object, "written_ms", 0) & LONGEST_TIME;
     manifest->ends_ms = json_member_integer(object, "ends_ms", 0);
     for (size_t i = 0; i < COUNT(manifest->checkpoints); i++) {
         json_object *item = json_member_item(object, "checkpoints", i);

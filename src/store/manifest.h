@@ -29,7 +29,9 @@ struct manifest {
     struct digest name;        /* see store_name; empty for none */
     struct holder_name holder; /* empty while it is parked */
     struct id claim;           /* new at each wake, so that a holder knows its own writes */
+    struct holder_name writer;
     int64_t written_ms;
+    int64_t retention_ms;                    /* the writer's store.retention */
     int64_t ends_ms;                         /* while nobody holds it, if that is before store.retention; 0 for none */
     struct stored_checkpoint checkpoints[2]; /* the newer first */
     struct buffer facts;                     /* a JSON object, which is the session layer's own */

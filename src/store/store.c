@@ -245,6 +245,7 @@ int store_write(struct store *store, struct manifest *manifest, sandpool_error *
     AUTO(buffer_free) struct buffer bytes = {0};
     AUTO(keys_free) struct store_keys keys = {0};
     const struct object_key key = key_of(kind_prefixes[manifest->kind], manifest->id.text);
+    manifest->writer = store->self;
     manifest->written_ms = clock_wall_ms();
     TRY(store_keys(store, &keys, error));
     TRY(manifest_encode(manifest, key.text, &keys, &bytes, error));
@@ -294,8 +295,9 @@ static int open_listed(void *context, struct listed_object object, sandpool_erro
     AUTO(manifest_free) struct manifest manifest = {0};
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     int is_there = store_read(listing->store, listing->kind, path_leaf(object.key), &manifest, &cause);
-    if (is_there < 0 && !text_equal(sandpool_error_name(cause), "manifest_damaged") &&
-        !text_equal(sandpool_error_name(cause), "wrong_key"))
+    if (is_there < 0 && text_equal(sandpool_error_name(cause), "wrong_key"))
+        listing->store->has_met_wrong_key = true;
+    else if (is_there < 0 && !text_equal(sandpool_error_name(cause), "manifest_damaged"))
         return fail_with(error, &cause);
     return is_there > 0 ? listing->tell(listing->context, &manifest, error) : 0;
 }
@@ -308,8 +310,11 @@ int store_list(struct store *store, enum stored_kind kind, const char *after, ma
                                    &(struct listing){store, kind, tell, context}, error);
 }
 
-int64_t manifest_expiry(const struct manifest *manifest, int64_t retention_ms)
+int64_t store_expiry(const struct store *store, const struct manifest *manifest, int64_t retention_ms)
 {
+    if (!text_equal(manifest->writer.text, store->self.text) && retention_ms &&
+        (!manifest->retention_ms || manifest->retention_ms > retention_ms))
+        retention_ms = manifest->retention_ms;
     int64_t retained = retention_ms && manifest->kind == STORED_SESSION ? manifest->written_ms + retention_ms : 0;
     return manifest->ends_ms && (!retained || manifest->ends_ms < retained) ? manifest->ends_ms : retained;
 }

@@ -22,6 +22,8 @@ struct store {
     pthread_t heart;
     struct buffer announcement;
 
+    atomic_bool has_met_wrong_key; /* a listing has passed something over; whoever reports that clears it */
+
     pthread_mutex_t counting;
     struct buffer tallies; /* see data.c */
 };
@@ -65,8 +67,9 @@ typedef int manifest_fn(void *context, const struct manifest *manifest, sandpool
 int store_list(struct store *store, enum stored_kind kind, const char *after, manifest_fn *tell, void *context,
                sandpool_error **error);
 
-/* When it will be deleted if nobody holds it, or 0 for never. */
-int64_t manifest_expiry(const struct manifest *manifest, int64_t retention_ms);
+/* When it will be deleted if nobody holds it, or 0 for never. Where another pool has written it, the longer retention
+ * counts, since any script of the same user may open this store with the default config. */
+int64_t store_expiry(const struct store *store, const struct manifest *manifest, int64_t retention_ms);
 
 /* For this folder. */
 struct object_key {

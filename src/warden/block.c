@@ -161,7 +161,7 @@ static void stop(int outputs[2], const struct cell *cell)
     if (cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED)
         interpreter_end(cell->place);
     /* Nobody asked for a checkpoint's cell, so it must not cost the session its processes. */
-    if (!cell || !text_equal(cell->option, "save"))
+    if (!cell || !(text_equal(cell->option, "save") || text_equal(cell->option, "leave")))
         interpreters_kill_others();
 }
 
@@ -307,7 +307,8 @@ static int make_and_open(const struct settings *settings, const char *folder)
 
 static const char *option_of(uint64_t flags)
 {
-    return flags & RUN_SAVES        ? "save"
+    return flags & RUN_LEAVES       ? "leave"
+           : flags & RUN_SAVES      ? "save"
            : flags & RUN_LOADS      ? "load"
            : flags & RUN_SALVAGES   ? "salvage"
            : flags & RUN_WANTS_DATA ? "data"

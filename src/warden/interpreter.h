@@ -14,7 +14,7 @@ struct cell {
     size_t place;
     uint64_t number; /* of the interpreter that the host expects there; any other is ended first */
     enum wire_cell kind;
-    const char *option; /* "data", "save", "load", "salvage" or "" */
+    const char *option; /* "data", "save", "leave", "load", "salvage" or "" */
     enum wire_server server;
     int start_folder;    /* for a new interpreter; -1 for the workspace */
     char **command;      /* its last word is the cell's file */

@@ -103,9 +103,12 @@ static void put_close(struct saving *saving, int fd, const struct stat *status, 
     char *names = size > 0 ? room_for(&saving->scratch, XATTR_LIST_MAX) : NULL;
     size = names ? flistxattr(fd, names, XATTR_LIST_MAX) : 0;
     bool is_opened_up = size > 0 && !(status->st_mode & S_IRUSR) && fchmod(fd, status->st_mode | S_IRUSR) == 0;
-    for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
-        if (!text_starts_with(names + at, "security."))
-            saving->survey.fingerprint += put_attribute(saving, fd, names + at, seed);
+    /* An ACL may take away the permission to set the others. */
+    static const char *const kinds[] = {"user.", "system.posix_acl_"};
+    for (size_t kind = 0; kind < COUNT(kinds); kind++)
+        for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
+            if (text_starts_with(names + at, kinds[kind]))
+                saving->survey.fingerprint += put_attribute(saving, fd, names + at, seed);
     if (is_opened_up)
         fchmod(fd, status->st_mode);
     size_t start = begin_record(saving, TREE_CLOSE);

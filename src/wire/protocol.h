@@ -75,9 +75,10 @@ enum run_flags {
     RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
     RUN_WANTS_DATA = 1 << 3, /* a cell also shows its tables and charts as JSON, and does not print its exception */
     /* A Python cell with one of these has no source. It names the variables that it left out on its display. */
-    RUN_SAVES = 1 << 4,    /* writes its interpreter's variables to stdout */
+    RUN_SAVES = 1 << 4,    /* writes its interpreter's variables to stdout; exit code 2 says that threads run */
     RUN_LOADS = 1 << 5,    /* reads them from stdin, all or none */
     RUN_SALVAGES = 1 << 6, /* reads those that it can, slowly */
+    RUN_LEAVES = 1 << 7,   /* as RUN_SAVES, but it may cost the interpreter its life */
 };
 
 /* Which lasting interpreter runs the source. The command starts one. */

@@ -17,6 +17,8 @@ def test_a_paused_sandbox_keeps_its_processes_until_it_is_parked(daemon):
         sandbox.files.write("f", "text", metadata={"origin": "upload"})
         pid = sandbox.commands.run("sleep 999", background=True).pid
         assert [sandbox.pause(), sandbox.pause(), sandbox.is_running()] == [True, False, False]
+        with pytest.raises(Exception, match="paused"):
+            sandbox.run_code("x")
         paused = SandboxQuery(metadata={"test": "pausing"}, state=[SandboxState.PAUSED])
         assert [each.sandbox_id for each in Sandbox.list(paused).next_items()] == [sandbox.sandbox_id]
         assert [each.pid for each in sandbox.connect().commands.list()] == [pid]

@@ -49,6 +49,9 @@ open("/dev/shm/shared", "w").write("shm"); open(os.path.expanduser("~/.rc"), "w"
 os.remove(next(os.path.join(top, each[0]) for top, _, each in os.walk(os.path.expanduser("~/.cache")) if each))
 acl = struct.pack("<I" + "HHi" * 3, 2, 1, 7, -1, 4, 0, -1, 32, 0, -1)
 os.setxattr("a", "system.posix_acl_default", acl)
+open("listed", "w"); os.setxattr("listed", "user.a", b"1")
+os.setxattr("listed", "system.posix_acl_access", struct.pack(
+    "<I" + "HHi" * 5, 2, 1, 4, -1, 2, 4, 7, 4, 0, -1, 16, 4, -1, 32, 0, -1))
 for at, name in enumerate(["plain", "a/out", "pipe", "empty", "holes"]):
     os.utime(name, ns=(1, (at - 1) * 10**18 + 123456789), follow_symlinks=False)
 os.chmod("a/b/locked", 0); os.chmod("a/b", 0o1500)
@@ -124,6 +127,15 @@ class Child(Point):
     def __repr__(self): return "child of " + super().__repr__()
 Color = enum.Enum("Color", "RED BLUE"); Pair = collections.namedtuple("Pair", "a b")
 things = [Child(3), Color.RED, Pair(1, 2)]
+import openpyxl; book = openpyxl.Workbook(); book.active["A1"] = 1.5
+grid = np.arange(6).reshape(2, 3); row, mirror = grid[1], grid[::-1, ::-1]; flat = np.zeros(4); square = flat.reshape(2, 2)
+class Refusal(Exception):
+    def __init__(self, code, why): super().__init__(why); self.code = code
+    @functools.cached_property
+    def text(self): return f"{self.code} {self}"
+refusal = Refusal(4, "no")
+with open("done", "x") as done: pass
+mapped = np.memmap("mapped", mode="w+", shape=4)
 def fail(): return 1 / 0
 lock, lines, database, log = threading.Lock(), (each for each in "ab"), sqlite3.connect(""), open("log", "w+")
 os.mkdir("lib"); open("lib/mine.py", "w").write("class Own: pass"); sys.path.insert(0, "/workspace/lib")
@@ -140,6 +152,9 @@ EXPECTED = {
         "([child of Child(x=3), <Color.RED: 1>, Pair(a=1, b=2)], True, True)"
     ),
     "dataclasses.asdict(Point(1)), xml.dom.minidom.__name__": "({'x': 1}, 'xml.dom.minidom')",
+    "book.active.column_dimensions['L'].width = 9; book.save('b.xlsx'); book.active['A1'].value": "1.5",
+    "row[2] = square[1, 0] = 9; int(grid[1, 2]), int(mirror[0, 0]), int(flat[2])": "(9, 9, 9)",
+    "refusal.text, done.closed, done.name": "('4 no', True, 'done')",
     "type(own) is mine.Own, os.getcwd(), os.environ['SET']": "(True, '/workspace/lib', 'yes')",
 }
 
@@ -152,7 +167,7 @@ def test_variables_come_back_and_the_reply_names_those_that_do_not(client, profi
         client.act(session, "park")
         client.act(session, "resume")
     result = client.run("fail()", session=session)
-    assert sorted(result["woke"]["lost_variables"]) == ["database", "lines", "lock", "log"]
+    assert sorted(result["woke"]["lost_variables"]) == ["database", "lines", "lock", "log", "mapped"]
     assert "could not be kept" in result["hint"]
     assert "def fail(): return 1 / 0" in result["blocks"][0]["exception"]["traceback"]
     assert {code: value(client, session, code) for code in EXPECTED} == EXPECTED
@@ -198,6 +213,26 @@ def test_a_pickle_that_hangs_or_prints_harms_nothing_else(serve):
     client.act(session, "park")
     result = client.run("open('f').read()", session=session)
     assert (result["blocks"][0]["value"], result["woke"]["lost_contexts"]) == ("'1'", ["python"])
+
+
+def test_a_checkpoint_that_runs_out_of_memory_spares_the_interpreter(serve):
+    client = serve(image=EXECUTOR, limits={"memory": "200m"}, pool={"min": 1}, python={"preload": []}).client()
+    session = client.open(durable=True, stateful=True)
+    value(client, session, "words = [str(n) for n in range(1800000)]")
+    assert "could not be pickled" in client.act(session, "checkpoint")["warning"]
+    assert value(client, session, "len(words)") == "1800000"
+
+
+def test_what_a_thread_changes_after_a_checkpoint_is_kept(client):
+    session = client.open(durable=True, stateful=True)
+    wait = "while not os.path.exists('go'): time.sleep(0.01)\n    found.append(1); os.remove('go')"
+    value(client, session, f"import os, threading, time; found = []\ndef wait():\n    {wait}")
+    value(client, session, "threading.Thread(target=wait).start()")
+    client.act(session, "checkpoint")
+    client.call("PUT", f"/v1/sessions/{session}/files/go", b"")
+    wait_for(lambda: client.call("GET", f"/v1/sessions/{session}/stat/go").status == 404, "the thread")
+    client.act(session, "park")
+    assert value(client, session, "found") == "[1]"
 
 
 def test_pause_stops_processes_and_parking_ends_them(client):
@@ -267,7 +302,7 @@ def test_forks_start_alike_and_go_their_own_ways(client, daemon, durable):
 
 
 def test_a_snapshot_outlives_its_session_and_keeps_its_profile(client):
-    session = client.open(stateful=True)
+    session = client.open(stateful=True, env={"A": "1"})
     value(client, session, "x = 1")
     snapshot = client.act(session, "snapshots", name="start")["id"]
     assert client.call("POST", f"/v1/sessions/{session}/snapshots", {"name": "start"}).json()["code"] == "name_taken"
@@ -275,6 +310,10 @@ def test_a_snapshot_outlives_its_session_and_keeps_its_profile(client):
     client.end(session)
     assert [value(client, client.open(snapshot=each), "x") for each in (snapshot, "start")] == ["1", "1"]
     assert "profile" in client.call("POST", "/v1/sessions", {"snapshot": "start", "profile": "alone"}).json()["detail"]
+    client.open(name="taken")
+    assert client.call("POST", "/v1/sessions", {"snapshot": "start", "name": "taken"}).json()["code"] == "name_taken"
+    too_many = {"snapshot": "start", "env": {f"V{n}": "" for n in range(1000)}}
+    assert client.call("POST", "/v1/sessions", too_many).status == 413
     assert client.call("DELETE", "/v1/snapshots/start").status == 204
     assert client.call("POST", "/v1/sessions", {"snapshot": snapshot}).json()["code"] == "snapshot_not_found"
 
@@ -308,6 +347,7 @@ def test_the_command_line(client, daemon):
     assert [each["name"] for each in json.loads(command("snapshots", "--json"))] == ["s"]
     command("delete-snapshot", "s")
     assert command("gc") == b"deleted: 0 sessions, 0 checkpoints, 0 bytes\n"
+    assert b"not for 'fork'" in daemon.command("session", "fork", "mine", "--name", "b").stderr
     assert b"does not start as a checkpoint" in daemon.command("session", "import", stdin=b"PK" * 99).stderr
 
 
@@ -324,6 +364,9 @@ def test_the_python_clients(client, daemon, kind):
         assert (await done(session.resume())).woke.lost_variables == ["lazy"]
         snapshot = await done(session.snapshot("s"))
         await done(session.export(exported))
+        for misuse in (session.export, own.import_session):
+            with pytest.raises(sandpool.BadRequest, match="opened with"):
+                await done(misuse("a-path"))
         copies = [*await done(session.fork(2)), await done(own.session(snapshot="s"))]
         copies.append(await done(own.import_session(exported.getvalue(), name="imported")))
         results = [await done(each.run("x")) for each in copies]

@@ -129,12 +129,50 @@ def test_a_quota_is_each_tenants_own(new_daemon):
         a.act(first, "park")
         b.act(others, "park")
         assert a.call("POST", f"/v1/sessions/{second}/park").json()["code"] == "quota_exceeded"
+        assert a.info(second)["failed_checkpoints"] > 0
         a.end(first)
-        a.act(second, "park")
+        assert a.act(second, "park")["failed_checkpoints"] == 0
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "cause"),
+    [
+        *(("retention", each, "30d") for each in ("30", "1M", "4w")),
+        ("quota", "10", "10 bytes"),
+        ("path", __file__, "folder"),
+    ],
+)
+def test_a_setting_that_would_lose_sessions_is_refused_at_the_start(new_daemon, key, text, cause):
+    daemon = new_daemon({key: text})
+    refusal = daemon.command("serve", "--config", daemon.config, DOCKER_HOST=daemon.env["DOCKER_HOST"])
+    assert cause in refusal.stderr.decode()
+
+
+def test_a_full_quota_keeps_no_borrowed_place(new_daemon):
+    with new_daemon({"quota": "1m"}, tenants("a", "b"), pool={"max": 4}).running() as daemon:
+        a, b = map(daemon.client, "ab")
+        held = [a.open(durable=True) for _ in range(2)]
+        for each in held:
+            succeeded(a.run("head -c 2m /dev/urandom >f", "sh", each))
+        b.open()
+        (parked,) = [each for each in held if a.info(each)["state"] == "parked"]
+        assert a.call("POST", "/v1/sessions", {"durable": True}).json()["code"] == "quota_exceeded"
+        a.end(*set(held) - {parked})
+        assert succeeded(a.run("wc -c <f", "sh", parked)) == "2097152\n"
+
+
+def test_another_pool_with_a_shorter_retention_deletes_nothing(new_daemon, tmp_path):
+    with new_daemon({"path": str(tmp_path), "retention": "none"}).running() as daemon:
+        daemon.client().open(durable=True, name="kept")
+    with new_daemon({"path": str(tmp_path), "retention": "1ms"}).running() as other:
+        assert (other.client().call("POST", "/v1/gc").json()["sessions"], other.client().info("kept")["state"]) == (
+            0,
+            "parked",
+        )
 
 
 def test_gc_deletes_what_has_expired_and_what_a_crash_left(new_daemon):
-    with new_daemon({"retention": 2}).running() as daemon:
+    with new_daemon({"retention": "2s"}).running() as daemon:
         client = daemon.client()
         parked, live = client.open(durable=True, name="old"), client.open(durable=True)
         client.act(live, "snapshots")
@@ -184,6 +222,8 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(new_daemon, tmp_path,
                 client.act(session, "park")
             older, newer = sorted(daemon.store.glob(f"data/*{session}*"))
             newer.write_bytes(spoil(newer.read_bytes(), older.read_bytes()))
+            if name == "middle":
+                assert read(client, client.act(session, "fork")["ids"][0])[0] == "older"
             text, woke = read(client, session)
             assert (text, woke["recovered"], "is damaged" in woke["warning"]) == ("older", True, True), name
             client.act(session, "park")
@@ -281,6 +321,9 @@ def test_a_key_hides_everything_and_can_be_changed(new_daemon, tmp_path):
         assert "add the line 'none'" in client.try_run("", "sh", plain).json()["detail"]
         key.write_text("1" * 32 + "\nnone\n")
         assert read(client, plain)[0] == "plain"
+        client.act(plain, "park")
+        key.write_text("1" * 32)
+        assert read(client, plain)[0] == "plain"
         client.end(plain)
         session = client.open(durable=True, name="a-telling-name", env={"TOKEN": "a-telling-value"})
         write(client, session, "a-telling-text")
@@ -288,9 +331,14 @@ def test_a_key_hides_everything_and_can_be_changed(new_daemon, tmp_path):
         stored = [path.read_bytes() for path in daemon.store.glob("*/*")]
         assert (len(stored), [each for each in stored if b"telling" in each]) == (3, [])
         assert "encrypted" in client.call("POST", "/v1/import", max(stored, key=len)).json()["detail"]
-        key.write_text("2" * 32)
+        key.write_text("b" * 32)
         assert client.try_run("", "sh", session).json()["code"] == "wrong_key"
-        key.write_text("2" * 32 + "\n" + "1" * 32)
+        assert client.call("GET", "/v1/sessions").json()["sessions"] == []
+        wait_for(lambda: "kept, but not listed" in daemon.log(), "a warning")
+        key.write_text("# the new one\n" + "B" * 32 + " \r\n\n" + "1" * 32)
+        client.act(session, "resume")
+        client.act(session, "park")
+        key.write_text("b" * 32)
         assert read(client, "a-telling-name")[0] == "a-telling-text"
     key.write_text("short")
     refusal = daemon.command("serve", "--config", daemon.config, DOCKER_HOST=daemon.env["DOCKER_HOST"])
@@ -335,8 +383,11 @@ def test_a_bucket_that_is_cut_off_at_any_request_loses_nothing(new_daemon, relay
     with new_daemon(relay.store).running() as daemon:
         client = daemon.client()
         session = client.open(durable=True)
-        for fate, action in itertools.product(("before", "after"), ("park", "resume")):
+        for fate, action, is_new in itertools.product(("before", "after"), ("park", "resume"), (False, True)):
             for spared in itertools.count():
+                if is_new:
+                    client.end(session)
+                    session = client.open(name=f"{fate}-{action}-{spared}")
                 write(client, session, text := f"{fate}{action}{spared}")
                 if action == "resume":
                     client.act(session, "park")

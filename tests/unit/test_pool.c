@@ -100,7 +100,8 @@ static void check_limits(const struct world *world)
     }
     for (size_t i = 0; i < world->config->tenant_count; i++) {
         struct census own = slots_count_of(roster, NULL, &world->config->tenants[i]);
-        REQUIRE(own.busy + own.held <= world->config->tenants[i].max_sandboxes);
+        int64_t most = world->config->tenants[i].max_sandboxes;
+        REQUIRE(!most || own.busy + own.held <= most);
     }
     for (const struct waiter *waiter = roster->queue; waiter; waiter = waiter->next)
         for (const struct slot *slot = roster->slots; slot; slot = slot->next)
@@ -338,6 +339,65 @@ START_TEST(rotations_fall_due_however_unevenly_time_is_checked)
     ck_assert_int_eq(count, rotations[_i].rotations);
 }
 
+/* As the session layer does, but no session is ever idle. Gives whether it got a place. */
+static bool open_by_parking(struct world *world, struct caller *caller, const struct tenant *tenant, bool is_durable)
+{
+    caller->waiter = (struct waiter){.group = group_named(&world->roster, "default"),
+                                     .tenant = tenant,
+                                     .for_session = true,
+                                     .is_durable = is_durable,
+                                     .may_borrow = is_durable,
+                                     .since = ++world->now};
+    for (struct shortage shortage = {0}; share_admit(&world->roster, &caller->waiter, &shortage, NULL) < 0;) {
+        struct caller *other = world->callers;
+        while (other < world->callers + CALLERS &&
+               !(shortage.exists && other->state == SERVED &&
+                 share_yielding(&world->roster, other->waiter.granted, &shortage) == YIELDS_ANYWAY))
+            other++;
+        if (other == world->callers + CALLERS)
+            return false;
+        REQUIRE(other->waiter.is_durable && other->waiter.tenant != tenant);
+        REQUIRE(slots_count_of(&world->roster, NULL, other->waiter.tenant).held > 2);
+        queue_take_back(&world->roster, other->waiter.granted, false, 0, world->now);
+        other->state = AWAY;
+        shortage.exists = false;
+    }
+    caller->state = WAITING;
+    queue_join(&world->roster, &caller->waiter);
+    for (int ticks = 0; caller->state == WAITING; ticks++) {
+        REQUIRE(ticks < 500);
+        tick(world);
+    }
+    return true;
+}
+
+START_TEST(a_share_is_there_whatever_others_have_borrowed)
+{
+    AUTO(world_free) struct world world = {.seed = (uint64_t)_i};
+    AUTO(buffer_free) struct buffer yaml = {0};
+    size_t borrowed = 0;
+    buffer_append_text(&yaml, "profiles: {default: {pool: {max: 9}}}\nserver: {reserve: 3}\ntenants:\n");
+    for (size_t i = 0; i < 3; i++)
+        buffer_printf(&yaml, "  t%zu: {tokens: ['sha256:%064zu']}\n", i, i);
+    world_configure(&world, buffer_text(&yaml));
+    for (int step = 0; step < 400; step++) {
+        struct caller *caller = &world.callers[roll(&world, CALLERS)];
+        const struct tenant *tenant = &world.config->tenants[roll(&world, 2) ? 0 : roll(&world, 3)];
+        bool is_durable = roll(&world, 4) > 0;
+        struct census own = slots_count_of(&world.roster, NULL, tenant);
+        if (caller->state == SERVED) {
+            leave(&world, caller, false);
+            continue;
+        }
+        bool is_open = open_by_parking(&world, caller, tenant, is_durable);
+        REQUIRE(is_open || own.held >= 2);
+        REQUIRE(!is_open || is_durable || own.held - own.durable < 2);
+        REQUIRE(slots_count(&world.roster, NULL).held <= 6);
+        borrowed += is_open && own.held >= 2;
+    }
+    ck_assert_uint_gt(borrowed, 0);
+}
+
 void add_pool_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, limits_and_order_hold_and_everyone_is_served, 0, SEEDS);
@@ -347,4 +407,5 @@ void add_pool_tests(TCase *tests)
     tcase_add_test(tests, a_caller_waits_a_little_for_a_busy_sandbox);
     tcase_add_loop_test(tests, a_tenant_gets_its_rate_and_no_more, 0, 5);
     tcase_add_loop_test(tests, rotations_fall_due_however_unevenly_time_is_checked, 0, COUNT(rotations));
+    tcase_add_loop_test(tests, a_share_is_there_whatever_others_have_borrowed, 0, SEEDS);
 }

@@ -53,6 +53,10 @@ static int serve_checkpoint(struct call *call, sandpool_error **error)
     TRY(has_written < 0 ? has_written : answer_begin(&document, error));
     json_open(&document.json, NULL, '{');
     json_put_bool(&document.json, "written", has_written);
+    if (has_written == SAVED_WITHOUT_VARIABLES)
+        json_put_text(
+            &document.json, "warning",
+            "it has the files, but Python's variables could not be pickled within limits.memory and limits.timeout");
     json_close(&document.json, '}');
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }

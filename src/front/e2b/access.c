@@ -119,6 +119,7 @@ static bool note_profile(void *context, const struct keyed_facts *facts)
     visit->longest_cell_ms = facts->profile->limits.max_timeout;
     visit->longest_process_ms = facts->profile->session.max_process_time;
     visit->has_ports_by_host = facts->profile->session.ports_by_host;
+    visit->is_asleep = facts->paused_ms && !facts->rules.resumes_on_request;
     return true;
 }
 

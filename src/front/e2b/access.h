@@ -18,6 +18,7 @@ struct visit {
     char home[PATH_MAX];
     int64_t longest_cell_ms, longest_process_ms;
     bool has_ports_by_host;
+    bool is_asleep; /* it is paused, and no request wakes it */
 };
 
 /* Refuses a request that is made as any user but the sandbox's own. */

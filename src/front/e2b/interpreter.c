@@ -180,10 +180,13 @@ static int read_cell(struct call *call, const struct visit *visit, sandpool_requ
     const char *named = json_member_text(call->body.value, "language");
     if (!code || (*id && *named))
         return fail(error, SANDPOOL_E_INVALID, "the body needs 'code', and at most one of 'context_id' and 'language'");
-    if (!*id && context_language(&visit->caller, id = *named ? named : "python", &language, NULL) < 0)
-        return fail(error, SANDPOOL_E_INVALID,
-                    "the language is python, javascript, typescript or bash, and not '%.64s'", id);
-    TRY(language.size ? 0 : context_language(&visit->caller, id, &language, error));
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    id = *id ? id : *named ? named : "python";
+    if (context_language(&visit->caller, id, &language, &cause) < 0)
+        return *named && text_equal(sandpool_error_name(cause), "context_not_found")
+                   ? fail(error, SANDPOOL_E_INVALID,
+                          "the language is python, javascript, typescript or bash, and not '%.64s'", id)
+                   : fail_with(error, &cause);
     TRY(sandpool_request_set_session(request, call->session, error));
     TRY(sandpool_request_set_context(request, id, error));
     TRY(variables_read(call->body.value, "env_vars", request, error));

@@ -29,7 +29,8 @@ static int serve_health(struct call *call, sandpool_error **error)
 {
     struct visit visit;
     TRY(visit_begin(call, &visit, error));
-    return answer_empty(call, error);
+    return visit.is_asleep ? fail_named(error, SANDPOOL_E_GONE, "session_paused", "it is paused")
+                           : answer_empty(call, error);
 }
 
 static int read_path(const struct call *call, const struct visit *visit, struct buffer *path, sandpool_error **error)

@@ -73,6 +73,7 @@ struct waiter {
     struct group *group;
     const struct tenant *tenant;
     bool for_session, is_durable;
+    bool may_borrow;      /* beyond its tenant's share */
     bool may_use_reserve; /* as its tenant's first session, though a durable one could make room */
     bool at_its_share;    /* its tenant may have no more sandboxes for now */
     int64_t since;

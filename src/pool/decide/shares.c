@@ -130,11 +130,11 @@ static int admit_session(const struct roster *roster, const struct group *group,
     struct demand all = demand_on(roster, group, NULL);
     int64_t most = tenant ? most_sessions(roster, group, tenant) : INT64_MAX;
     int64_t counted = has_own_limits(tenant) ? own.sessions + (group ? 0 : sessions_elsewhere(roster, tenant))
-                      : waiter->is_durable   ? 0
+                      : waiter->is_durable   ? (waiter->may_borrow ? 0 : own.sessions)
                                              : own.sessions - own.durable;
     if (tenant && counted >= most) {
         *shortage = shortage_in(roster, group, tenant);
-        shortage->exists = shortage->is_own_limit = has_own_limits(tenant);
+        shortage->exists = shortage->is_own_limit = has_own_limits(tenant) || waiter->is_durable;
         return fail(error, SANDPOOL_E_BUSY,
                     "tenant '%s' has %" PRId64 " sessions, which is its limit; close one, or raise its max_sessions",
                     tenant->name, counted);

@@ -26,7 +26,7 @@ import sandpool_notebook as notebook
 CONTROL_FD = 3
 LONGEST_ORDER = 80 << 10
 CO_COROUTINE = 0x80
-CHECKPOINT_OPTIONS = ("save", "load", "salvage")
+CHECKPOINT_OPTIONS = ("save", "leave", "load", "salvage")
 _AS_THEY_ARE = contextlib.nullcontext()
 
 
@@ -166,17 +166,13 @@ class Interpreter:
             self.shell.events.trigger("post_execute")
         displays.show_open_figures()
 
-    def _serve_checkpoint(self, option: str, output: int, display: int) -> None:
-        """Names on the display the variables that it left out."""
+    def _serve_checkpoint(self, option: str, output: int, display: int) -> int:
         if not self.variables:
             self.variables = notebook.import_from_image("sandpool_variables").Variables(self.space, *self.at_start)
         counters = {"count": self.count, "futures": self.futures}
-        if option == "save":
-            lost = self.variables.save(output, counters)
-        else:
-            lost = self.variables.load(option == "salvage", counters)
-            self.count, self.futures = counters["count"], counters["futures"]
-        os.write(display, "".join(f"{name}\0" for name in lost if name != "_").encode(errors="replace"))
+        code: int = self.variables.serve(option, output, display, counters)
+        self.count, self.futures = counters["count"], counters["futures"]
+        return code
 
     def _serve_cell(self, order: "list[str]", output: int, display: int, source: bytes) -> int:
         try:
@@ -187,8 +183,7 @@ class Interpreter:
                 if not os.fstat(display).st_mode & 0o777:  # the warden's mark on a cell that it has interrupted
                     raise KeyboardInterrupt
                 if option in CHECKPOINT_OPTIONS:
-                    self._serve_checkpoint(option, output, display)
-                    return 0
+                    return self._serve_checkpoint(option, output, display)
                 with _surroundings(folder, variables) if folder or variables else _AS_THEY_ARE:
                     self._run_cell(source)
             finally:

@@ -3,7 +3,9 @@
 Checkpoints name this module and its make_ and fill_ functions, so those keep their names and their arguments.
 """
 
+import collections
 import contextlib
+import copyreg
 import functools
 import gc
 import importlib
@@ -11,10 +13,11 @@ import importlib.util
 import io
 import linecache
 import marshal
+import os
 import pickle
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, ClassVar
 
 import sandpool_notebook as notebook
@@ -23,6 +26,7 @@ _cloudpickle = notebook.import_from_image("cloudpickle")
 _Base: Any = _cloudpickle.Pickler if _cloudpickle else pickle.Pickler
 _CACHED_FUNCTION = type(functools.cache(len))
 _FUNCTION_STATE = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
+_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _TOP_LEVEL_AWAIT = 0x2000
 
 
@@ -56,6 +60,21 @@ def make_cell() -> types.CellType:
     return types.CellType()
 
 
+def make_closed_file(name: str, mode: str) -> Any:
+    with open(name, mode, opener=lambda *_: os.open(os.devnull, os.O_RDWR)) as file:
+        return file
+
+
+def make_bare(kind: Any, arguments: "tuple[object, ...]") -> Any:
+    return kind.__new__(kind, *arguments)
+
+
+def make_view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any, is_writable: bool) -> Any:
+    view = type(base)(shape, dtype, base, offset, strides)
+    view.flags.writeable &= is_writable
+    return view
+
+
 def fill_attributes(target: object, attributes: "dict[str, object]") -> None:
     for name, value in attributes.items():
         setattr(target, name, value)
@@ -72,13 +91,45 @@ def _with_attributes(make: "Callable[..., object]", arguments: object, attribute
     return make, arguments, attributes, None, None, fill_attributes
 
 
+def _reduce_without_init(thing: Any) -> Any:
+    """The reducers of defaultdict and of exceptions call __init__ with arguments that a subclass may not take."""
+    kind = type(thing)
+    if kind.__reduce_ex__ is not object.__reduce_ex__ or kind in copyreg.dispatch_table:
+        return NotImplemented
+    if kind.__reduce__ is collections.defaultdict.__reduce__ and hasattr(thing, "__dict__"):
+        state = vars(thing) | {"default_factory": thing.default_factory}
+        return make_bare, (kind, ()), state, None, iter(dict.items(thing)), fill_attributes
+    if kind.__reduce__ is BaseException.__reduce__ and isinstance(kind.__init__, types.FunctionType):
+        return make_bare, (kind, thing.args), vars(thing)
+    return NotImplemented
+
+
+def _views_among(values: "Iterable[Any]") -> "dict[int, Any]":
+    """Reducers, by id, for numpy's variables that share their memory with another.
+
+    Arrays inside other objects are copied: pandas would write to memory that it no longer knew to be shared.
+    """
+    array = getattr(sys.modules.get("numpy"), "ndarray", None)
+    families = collections.defaultdict(list)
+    for each in {id(each): each for each in values if type(each) is array}.values():
+        families[id(each.base if type(each.base) is array else each)].append(each)
+    found = {}
+    for view in (each for family in families.values() if len(family) > 1 for each in family):
+        base = view.base
+        if type(base) is array and base.flags.forc and base.dtype.kind in "biufcSU" and view.size:
+            offset = view.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+            found[id(view)] = make_view, (base, view.shape, view.dtype, offset, view.strides, view.flags.writeable)
+    return found
+
+
 class Pickler(_Base):  # type: ignore[misc]
     """cloudpickle would give each function a copy of its globals, which would miss all later assignments."""
 
-    def __init__(self, file: BinaryIO, cell_names: "set[str]") -> None:
+    def __init__(self, file: BinaryIO, cell_names: "set[str]", variables: "Iterable[object]" = ()) -> None:
         """Adds to `cell_names` the files of the code that it pickles."""
         super().__init__(file, protocol=5)
         self.cell_names = cell_names
+        self.views = _views_among(variables)
 
     def _reduce_function(self, function: types.FunctionType) -> Any:
         module = sys.modules.get(function.__globals__.get("__name__", ""))
@@ -105,8 +156,19 @@ class Pickler(_Base):  # type: ignore[misc]
             return make_cached, (thing.__wrapped__, thing.cache_parameters())
         if issubclass(kind, types.ModuleType) and sys.modules.get(thing.__name__) is thing:
             return importlib.import_module, (thing.__name__,)
-        if kind is io.TextIOWrapper and thing not in (sys.stdout, sys.stderr):
-            raise pickle.PicklingError("an open file")  # cloudpickle would pass off a copy of its text as the file
+        if kind is functools.cached_property:
+            return _with_attributes(kind, (thing.func,), {"attrname": thing.attrname})
+        if kind in _FILES and thing.closed and isinstance(thing.name, str):
+            return make_closed_file, (thing.name, thing.mode)
+        # Either would come back as a copy in memory, which passes for the file.
+        if (kind is io.TextIOWrapper and thing not in (sys.stdout, sys.stderr)) or (
+            kind.__name__ == "memmap" and thing.mode in ("r+", "w+")
+        ):
+            raise pickle.PicklingError("an open file")
+        if id(thing) in self.views:
+            return self.views[id(thing)]
+        if issubclass(kind, (collections.defaultdict, BaseException)):
+            return _reduce_without_init(thing)
         if _cloudpickle:
             return super().reducer_override(thing)
         if issubclass(kind, type) and thing.__module__ == "__main__":

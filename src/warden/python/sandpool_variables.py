@@ -7,8 +7,10 @@ import linecache
 import mmap
 import os
 import pickle
+import signal
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import sandpool_pickling as pickling
@@ -35,6 +37,25 @@ class _SpentInput(io.FileIO):
                 self.view.madvise(mmap.MADV_REMOVE, self.freed, STEP)
             self.freed += STEP
         return count
+
+
+def _in_a_fork(work: "Callable[[], None]") -> bool:
+    """Pickle's memo can take as much memory as the variables do, and the kernel kills the largest process."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        child = os.fork()
+    if child == 0:
+        try:
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    try:
+        return os.waitpid(child, 0)[1] == 0
+    except KeyboardInterrupt:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        raise
 
 
 class Variables:
@@ -68,7 +89,7 @@ class Variables:
             "cells": {name: linecache.getlines(name) for name in cell_names if name.startswith("<")},
         }
 
-    def save(self, out: int, counters: "dict[str, int]") -> "list[str]":
+    def _save(self, out: int, counters: "dict[str, int]") -> "list[str]":
         """Gives the names that cannot be pickled. A trial finds them, since what has been sent cannot be taken back."""
         values = {
             name: value
@@ -89,7 +110,7 @@ class Variables:
             for name in lost:
                 del values[name]
             pickle.dump(self._surroundings(values, cell_names) | counters, file, 5)
-            pickling.Pickler(file, cell_names).dump(values)
+            pickling.Pickler(file, cell_names, values.values()).dump(values)
         return lost
 
     def _enter(self, surroundings: "dict[str, Any]") -> None:
@@ -106,7 +127,7 @@ class Variables:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
 
-    def load(self, salvages: bool, counters: "dict[str, int]") -> "list[str]":
+    def _load(self, salvages: bool, counters: "dict[str, int]") -> "list[str]":
         """Fills `counters` in. Gives the names that cannot be loaded, or without `salvages` raises."""
         source = _SpentInput()
         with source.view, io.BufferedReader(source, 1 << 16) as file:
@@ -119,3 +140,20 @@ class Variables:
         lost = [name for name in values if salvager and not salvager.is_whole(values[name])]
         self.space.update({name: value for name, value in values.items() if name not in lost})
         return lost
+
+    def serve(self, option: str, output: int, display: int, counters: "dict[str, int]") -> int:
+        """Gives the exit code of wire/protocol.h, and names on the display the variables that it left out."""
+
+        def work() -> None:
+            lost = (
+                self._save(output, counters)
+                if option in ("save", "leave")
+                else self._load(option == "salvage", counters)
+            )
+            os.write(display, "".join(f"{name}\0" for name in lost if name != "_").encode(errors="replace"))
+
+        if option != "save":
+            work()
+            return 0
+        has_threads = len(sys._current_frames()) > 1
+        return 1 if not _in_a_fork(work) else 2 if has_threads else 0

@@ -5,6 +5,7 @@
 #include "run/execute.h"
 #include "run/returned.h"
 #include "sandbox/files.h"
+#include "sandbox/state.h"
 #include "session/streams.h"
 #include "session/table.h"
 
@@ -87,6 +88,22 @@ static void use_a_channel(struct sandbox *sandbox, unsigned choice)
     access_free(&session.access);
 }
 
+static int count_bytes(void *count, const void *bytes, size_t size, sandpool_error **error)
+{
+    (void)bytes, (void)error;
+    *(size_t *)count += size;
+    return 0;
+}
+
+static void save_files(struct sandbox *sandbox)
+{
+    struct sandbox_survey survey = {0};
+    size_t count = 0;
+    if (sandbox_pause(sandbox, true, NULL) == 0)
+        sandbox_save_files(sandbox, &(struct byte_sink){count_bytes, &count}, &survey, NULL);
+    assert(count <= profile_most_file_bytes(sandbox->profile) && survey.left_out >= 0 && survey.processes >= 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
@@ -99,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (conversation_begin(&sandbox.conversation, &warden.link, NULL) < 0)
         abort();
     AUTO(sandbox_destroy_p) struct sandbox *started = NULL;
-    switch (data[0] % 9) {
+    switch (data[0] == UINT8_MAX ? 9 : data[0] % 9) {
     case 0:
         sandbox_start(&(struct backend){.ops = &(struct backend_ops){.start = start}}, config->profiles,
                       &(struct image){0}, -1, &started, NULL);
@@ -110,6 +127,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     case 2:
         sandbox_begin_scrub(&sandbox);
         sandbox_await_scrub(&sandbox);
+        break;
+    case 9:
+        save_files(&sandbox);
         break;
     default:
         use_a_channel(&sandbox, data[0] % 9 - 3U);
