@@ -38,7 +38,7 @@ FUZZ_SECONDS ?= 300
 SOAK_REQUESTS ?= 20000
 CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
-TEST_JOBS ?= 3
+TEST_JOBS ?= 4
 WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/contexts/* src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci src scripts images tests config $(wildcard packaging))
@@ -169,7 +169,7 @@ test:
 	@scripts/setup test
 	@$(MAKE) -s $(JOBS) test-images test-programs test-wheel
 	$(BUILD)/unit-tests
-	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_ARGS)
+	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 wheel:
 	@rm -rf $(BUILD)/wheel

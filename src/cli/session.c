@@ -116,6 +116,42 @@ static bool starts_a_command(const char *const *operands, size_t count)
     return count == 3 && text_equal(operands[0], "exec");
 }
 
+static const char synopsis[] = "sandpool session ACTION [OPTION...]\n\n"
+                               "  open                     start a session, and print its id\n"
+                               "  list                     show the sessions, parked ones too\n"
+                               "  close ID                 end it, and delete its files\n"
+                               "  cancel ID                end its current run\n"
+                               "  restart ID               end all its processes, and keep its files\n"
+                               "  checkpoint ID            save it now, which makes it durable\n"
+                               "  pause ID                 save it, and stop its processes\n"
+                               "  park ID                  save it, and give its sandbox back\n"
+                               "  resume ID                wake it, as any request would\n"
+                               "  fork ID [COUNT]          open copies of it, and print their ids\n"
+                               "  snapshot ID [NAME]       keep a copy to open sessions from\n"
+                               "  snapshots                show those\n"
+                               "  delete-snapshot SNAPSHOT delete one\n"
+                               "  export ID                write it to stdout\n"
+                               "  import [FILE]            open a durable session from that, or from stdin\n"
+                               "  gc                       delete from the store what has expired\n"
+                               "  exec ID PROGRAM [ARG...] run a program, and exit as it does\n"
+                               "  shell ID                 open an interactive shell\n"
+                               "  ps ID                    show its processes\n"
+                               "  attach ID NUMBER         follow a process's output\n"
+                               "  wait ID NUMBER           wait for a process, and exit as it did\n"
+                               "  kill ID NUMBER [SIGNAL]  end a process with all that it started, or signal it\n"
+                               "  forward ID PORT [LOCAL]  reach its server from a port of this host's loopback\n"
+                               "  files ID                 show all files of its workspace\n"
+                               "  ls ID [PATH]             show what a folder holds\n"
+                               "  stat ID PATH             show one entry\n"
+                               "  upload ID FILE [PATH]    copy a file in\n"
+                               "  download ID PATH         write a file to stdout\n"
+                               "  delete ID PATH           delete a file or a folder\n"
+                               "  mkdir ID PATH            make a folder, and those above it\n"
+                               "  move ID FROM TO          move or rename\n"
+                               "  pack ID [PATH]           write a folder to stdout, as a tar\n"
+                               "  unpack ID [PATH [TAR]]   fill a folder from a tar, or from stdin\n"
+                               "  watch ID [PATH]          print a folder's changes as they happen";
+
 int command_session(int argc, char **argv)
 {
     struct session_command command = {0};
@@ -146,42 +182,7 @@ int command_session(int argc, char **argv)
         {"config", "FILE", "the config file", .value = &command.config},
         {0},
     };
-    const struct usage usage = {"sandpool session ACTION [OPTION...]\n\n"
-                                "  open                     start a session, and print its id\n"
-                                "  list                     show the sessions, parked ones too\n"
-                                "  close ID                 end it, and delete its files\n"
-                                "  cancel ID                end its current run\n"
-                                "  restart ID               end all its processes, and keep its files\n"
-                                "  checkpoint ID            save it now, which makes it durable\n"
-                                "  pause ID                 save it, and stop its processes\n"
-                                "  park ID                  save it, and give its sandbox back\n"
-                                "  resume ID                wake it, as any request would\n"
-                                "  fork ID [COUNT]          open copies of it, and print their ids\n"
-                                "  snapshot ID [NAME]       keep a copy to open sessions from\n"
-                                "  snapshots                show those\n"
-                                "  delete-snapshot SNAPSHOT delete one\n"
-                                "  export ID                write it to stdout\n"
-                                "  import [FILE]            open a durable session from that, or from stdin\n"
-                                "  gc                       delete from the store what has expired\n"
-                                "  exec ID PROGRAM [ARG...] run a program, and exit as it does\n"
-                                "  shell ID                 open an interactive shell\n"
-                                "  ps ID                    show its processes\n"
-                                "  attach ID NUMBER         follow a process's output\n"
-                                "  wait ID NUMBER           wait for a process, and exit as it did\n"
-                                "  kill ID NUMBER [SIGNAL]  end a process with all that it started, or signal it\n"
-                                "  forward ID PORT [LOCAL]  reach its server from a port of this host's loopback\n"
-                                "  files ID                 show all files of its workspace\n"
-                                "  ls ID [PATH]             show what a folder holds\n"
-                                "  stat ID PATH             show one entry\n"
-                                "  upload ID FILE [PATH]    copy a file in\n"
-                                "  download ID PATH         write a file to stdout\n"
-                                "  delete ID PATH           delete a file or a folder\n"
-                                "  mkdir ID PATH            make a folder, and those above it\n"
-                                "  move ID FROM TO          move or rename\n"
-                                "  pack ID [PATH]           write a folder to stdout, as a tar\n"
-                                "  unpack ID [PATH [TAR]]   fill a folder from a tar, or from stdin\n"
-                                "  watch ID [PATH]          print a folder's changes as they happen",
-                                flags, "'sandpool run --session ID' runs code in it.", starts_a_command};
+    const struct usage usage = {synopsis, flags, "'sandpool run --session ID' runs code in it.", starts_a_command};
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(buffer_free) struct buffer operands = {0};
     int parsed = options_parse(argc, argv, &usage, &operands, &error);

@@ -89,6 +89,8 @@ const struct field rotation_fields[] = {
     {0},
 };
 
+const char *const permissions[] = {"auto", "allow", "deny", NULL};
+
 static int read_durable(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
     const char *text = NULL;

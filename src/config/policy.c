@@ -128,7 +128,6 @@ static bool is_one_word(const char *text)
 
 static const struct text_rule command_rule = {is_one_word, "one command's name, such as ls"};
 static const struct text_rule variable_rule = {is_one_word, "one variable's name, such as TZ"};
-const char *const permissions[] = {"auto", "allow", "deny", NULL};
 
 const struct field policy_fields[] = {
     {"rules", read_mapping, IN(policy, actions), .detail = rule_fields},

@@ -25,12 +25,11 @@ struct given_file {
 
 struct sandpool_request {
     struct arena arena;
-    bool has_markdown;
+    bool has_markdown, has_stdin;
     struct buffer markdown;
     struct buffer blocks; /* of struct given_block */
     size_t code_size;
     struct buffer files; /* of struct given_file */
-    bool has_stdin;
     struct buffer stdin_bytes;
     int64_t timeout_ms; /* 0 for the profile's */
     const char *profile;

@@ -112,18 +112,20 @@ static int read_shell(const struct caller *caller, bool of_anyone, const char *w
 static int look_up(const struct caller *caller, bool of_anyone, struct session **session, sandpool_error **error)
 {
     struct id id;
+    *session = NULL;
     for (const char *word = caller->session;; word = id.text) {
         AUTO(session_let_go_p) struct session *shell = NULL;
         int is_found = find_here(caller, of_anyone, word, session, error);
         is_found = is_found ? is_found : read_shell(caller, of_anyone, word, &shell, error);
-        if (is_found == 0)
+        TRY(is_found);
+        if (!shell && !*session)
             return fail_named(
                 error, SANDPOOL_E_NOT_FOUND, "session_not_found",
                 "there is no session '%.64s'; a name is forgotten when its session ends, and only durable "
                 "sessions outlive the daemon, for store.retention, so open a new one",
                 caller->session);
         if (!shell)
-            return is_found < 0 ? is_found : 0;
+            return 0;
         /* It may have woken meanwhile, and then its manifest is for its own threads to write. */
         if (!is_listed(shell->table, &shell->id)) {
             *session = TAKE(shell);

@@ -21,8 +21,8 @@ void report_add_names(struct buffer *list, const struct buffer *names);
 
 bool report_has_losses(const struct wake_report *report);
 
-/* The members of an object, and the same read back. */
-void report_put(struct json_writer *json, const void *report);
+/* The members of an object for the report in `context`, and the same read back. */
+void report_put(struct json_writer *json, const void *context);
 void report_read(json_object *object, struct wake_report *report);
 
 /* Appends sentences for a model, or nothing if all came back. */

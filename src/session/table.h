@@ -34,16 +34,16 @@ struct session {
     sandpool_pool *pool;
     struct tenant_name tenant;
     struct arena arena;
-    const char *name;   /* NULL for none */
-    bool name_is_azure; /* an identifier of that protocol, which no other finds */
-    bool stateful;
     struct texts variables, labels; /* each NAME=value */
+    const char *name;               /* NULL for none */
+    bool name_is_azure;             /* an identifier of that protocol, which no other finds */
+    bool stateful;
 
     /* These do not change once it is open. */
-    const char *profile_name;
     bool is_shell;     /* a parked one's facts alone, which one thread has read from the store */
     bool is_elsewhere; /* of a shell that is being described: another daemon holds it */
     struct id id;
+    const char *profile_name;
     const sandpool_config *config; /* held; it keeps this one through reloads */
     struct access access;
     int64_t idle_ms;
@@ -84,8 +84,8 @@ struct session {
     bool has_lost_claim;
 
     /* For whoever has the turn. */
-    uint64_t saved_contexts; /* their mark at its last checkpoint */
     bool must_save_again;    /* though nothing shows a change, as when a thread may have made one */
+    uint64_t saved_contexts; /* their mark at its last checkpoint */
 
     atomic_size_t running;              /* processes, which keep it from being idle too */
     uint64_t recent_code[MOST_REPEATS]; /* a ring, for whoever has the turn */

@@ -124,7 +124,7 @@ int turn_wait(struct session *session, struct turn wanted, struct session_turn *
     }
     if (result > 0) {
         turn->session = session;
-        own_event = -1;
+        turn->turn.run_event = is_upkeep(&wanted) ? TAKE_FD(own_event) : wanted.run_event;
     }
     return result;
 }

@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import json
 import os
@@ -9,6 +10,24 @@ import pytest
 from daemon import serving
 from harness import BUILD, BUSYBOX, ENGINES, Engine, Sandpool, background, free_port, listens, wait_for
 from proxy import Proxy
+
+FEW_BUT_LONG = [
+    "test_e2b",
+    "test_store",
+    "test_durable",
+    "test_places",
+    "test_soak",
+    "test_durable_model",
+    "test_library",
+]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left to finish one alone."""
+    sizes = collections.Counter(item.path.stem for item in items)
+    sizes.update({name: len(items) * rank for rank, name in enumerate(reversed(FEW_BUT_LONG), 1)})
+    items.sort(key=lambda item: (-sizes[item.path.stem], item.path))
 
 
 def provide(engine):

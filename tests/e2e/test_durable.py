@@ -7,9 +7,10 @@ import time
 
 import contract
 import pytest
-import sandpool
 from daemon import Daemon, serving
 from harness import EXECUTOR, OWN_LABEL, SUITE, records, succeeded, wait_for
+
+import sandpool
 
 OTHERS = {"alone": {"pool": {"min": 0}, "python": {"fork_server": False}}}
 
@@ -128,7 +129,8 @@ class Child(Point):
 Color = enum.Enum("Color", "RED BLUE"); Pair = collections.namedtuple("Pair", "a b")
 things = [Child(3), Color.RED, Pair(1, 2)]
 import openpyxl; book = openpyxl.Workbook(); book.active["A1"] = 1.5
-grid = np.arange(6).reshape(2, 3); row, mirror = grid[1], grid[::-1, ::-1]; flat = np.zeros(4); square = flat.reshape(2, 2)
+grid = np.arange(6).reshape(2, 3); row, mirror = grid[1], grid[::-1, ::-1]
+flat = np.zeros(4); square = flat.reshape(2, 2)
 class Refusal(Exception):
     def __init__(self, code, why): super().__init__(why); self.code = code
     @functools.cached_property

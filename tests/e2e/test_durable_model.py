@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 from daemon import Daemon
-from harness import SANITIZED, BUILD, succeeded
+from harness import BUILD, SANITIZED, succeeded
 from test_places import tenants
 
 STEPS = 90

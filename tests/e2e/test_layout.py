@@ -111,7 +111,7 @@ def test_the_pools_decisions_use_no_lock_clock_or_io():
     used -= set().union(*symbols(deciding, "--defined-only").values())
     harmless = re.compile(
         r"__(asan|ubsan|stack_chk)_\w+|_GLOBAL_OFFSET_TABLE_|malloc|free|mem\w+|str\w+|(gm|local)time_r|cron_matches"
-        r"|buffer_(append|free)|config_(hold|release)|tenant_\w+|image_free|\w*error_\w+|fail_like"
+        r"|buffer_(append|free)|config_(hold|release|tenant)|tenant_\w+|image_free|\w*error_\w+|fail_like"
     )
     assert "config_hold" in used
     assert {name for name in used if not harmless.fullmatch(name)} == set()

@@ -93,7 +93,7 @@ def _with_attributes(make: "Callable[..., object]", arguments: object, attribute
 
 def _reduce_without_init(thing: Any) -> Any:
     """The reducers of defaultdict and of exceptions call __init__ with arguments that a subclass may not take."""
-    kind = type(thing)
+    kind: Any = type(thing)
     if kind.__reduce_ex__ is not object.__reduce_ex__ or kind in copyreg.dispatch_table:
         return NotImplemented
     if kind.__reduce__ is collections.defaultdict.__reduce__ and hasattr(thing, "__dict__"):
@@ -154,8 +154,8 @@ class Pickler(_Base):  # type: ignore[misc]
             return make_cell, ()
         if kind is _CACHED_FUNCTION and not _is_importable(thing):
             return make_cached, (thing.__wrapped__, thing.cache_parameters())
-        if issubclass(kind, types.ModuleType) and sys.modules.get(thing.__name__) is thing:
-            return importlib.import_module, (thing.__name__,)
+        if issubclass(kind, types.ModuleType) and sys.modules.get(name := thing.__name__) is thing:
+            return importlib.import_module, (name,)
         if kind is functools.cached_property:
             return _with_attributes(kind, (thing.func,), {"attrname": thing.attrname})
         if kind in _FILES and thing.closed and isinstance(thing.name, str):
