@@ -3,12 +3,14 @@
 # make test    sets up what is missing, and runs every test
 # make lint    runs the formatters' checks, the linters and the type checker
 # make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
+# make image-polyglot  builds sandpool-polyglot:latest on that, with the compiled languages
 # make bench   measures speed and memory beside other executors; CHART=docs/speed.png redraws the README's chart
 # make bench-growth    its last part alone: how each parser's cost grows with its input
 # make soak    runs SOAK_REQUESTS while sessions are parked, sandboxes killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
 # make test-pythons    runs the cases on each Python from 3.9 on; PYTHONS="3.9 3.15" picks some
+# make test-polyglot   builds sandpool-polyglot:latest, and tests each compiled language in it
 # make test-engines    runs the cases on newer Dockers, and on hosts with AppArmor, systemd and cron
 # make test-rootless   tests rootless Podman, cgroup v2 and systemd, in a virtual machine
 # make test-kubernetes, make bench-kubernetes   test and measure that back end, on a cluster of their own
@@ -28,7 +30,7 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd zlib)
 SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress store backend backend/* images sandbox pool pool/* session run,src/$(part)/*.c))
+LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress store backend backend/* images sandbox pool pool/* session run grade,src/$(part)/*.c))
 CLI_SOURCES := $(wildcard src/cli/*.c src/client/*.c src/doctor/*.c src/http/*.c src/cluster/*.c src/front/*/*.c)
 WARDEN_SOURCES := $(wildcard src/warden/*.c) $(wildcard src/wire/*.c) src/base/buffer.c src/base/files.c
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
@@ -39,14 +41,14 @@ SOAK_REQUESTS ?= 20000
 CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 4
-WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe src/warden/wait.bash src/backend/command/local.sh $(wildcard src/warden/contexts/* src/warden/python/*.py src/warden/python/*/*.py)
+WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe $(wildcard src/warden/wait.*) src/backend/command/local.sh $(wildcard src/warden/contexts/* src/warden/python/*.py src/warden/python/*/*.py)
 C_FILES = $(shell find include src examples tests -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci src scripts images tests config $(wildcard packaging))
 
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel have-libraries
+.PHONY: all demo test lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -97,7 +99,7 @@ $(BUILD)/generated/warden_files.inc: $(WARDEN_FILES)
 $(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/warden_files.c)): $(BUILD)/generated/warden_files.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
-$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor $(wildcard images/requirements*.txt)
+$(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor images/Dockerfile.polyglot $(wildcard images/requirements*.txt)
 
 $(BUILD)/sandpool: $(call objects,plain,$(CLI_SOURCES) $(LIBRARY_SOURCES))
 	@$(LINK) -pie $^ $(CLI_LIBRARIES) -o $@
@@ -190,6 +192,8 @@ bench:
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/workspace.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/cells.py
 	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/durable.py
+	@scripts/with-engines images/make-polyglot docker
+	@scripts/with-engines env PYTHONPATH=tests/e2e .venv/bench/bin/python -W ignore tests/bench/grading.py
 	@$(MAKE) -s bench-growth
 
 bench-growth:
@@ -199,6 +203,9 @@ bench-growth:
 
 image: $(BUILD)/sandpool
 	@images/make-executor $(ENGINE)
+
+image-polyglot: image
+	@images/make-polyglot $(ENGINE)
 
 lint:
 	@scripts/setup lint

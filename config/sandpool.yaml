@@ -89,11 +89,79 @@ upstream_proxy:
 # A fence's tag is matched against these names and aliases, in any letter case. Other tags are data, and are skipped.
 # A block is saved with the extension, and its path is added to the command.
 languages:
-  python: {command: [python3, -u], extension: py, aliases: [py, py3, python3]}
-  bash: {command: [bash], extension: sh, aliases: [shell]}
-  sh: {command: [sh], extension: sh}
-  javascript: {command: [node], extension: js, module_extension: mjs, aliases: [js, node, nodejs], comment: "//"}
+  python:
+    command: [python3, -u]
+    extension: py
+    aliases: [py, py3, python3]
+    # For grading: a line that follows a test's code, and shows that it ran to its end.
+    finish: __import__("os").write(2, b"{mark}")
+  bash: {command: [bash], extension: sh, aliases: [shell], finish: &shell 'set -- $?; printf {mark} >&2; exit "$1"'}
+  sh: {command: [sh], extension: sh, finish: *shell}
+  javascript:
+    command: [node]
+    extension: js
+    module_extension: mjs
+    aliases: [js, node, nodejs]
+    comment: "//"
+    finish: &node ;process.once("beforeExit", () => process.stderr.write("{mark}"));
   # ruby: {command: [ruby], extension: rb, aliases: [rb]}
+
+  # An optional language runs only in profiles that list it, and in grading: see docs/languages.md.
+  # With a build, nothing is added to either command. {source} is the block's file, and {build} an empty folder.
+  c:
+    optional: true
+    profile: polyglot
+    comment: "//"
+    build: [gcc, -O2, -std=gnu17, -pipe, -pthread, -iquote, ., -o, "{build}/main", "{source}", -lm]
+    command: ["{build}/main"]
+  cpp:
+    optional: true
+    profile: polyglot
+    aliases: [c++, cxx, cc]
+    comment: "//"
+    build: [g++, -O2, -std=gnu++17, -pipe, -pthread, -iquote, ., -static, -o, "{build}/main", "{source}"]
+    command: ["{build}/main"]
+  go:
+    optional: true
+    profile: polyglot
+    aliases: [golang]
+    comment: "//"
+    build: [go, build, -ldflags=-w, -o, "{build}/main", "{source}"]
+    command: ["{build}/main"]
+  java:
+    optional: true
+    profile: polyglot
+    comment: "//"
+    # {name} is the class: the public one, else the last that starts a line before main, else Main.
+    name_pattern: '(?s)(?|\A.*?^public\s+(?:(?:final|abstract)\s+)*(?:class|enum|record|interface)\s+(\w+)|\A.*^(?:final\s+)?class\s+(\w+)(?=.*\bvoid\s+main\b))'
+    build: [
+      javac, -J-XX:+UseSerialGC, -J-XX:TieredStopAtLevel=1, -J-XX:-UsePerfData, -J-Xlog:disable,
+      "-J-XX:SharedArchiveFile=/usr/share/sandpool/javac.jsa", -encoding, UTF-8, -d, "{build}", "{source}",
+    ]
+    command: [java, -ea, -Xss64m, -XX:+UseSerialGC, -XX:-UsePerfData, -XX:MaxRAMPercentage=75, -cp, "{build}", "{name}"]
+  rust:
+    optional: true
+    profile: polyglot
+    extension: rs
+    aliases: [rs]
+    comment: "//"
+    build: [rustc, -O, --edition=2021, --crate-name=main, -Awarnings, -Cstrip=debuginfo, -o, "{build}/main", "{source}"]
+    command: ["{build}/main"]
+  typescript:
+    optional: true
+    profile: polyglot
+    extension: ts
+    aliases: [ts]
+    comment: "//"
+    build: [esbuild, --format=cjs, --platform=node, --log-level=error, "--outfile={build}/main.cjs", "{source}"]
+    command: [node, "{build}/main.cjs"]
+    finish: *node
+  pytest:
+    optional: true
+    profile: polyglot
+    extension: py
+    command: [pytest, -q, -p, "no:cacheprovider", --import-mode=importlib, -o, pythonpath=.]
+    finish: __import__("atexit").register(__import__("os").write, 2, b"{mark}")
 
 profiles:
   default:
@@ -105,8 +173,10 @@ profiles:
     preferred_user:
     # An OCI runtime that the engine knows, or a Kubernetes runtime class. Left out: the engine's default.
     runtime:
-    # The languages that may run. Left out: all of the above.
+    # The languages that may run. Left out: all of the above but the optional ones.
     languages:
+    # Optional ones to add to those.
+    extra_languages:
     # Where blocks start, and where the files that they make are collected from.
     workspace: /workspace
     # Whether files in the workspace and /tmp may be executed.
@@ -245,3 +315,12 @@ profiles:
     limits: {max_timeout: 1h, memory: 1g, pids: 256, workspace: 512m, tmp: 256m}
     pool: {min: 0}
     session: {idle: 24h, max_runs: none, max_time: none, max_process_time: 24h}
+
+  # For compiled languages. `sandpool image build --polyglot` makes its image.
+  # To change it and not replace it, write `extends: polyglot` in yours.
+  polyglot:
+    extends: default
+    image: sandpool-polyglot:latest
+    extra_languages: [c, cpp, go, java, rust, typescript, pytest]
+    limits: {memory: 1g, pids: 128, tmp: 256m}
+    pool: {min: 0}

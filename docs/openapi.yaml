@@ -19,6 +19,52 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Result"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/grade:
+    post:
+      summary: Build a program once, and give each of its tests a verdict. docs/grading.md explains the fields.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [language, code, tests]
+              properties:
+                language: {type: string}
+                code: {type: string}
+                tests:
+                  type: array
+                  minItems: 1
+                  maxItems: 10000
+                  items:
+                    type: object
+                    properties:
+                      stdin: {type: string}
+                      stdin_base64: {type: string}
+                      stdout: {type: string, description: The right output.}
+                      stdout_base64: {type: string}
+                      code: {type: string, description: Follows the program in its file.}
+                compare: {type: string, description: "tokens, exact or tolerance.", default: tokens}
+                tolerance: {type: number, default: 0.000001}
+                checker:
+                  type: object
+                  required: [language, code]
+                  properties: {language: {type: string}, code: {type: string}}
+                stop_on_failure: {type: boolean}
+                timeout: {type: number, description: "Seconds for each test, without any wait for a core."}
+                cpu_time: {type: number, description: Seconds for each test.}
+                memory: {type: integer, description: Bytes for each test.}
+                output_limit: {type: integer, description: Bytes for each test.}
+                compile_timeout: {type: number}
+                files: {$ref: "#/components/schemas/GivenFiles"}
+                env: {$ref: "#/components/schemas/Pairs"}
+                profile: {type: string}
+                agent: {type: string}
+      responses:
+        "200":
+          description: The verdicts. A failure of sandpool's own, or of the checker, is a problem and never a verdict.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/sessions:
     get:
       summary: List the caller's sessions, or for an admin everyone's. Durable ones come a page at a time.
@@ -572,15 +618,12 @@ components:
                   required: [language, code]
                   properties: {language: {type: string}, code: {type: string}}
               timeout: {type: number, description: Seconds for each block.}
+              cpu_time: {type: number, description: Seconds of CPU time for each block.}
+              memory: {type: integer, description: The most bytes that a block's peak may be.}
+              buffered: {type: boolean, description: Python blocks buffer their stdout.}
               stdin: {type: string}
               stdin_base64: {type: string, description: In place of stdin.}
-              files:
-                type: array
-                maxItems: 10000
-                items:
-                  type: object
-                  required: [path, base64]
-                  properties: {path: {type: string}, base64: {type: string}, executable: {type: boolean}}
+              files: {$ref: "#/components/schemas/GivenFiles"}
               profile: {type: string}
               agent: {type: string}
               default_language: {type: string, description: For fences with no tag.}
@@ -657,6 +700,7 @@ components:
         - session_not_found  # there is no such session
         - file_not_found  # there is no such file or folder
         - process_not_found  # there is no such process, or it is no longer remembered
+        - checker_failed  # a job's checker did not compile, crashed or was rejected
         - context_not_found  # the session has no such context
         - too_many_contexts  # the session has no room for another context
         - connection_refused  # nothing listens on that port
@@ -748,9 +792,10 @@ components:
       required: [id, status, exit_code, duration_ms, output, hint, error, agent, blocks, files, files_omitted]
       properties:
         id: {type: string}
-        status: {enum: [ok, failed, timeout, error, rejected, no_code, cancelled, out_of_memory]}
+        status: {enum: [ok, failed, timeout, error, rejected, no_code, cancelled, out_of_memory, compile_error]}
         exit_code: {type: integer}
         duration_ms: {type: number}
+        queue_ms: {type: number}
         output: {type: string}
         hint: {type: [string, "null"]}
         error: {type: [string, "null"]}
@@ -764,13 +809,16 @@ components:
             required: [language, status, exit_code, stdout, stderr, stdout_bytes, stderr_bytes, truncated, violations]
             properties:
               language: {type: string}
-              status: {enum: [ok, failed, timeout, error, rejected, cancelled, out_of_memory, skipped, not_run]}
+              status: {enum: [ok, failed, timeout, error, rejected, cancelled, out_of_memory, compile_error, skipped, not_run]}
               exit_code: {type: [integer, "null"]}
               stdout: {type: string}
               stderr: {type: string}
               stdout_bytes: {type: integer}
               stderr_bytes: {type: integer}
               truncated: {type: boolean}
+              wall_ms: {type: number}
+              cpu_ms: {type: number}
+              peak_memory_bytes: {type: integer}
               value: {type: string, description: "Of a cell's last expression, as text."}
               images: {type: array, items: {type: string}, description: "Every PNG that a cell showed, in base64."}
               displays:
@@ -804,6 +852,54 @@ components:
               base64: {type: string}
               omitted: {const: true, description: The contents were past the 32 MiB that one result holds.}
         files_omitted: {type: integer}
+    GivenFiles:
+      type: array
+      maxItems: 10000
+      items:
+        type: object
+        required: [path, base64]
+        properties: {path: {type: string}, base64: {type: string}, executable: {type: boolean}}
+    Verdict:
+      enum: [accepted, wrong_answer, time_limit, memory_limit, output_limit, runtime_error, compile_error, rejected, skipped]
+    Report:
+      type: object
+      required: [id, verdict, passed, total, duration_ms, queue_ms, build, tests]
+      properties:
+        id: {type: string, description: Of the job's run in the audit log.}
+        verdict: {$ref: "#/components/schemas/Verdict"}
+        passed: {type: integer}
+        total: {type: integer}
+        duration_ms: {type: number}
+        queue_ms: {type: number}
+        build:
+          type: [object, "null"]
+          properties:
+            cached: {type: boolean}
+            exit_code: {type: [integer, "null"]}
+            stdout: {type: string}
+            stderr: {type: string}
+            stdout_bytes: {type: integer}
+            stderr_bytes: {type: integer}
+            truncated: {type: boolean}
+            wall_ms: {type: number}
+            cpu_ms: {type: number}
+            peak_memory_bytes: {type: integer}
+        tests:
+          type: array
+          items:
+            type: object
+            properties:
+              verdict: {$ref: "#/components/schemas/Verdict"}
+              note: {type: [string, "null"], description: Why it failed.}
+              exit_code: {type: [integer, "null"]}
+              stdout: {type: string}
+              stderr: {type: string}
+              stdout_bytes: {type: integer}
+              stderr_bytes: {type: integer}
+              truncated: {type: boolean}
+              wall_ms: {type: number}
+              cpu_ms: {type: number}
+              peak_memory_bytes: {type: integer}
     Status:
       type: object
       required: [draining, instance, profiles, sandboxes, sessions, queue]

@@ -47,3 +47,11 @@ usable_engine() {
         return 1
     fi
 }
+
+# usage: build_image docker|podman OPTION...
+build_image() {
+    local config=/dev/null
+    # An empty list of sockets means Podman's own service.
+    [ "$1" = docker ] || { config=build/podman.yaml && echo 'engine: {sockets: []}' >"$config" && unset DOCKER_HOST; }
+    build/sandpool image build --config "$config" "${@:2}"
+}

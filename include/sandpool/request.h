@@ -4,6 +4,7 @@
 
 #include <sandpool/error.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -45,6 +46,14 @@ int sandpool_request_set_stdin(sandpool_request *request, const void *bytes, siz
 
 /* For each block. sandpool_run refuses more than the profile's max_timeout. */
 int sandpool_request_set_timeout(sandpool_request *request, double seconds, sandpool_error **error);
+
+/* For each block, and no more than the profile allows. A block that uses more CPU time ends as SANDPOOL_TIMEOUT. One
+ * whose measured peak is above `bytes` ends as SANDPOOL_OUT_OF_MEMORY, but only the profile's limit stops it. */
+int sandpool_request_set_cpu_time(sandpool_request *request, double seconds, sandpool_error **error);
+int sandpool_request_set_memory(sandpool_request *request, int64_t bytes, sandpool_error **error);
+
+/* Python blocks buffer their stdout. That is faster for many lines, but it comes later, and is lost at a timeout. */
+void sandpool_request_buffer_output(sandpool_request *request);
 
 /* The folder that blocks or a process start in: a path from the workspace, or an absolute one. */
 int sandpool_request_set_cwd(sandpool_request *request, const char *folder, sandpool_error **error);

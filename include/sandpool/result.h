@@ -28,6 +28,7 @@ typedef enum sandpool_status {
     SANDPOOL_OUT_OF_MEMORY,
     SANDPOOL_SKIPPED, /* blocks only */
     SANDPOOL_NOT_RUN, /* blocks only */
+    SANDPOOL_COMPILE_ERROR,
 } sandpool_status;
 
 /* As JSON spells it: "ok", "out_of_memory" and so on. */
@@ -42,6 +43,7 @@ const char *sandpool_result_id(const sandpool_result *result);
 sandpool_status sandpool_result_status(const sandpool_result *result);
 int sandpool_result_exit_code(const sandpool_result *result);
 double sandpool_result_duration_ms(const sandpool_result *result);
+double sandpool_result_queue_ms(const sandpool_result *result); /* the part of that spent waiting for a sandbox */
 
 /* One sentence that a model can act on, or NULL. */
 const char *sandpool_result_hint(const sandpool_result *result);
@@ -70,6 +72,11 @@ int sandpool_block_exit_code(const sandpool_block *block); /* -1 for a block tha
 const char *sandpool_block_stdout(const sandpool_block *block, size_t *size);
 const char *sandpool_block_stderr(const sandpool_block *block, size_t *size);
 bool sandpool_block_truncated(const sandpool_block *block);
+
+/* Of the block itself, without its build. docs/results.md says how they are measured. */
+double sandpool_block_wall_ms(const sandpool_block *block);
+double sandpool_block_cpu_ms(const sandpool_block *block);
+int64_t sandpool_block_peak_memory(const sandpool_block *block); /* in bytes */
 
 /* For a cell. Its last expression's value as text, or NULL. */
 const char *sandpool_block_value(const sandpool_block *block);

@@ -13,6 +13,7 @@
 
 #include <sandpool/config.h>
 #include <sandpool/error.h>
+#include <sandpool/grade.h>
 #include <sandpool/pool.h>
 #include <sandpool/request.h>
 #include <sandpool/result.h>

@@ -4,6 +4,7 @@ from .aio import AsyncClient, AsyncSession
 from .aio_process import AsyncProcess
 from .client import Client, Session
 from .errors import BadRequest, Busy, DaemonUnavailable, Denied, NotFound, SandpoolError, SessionEnded, Unavailable
+from .grading import Build, Case, GradedCase, Report
 from .models import Change, Chunk, Completed, Context, Entry, Exit, Listing, ProcessInfo, SessionInfo, Snapshot
 from .process import Process
 from .results import Block, CellException, File, Output, Result, Violation, Wake
@@ -14,7 +15,9 @@ __all__ = [
     "AsyncSession",
     "BadRequest",
     "Block",
+    "Build",
     "Busy",
+    "Case",
     "CellException",
     "Change",
     "Chunk",
@@ -26,11 +29,13 @@ __all__ = [
     "Entry",
     "Exit",
     "File",
+    "GradedCase",
     "Listing",
     "NotFound",
     "Output",
     "Process",
     "ProcessInfo",
+    "Report",
     "Result",
     "SandpoolError",
     "Session",

@@ -9,10 +9,11 @@ from typing import Any, BinaryIO
 from . import archive, forward
 from .aio_process import AsyncProcess, execute
 from .aio_transport import AsyncTransport
-from .calls import Call, ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
+from .calls import Call, Cases, ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
 from .client import Client, Session
 from .errors import DaemonUnavailable, SessionEnded
 from .events import cut_short, of_run, of_watch
+from .grading import Comparison, Report
 from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo, Snapshot
 from .results import Output, Result
 from .threads import in_thread
@@ -36,8 +37,11 @@ class _AsyncRunner:
         cwd: str | None = None,
         env: Pairs | None = None,
         context: str | None = None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        buffered: bool = False,
     ) -> Result:
-        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context)
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context, cpu_time, memory, buffered)
         return await (await self._transport()).send(call)
 
     async def stream(
@@ -51,8 +55,12 @@ class _AsyncRunner:
         cwd: str | None = None,
         env: Pairs | None = None,
         context: str | None = None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        buffered: bool = False,
     ) -> AsyncGenerator[Output | Result, None]:
-        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env, context), None
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context, cpu_time, memory, buffered)
+        result = None
         async with contextlib.aclosing((await self._transport()).events(call)) as events:
             async for event in events:
                 if isinstance(item := of_run(event), Output):
@@ -109,6 +117,42 @@ class AsyncClient(_AsyncRunner):
 
     async def check(self, code: Code, language: str = "python") -> Result:
         return await (await self._transport()).send(self._calls.check(code, language))
+
+    async def grade(
+        self,
+        code: str,
+        tests: Cases,
+        language: str = "python",
+        *,
+        compare: Comparison | None = None,
+        tolerance: float | None = None,
+        checker: str | tuple[str, str] | None = None,
+        stop_on_failure: bool = False,
+        timeout: float | None = None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        output_limit: int | None = None,
+        compile_timeout: float | None = None,
+        files: Files | None = None,
+        env: Pairs | None = None,
+    ) -> Report:
+        call = self._calls.grade(
+            code,
+            tests,
+            checker,
+            files,
+            language=language,
+            compare=compare,
+            tolerance=tolerance,
+            stop_on_failure=stop_on_failure,
+            timeout=timeout,
+            cpu_time=cpu_time,
+            memory=memory,
+            output_limit=output_limit,
+            compile_timeout=compile_timeout,
+            env=env,
+        )
+        return await (await self._transport()).send(call)
 
     def session(
         self,

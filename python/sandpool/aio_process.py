@@ -65,9 +65,13 @@ async def _abandon(process: AsyncProcess) -> None:
 
 
 async def execute(
-    transport: AsyncTransport, session: SessionCalls, start: Call[ProcessInfo], stdin: Data | None
+    transport: AsyncTransport,
+    session: SessionCalls,
+    start: Call[ProcessInfo],
+    stdin: Data | None,
+    most: int | None = None,
 ) -> Completed:
-    collector, process, feeding = Collector(), None, None
+    collector, process, feeding = Collector(most), None, None
     try:
         async with contextlib.aclosing(transport.events(start)) as events:
             async for event in events:

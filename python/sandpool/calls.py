@@ -4,13 +4,14 @@ import base64
 import io
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, BinaryIO, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
 from .errors import BadRequest
+from .grading import Case, Report, read_report
 from .models import Context, Entry, Listing, ProcessInfo, SessionInfo, Snapshot
 from .results import Result, known_fields, read_result, read_wake
 
@@ -20,6 +21,7 @@ Files = Mapping[str, bytes | str]
 Command = str | Sequence[str]
 Data = bytes | str | BinaryIO
 Pairs = Mapping[str, str]
+Cases = Iterable[Case | Mapping[str, bytes | str]]
 
 PIECE = 1 << 18
 
@@ -130,6 +132,18 @@ def _code(code: Code, language: str) -> dict[str, object]:
     return {"blocks": [{"language": name, "code": text} for name, text in blocks]}
 
 
+def _files(files: Files | None) -> list[dict[str, str]]:
+    return [{"path": path, "base64": _base64(data)} for path, data in (files or {}).items()]
+
+
+def _case(case: object) -> dict[str, object]:
+    given = vars(case) if isinstance(case, Case) else case
+    if not isinstance(given, Mapping):
+        raise BadRequest(f"tests is a list of sandpool.Case or of dicts, and cannot hold a {type(case).__name__}")
+    encoded = {f"{key}_base64": _base64(value) for key, value in given.items() if isinstance(value, bytes)}
+    return {key: value for key, value in given.items() if value is not None and not isinstance(value, bytes)} | encoded
+
+
 @dataclass(frozen=True)
 class RunCalls:
     route: str
@@ -146,12 +160,18 @@ class RunCalls:
         cwd: str | None,
         env: Pairs | None,
         context: str | None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        buffered: bool = False,
     ) -> Call[Result]:
         body = _json(
             **_code(code, language),
             timeout=timeout,
+            cpu_time=cpu_time,
+            memory=memory,
+            buffered=buffered or None,
             stdin_base64=None if stdin is None else _base64(stdin),
-            files=[{"path": path, "base64": _base64(data)} for path, data in (files or {}).items()],
+            files=_files(files),
             cwd=cwd,
             env=env,
             context=context,
@@ -165,6 +185,23 @@ class ClientCalls(RunCalls):
     def check(self, code: Code, language: str) -> Call[Result]:
         body = _json(**_code(code, language), profile=self.profile, agent=self.agent)
         return Call("POST", "/check", _whole(read_result), body)
+
+    def grade(
+        self, code: str, tests: Cases, checker: str | tuple[str, str] | None, files: Files | None, **settings: object
+    ) -> Call[Report]:
+        checker = ("python", checker) if isinstance(checker, str) else checker
+        if checker is not None and not (isinstance(checker, tuple | list) and len(checker) == 2):
+            raise BadRequest("a checker is Python code, or a pair of (language, code)")
+        body = _json(
+            code=code,
+            tests=list(map(_case, tests)),
+            checker=checker and {"language": checker[0], "code": checker[1]},
+            files=_files(files),
+            profile=self.profile,
+            agent=self.agent,
+            **settings,
+        )
+        return Call("POST", "/grade", _whole(read_report), body)
 
     def open(
         self,

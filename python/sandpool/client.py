@@ -8,9 +8,10 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any, BinaryIO
 
 from . import archive, forward
-from .calls import ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
+from .calls import Cases, ClientCalls, Code, Command, Data, Files, Pairs, RunCalls, SessionCalls
 from .errors import BadRequest, DaemonUnavailable, SessionEnded
 from .events import cut_short, of_run, of_watch
+from .grading import Comparison, Report
 from .models import Change, Completed, Context, Entry, Listing, ProcessInfo, SessionInfo, Snapshot
 from .private import PrivateDaemon
 from .process import Process, execute
@@ -37,8 +38,11 @@ class _Runner:
         cwd: str | None = None,
         env: Pairs | None = None,
         context: str | None = None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        buffered: bool = False,
     ) -> Result:
-        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context)
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context, cpu_time, memory, buffered)
         return self._transport().send(call)
 
     def stream(
@@ -52,9 +56,13 @@ class _Runner:
         cwd: str | None = None,
         env: Pairs | None = None,
         context: str | None = None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        buffered: bool = False,
     ) -> Generator[Output | Result, None, None]:
         """Gives the output as it comes, and then the result. Closing it early cancels the run."""
-        call, result = self._calls.run(code, language, timeout, stdin, files, cwd, env, context), None
+        call = self._calls.run(code, language, timeout, stdin, files, cwd, env, context, cpu_time, memory, buffered)
+        result = None
         with contextlib.closing(self._transport().events(call)) as events:
             for item in map(of_run, events):
                 if isinstance(item, Output):
@@ -105,6 +113,43 @@ class Client(_Runner):
     def check(self, code: Code, language: str = "python") -> Result:
         """The policy's verdict. Nothing runs."""
         return self._transport().send(self._calls.check(code, language))
+
+    def grade(
+        self,
+        code: str,
+        tests: Cases,
+        language: str = "python",
+        *,
+        compare: Comparison | None = None,
+        tolerance: float | None = None,
+        checker: str | tuple[str, str] | None = None,
+        stop_on_failure: bool = False,
+        timeout: float | None = None,
+        cpu_time: float | None = None,
+        memory: int | None = None,
+        output_limit: int | None = None,
+        compile_timeout: float | None = None,
+        files: Files | None = None,
+        env: Pairs | None = None,
+    ) -> Report:
+        """Builds the program once, and gives each test a verdict. Limits are for each test, in seconds and bytes."""
+        call = self._calls.grade(
+            code,
+            tests,
+            checker,
+            files,
+            language=language,
+            compare=compare,
+            tolerance=tolerance,
+            stop_on_failure=stop_on_failure,
+            timeout=timeout,
+            cpu_time=cpu_time,
+            memory=memory,
+            output_limit=output_limit,
+            compile_timeout=compile_timeout,
+            env=env,
+        )
+        return self._transport().send(call)
 
     def session(
         self,

@@ -67,9 +67,10 @@ def cut_short(awaited: str) -> DaemonUnavailable:
 
 
 class Collector:
-    """Gathers a process's events, from its start to its exit."""
+    """Gathers a process's events, from its start to its exit. With `most`, it keeps only so many last bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int | None = None) -> None:
+        self._most = most
         self.exit: Exit | None = None
         self._output = {"stdout": bytearray(), "stderr": bytearray()}
 
@@ -77,6 +78,8 @@ class Collector:
         item = of_process(event)
         if isinstance(item, Chunk):
             self._output[item.stream] += item.data
+            if self._most:
+                del self._output[item.stream][: -self._most]
         elif item:
             self.exit = item
 

@@ -48,6 +48,9 @@ class Block:
     images: list[bytes] = field(default_factory=list, repr=False)
     displays: list[dict[str, Any]] = field(default_factory=list, repr=False)  # each by MIME type
     exception: CellException | None = None
+    wall_ms: float = field(default=0, compare=False)
+    cpu_ms: float = field(default=0, compare=False)
+    peak_memory_bytes: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ class Result:
     files: list[File]
     files_omitted: int
     woke: Wake | None = None  # in the first run after that
+    queue_ms: float = 0
 
     @property
     def ok(self) -> bool:

@@ -15,6 +15,7 @@
 EMBED(carried_warden, WARDEN_PROGRAM);
 EMBED(carried_probe, PROBE_PROGRAM);
 EMBED(carried_wait, "src/warden/wait.bash");
+EMBED(carried_node_wait, "src/warden/wait.js");
 EMBED(carried_bash_cells, "src/warden/contexts/cells.bash");
 EMBED(carried_node_cells, "src/warden/contexts/cells.js");
 EMBED(carried_local, "src/backend/command/local.sh");
@@ -35,6 +36,7 @@ static const struct tar_member members[] = {
     {"warden", carried_warden, .end = carried_warden_end},
     {"probe", carried_probe, .end = carried_probe_end},
     {"wait.bash", carried_wait, .end = carried_wait_end},
+    {"wait.js", carried_node_wait, .end = carried_node_wait_end},
     {"local.sh", carried_local, .end = carried_local_end},
     {"cells.bash", carried_bash_cells, .end = carried_bash_cells_end},
     {"cells.js", carried_node_cells, .end = carried_node_cells_end},

@@ -16,6 +16,7 @@ static const struct {
     [SANDPOOL_OUT_OF_MEMORY] = {"out_of_memory", 137},
     [SANDPOOL_SKIPPED] = {"skipped", -1},
     [SANDPOOL_NOT_RUN] = {"not_run", -1},
+    [SANDPOOL_COMPILE_ERROR] = {"compile_error", 1},
 };
 
 const char *sandpool_status_name(sandpool_status status)

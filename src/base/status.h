@@ -5,3 +5,5 @@
 
 /* For a status with an exit code of its own, which is any but SANDPOOL_FAILED. */
 int status_exit_code(sandpool_status status);
+
+enum { STATUSES = SANDPOOL_COMPILE_ERROR + 1 };

@@ -16,7 +16,7 @@ enum { MOST_HELD = 16 << 10 };
 
 struct building {
     const char *config_path, *profile, *base, *from, *name;
-    bool small, pull, no_cache, quiet, json;
+    bool small, polyglot, pull, no_cache, quiet, json;
     struct buffer apt, pip;
     struct buffer held; /* the latest progress, for when a quiet build fails */
     struct buffer id, repository;
@@ -54,7 +54,9 @@ static int check_names(struct building *building, sandpool_error **error)
     if (!is_image_reference(building->base))
         return fail(error, SANDPOOL_E_INVALID, "'%.200s' is not an image reference, such as " RECIPE_BASE,
                     building->base);
-    const char *name = building->name;
+    if (building->small && building->polyglot)
+        return fail(error, SANDPOOL_E_INVALID, "--polyglot needs the full image, for pytest; leave --small out");
+    const char *name = building->name ? building->name : building->polyglot ? POLYGLOT_NAME : EXECUTOR_NAME;
     const char *colon = strchr(path_leaf(name), ':');
     buffer_append(&building->repository, name, colon ? (size_t)(colon - name) : strlen(name));
     building->tag = colon ? colon + 1 : "latest";
@@ -93,7 +95,7 @@ static int build(struct building *building, sandpool_error **error)
     if (sodium_init() < 0)
         return fail(error, SANDPOOL_E_SYSTEM, "cannot start libsodium");
     const struct recipe recipe = {building->from != NULL, texts_of(&building->apt), texts_of(&building->pip),
-                                  building->small};
+                                  building->small, building->polyglot};
     TRY(recipe_pack(&recipe, &context, &sources, error));
     sources.text[16] = '\0';
     const struct build_order order = {&context, building->base, sources.text, building->pull, building->no_cache};
@@ -124,11 +126,13 @@ static void print_result(const struct building *building)
 
 int command_image(int argc, char **argv)
 {
-    AUTO(building_free) struct building building = {.name = EXECUTOR_NAME};
+    AUTO(building_free) struct building building = {0};
     const struct flag flags[] = {
         {"pip", "SPEC", "one more Python package; may be repeated", .values = &building.pip},
         {"apt", "PACKAGE", "one more Debian package; may be repeated", .values = &building.apt},
         {"small", NULL, "leave out IPython, scipy, git, npm and the other tools", .is_set = &building.small},
+        {"polyglot", NULL, "add C, C++, Go, Java, Rust and TypeScript, as " POLYGLOT_IMAGE,
+         .is_set = &building.polyglot},
         {"base", "REF", "Debian 12 or newer; by default debian:bookworm-slim", .value = &building.base},
         {"from", "IMAGE", "only add the packages, to this executor image", .value = &building.from},
         {"tag", "NAME", "by default " EXECUTOR_NAME ":latest", .value = &building.name},

@@ -14,6 +14,7 @@ static const struct {
 } commands[] = {
     {"run", command_run, "run the code blocks of a reply in a hardened container"},
     {"check", command_check, "give the policy's verdict on a reply, and run none of it"},
+    {"grade", command_grade, "grade a file of programs against their tests"},
     {"serve", command_serve, "keep sandboxes warm, and serve the HTTP API"},
     {"status", command_status, "show a daemon's sandboxes, sessions and queue"},
     {"rotate", command_rotate, "replace a daemon's sandboxes"},

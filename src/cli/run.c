@@ -17,9 +17,9 @@
 DEFINE_RELEASE(sandpool_pool, sandpool_pool_close)
 
 struct run_options {
-    bool json, check_only;
+    bool json, check_only, is_buffered;
     const char *config, *language, *default_language, *timeout, *stdin_path, *out, *profile, *image, *agent, *session;
-    const char *cwd, *context;
+    const char *cwd, *context, *cpu_time, *memory;
     struct buffer files, variables;
     struct buffer operands;
 };
@@ -43,6 +43,10 @@ static int parse(int argc, char **argv, struct run_options *options, sandpool_er
         {"default-lang", "NAME", "the language of fences with no tag, which are otherwise skipped",
          .value = &options->default_language},
         {"timeout", "SECONDS", "the time limit for each block", .value = &options->timeout},
+        {"cpu-time", "SECONDS", "the most CPU time for each block", .value = &options->cpu_time},
+        {"memory", "SIZE", "the most memory for each block, such as 256m", .value = &options->memory},
+        {"buffered", NULL, "let Python buffer its stdout, which is faster for many lines",
+         .is_set = &options->is_buffered},
         {"stdin", "FILE", "stdin for the first block; - is this command's own", .value = &options->stdin_path},
         {"file", "PATH", "copy a file or a folder into the workspace; may be repeated", .values = &options->files},
         {"cwd", "FOLDER", "where blocks start, in place of the workspace", .value = &options->cwd},
@@ -95,6 +99,22 @@ static int set_timeout(sandpool_request *request, const char *text, sandpool_err
     return sandpool_request_set_timeout(request, (double)milliseconds / 1000, error);
 }
 
+static int set_cpu_time(sandpool_request *request, const char *text, sandpool_error **error)
+{
+    int64_t milliseconds = 0;
+    if (!parse_duration(text, &milliseconds))
+        return fail(error, SANDPOOL_E_INVALID, "--cpu-time: '%.80s' is not a time, such as 2, 2s or 500ms", text);
+    return sandpool_request_set_cpu_time(request, (double)milliseconds / 1000, error);
+}
+
+static int set_memory(sandpool_request *request, const char *text, sandpool_error **error)
+{
+    int64_t bytes = 0;
+    if (!parse_size(text, &bytes))
+        return fail(error, SANDPOOL_E_INVALID, "--memory: '%.80s' is not a size, such as 256m or 1g", text);
+    return sandpool_request_set_memory(request, bytes, error);
+}
+
 static int fill_request(const struct run_options *options, sandpool_request *request, sandpool_error **error)
 {
     const char *const *operands = BUFFER_ITEMS(&options->operands, const char *);
@@ -110,6 +130,8 @@ static int fill_request(const struct run_options *options, sandpool_request *req
         int (*set)(sandpool_request *, const char *, sandpool_error **);
     } settings[] = {
         {options->timeout, set_timeout},
+        {options->cpu_time, set_cpu_time},
+        {options->memory, set_memory},
         {options->profile, sandpool_request_set_profile},
         {options->default_language, sandpool_request_set_default_language},
         {options->agent, sandpool_request_set_agent},
@@ -167,6 +189,7 @@ static int run(const struct run_options *options, sandpool_result **result, sand
 
     struct streaming streaming = {.request = request};
     request->check_only = options->check_only;
+    request->is_buffered = options->is_buffered;
     if (!options->json && !options->check_only)
         sandpool_request_on_output(request, show_output, &streaming);
     sandpool_request_on_progress(request, console_progress, NULL);

@@ -8,10 +8,12 @@
 #include "front/api/contexts.h"
 #include "front/api/durable.h"
 #include "front/api/files.h"
+#include "front/api/grade.h"
 #include "front/api/processes.h"
 #include "front/api/routes.h"
 #include "front/azure/azure.h"
 #include "front/e2b/routes.h"
+#include "front/fusion/fusion.h"
 #include "front/mcp/call.h"
 #include "front/mcp/http.h"
 #include "http/listener.h"
@@ -153,7 +155,9 @@ static int start(struct serving *serving, sandpool_error **error)
                                                  process_routes,
                                                  context_routes,
                                                  durable_routes,
+                                                 grade_routes,
                                                  azure_routes,
+                                                 fusion_routes,
                                                  mcp_routes,
                                                  e2b_sandbox_routes,
                                                  e2b_saving_routes,

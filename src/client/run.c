@@ -84,6 +84,12 @@ static int write_body(const struct daemon *daemon, const sandpool_request *reque
         json_put_text(&json, "context", request->context);
     if (request->timeout_ms)
         json_put_thousandths(&json, "timeout", (uint64_t)request->timeout_ms);
+    if (request->cpu_ms)
+        json_put_thousandths(&json, "cpu_time", (uint64_t)request->cpu_ms);
+    if (request->memory)
+        json_put_integer(&json, "memory", request->memory);
+    if (request->is_buffered)
+        json_put_bool(&json, "buffered", true);
     if (request->has_stdin)
         json_put_base64(&json, "stdin_base64", request->stdin_bytes.data, request->stdin_bytes.size);
     json_open(&json, "files", '[');

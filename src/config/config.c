@@ -12,16 +12,23 @@ bool texts_hold(const struct texts *texts, const char *wanted)
     return false;
 }
 
-const struct language *config_language(const sandpool_config *config, const char *name)
+static const struct language *find_language(const sandpool_config *config, const char *name, bool is_optional)
 {
     for (size_t i = 0; i < config->language_count; i++)
-        if (strcasecmp(config->languages[i].name, name) == 0)
+        if (config->languages[i].is_optional == is_optional && strcasecmp(config->languages[i].name, name) == 0)
             return &config->languages[i];
     /* From the end, so that a user's language can take over a built-in alias. */
     for (size_t i = config->language_count; i-- > 0;)
-        if (texts_hold(&config->languages[i].aliases, name))
+        if (config->languages[i].is_optional == is_optional && texts_hold(&config->languages[i].aliases, name))
             return &config->languages[i];
     return NULL;
+}
+
+/* A user's alias keeps its meaning when an optional language of that name is built in. */
+const struct language *config_language(const sandpool_config *config, const char *name)
+{
+    const struct language *language = find_language(config, name, false);
+    return language ? language : find_language(config, name, true);
 }
 
 int config_need_language(const sandpool_config *config, const char *name, const struct language **language,
@@ -60,6 +67,17 @@ bool languages_hold(const struct texts *names, const struct language *language)
 {
     return !names->items || texts_hold(names, language->name) ||
            (language->counts_as && texts_hold(names, language->counts_as));
+}
+
+bool profile_knows(const struct profile *profile, const struct language *language)
+{
+    return !language->is_optional || texts_hold(&profile->extra_languages, language->name) ||
+           texts_hold(&profile->languages, language->name);
+}
+
+bool profile_is_polyglot(const struct profile *profile)
+{
+    return profile->image && text_equal(profile->image, POLYGLOT_IMAGE);
 }
 
 bool profile_allows(const struct profile *profile, const struct language *language)

@@ -19,6 +19,10 @@
 #define SANDBOX_HOME SANDBOX_TMP "/home"
 #define SANDBOX_SHM "/dev/shm"
 
+/* It is in no registry, and is never pulled. */
+#define POLYGLOT_NAME "sandpool-polyglot"
+#define POLYGLOT_IMAGE POLYGLOT_NAME ":latest"
+
 /* `items` is NULL for a list that was never set, which may mean something else than an empty one. */
 struct texts {
     const char **items;
@@ -32,7 +36,12 @@ struct language {
     const char *extension;
     const char *module_extension; /* NULL for none */
     const char *comment;
-    const char *counts_as; /* another name, by which lists of languages mean it too; NULL for none */
+    const char *counts_as;    /* another name, by which lists of languages mean it too; NULL for none */
+    struct texts build;       /* with one, both commands have placeholders, and the source's path is not added */
+    pcre2_code *name_pattern; /* whose first group gives {name}; may be NULL */
+    const char *finish;       /* a line of code that writes {mark} to stderr; may be NULL */
+    bool is_optional;
+    const char *profile; /* that grades it where the default one cannot; may be NULL */
 };
 
 /* Bytes, milliseconds and counts. The last five are rlimits, with 0 for none. */
@@ -169,7 +178,8 @@ struct profile {
     const char *image;   /* NULL for the default one */
     const char *runtime; /* NULL for the engine's default */
     struct user user, preferred_user;
-    struct texts languages; /* never set: all */
+    struct texts languages; /* never set: all but the optional ones */
+    struct texts extra_languages;
     const char *workspace;
     bool exec, ip_sockets;
     struct limits limits;
@@ -323,6 +333,17 @@ bool texts_hold(const struct texts *texts, const char *wanted);
 
 /* For a list in which "never set" means all. */
 bool languages_hold(const struct texts *names, const struct language *language);
+
+/* False for an optional language that the profile has not turned on, which is then as good as unknown. */
+bool profile_knows(const struct profile *profile, const struct language *language);
+
+/* Whether its image is POLYGLOT_IMAGE. */
+bool profile_is_polyglot(const struct profile *profile);
+
+static inline const char *language_first_program(const struct language *language)
+{
+    return language->build.count ? language->build.items[0] : language->command.items[0];
+}
 
 /* Whether blocks of this language can get past the profile's policy. */
 bool profile_allows(const struct profile *profile, const struct language *language);

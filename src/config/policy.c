@@ -52,7 +52,7 @@ static void free_nothing(void *bytes, void *arena)
     (void)bytes, (void)arena;
 }
 
-static int read_expression(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
+int read_expression(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
 {
     const char *text = NULL;
     TRY(node_text(reader, node, field->name, &text));

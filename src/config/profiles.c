@@ -169,6 +169,7 @@ static const struct field profile_fields[] = {
     {"preferred_user", read_user, MEMBER(preferred_user)},
     {"runtime", read_text, MEMBER(runtime), .detail = &name_rule},
     {"languages", read_language_names, MEMBER(languages)},
+    {"extra_languages", read_language_names, MEMBER(extra_languages)},
     {"workspace", read_path, MEMBER(workspace), .detail = &mount_point_rule},
     {"exec", read_bool, MEMBER(exec)},
     {"limits", read_mapping, MEMBER(limits), .detail = limit_fields},
@@ -252,8 +253,8 @@ static int read_profile(struct reader *reader, const yaml_node_t *key, const cha
     while (index < config->profile_count && strcasecmp(config->profiles[index].name, name) != 0)
         index++;
     bool is_new = index == config->profile_count;
-    /* Configs older than the built-in e2b may have a profile of that name, which must keep its meaning. */
-    bool starts_fresh = is_new || strcasecmp(name, "e2b") == 0;
+    /* Configs older than these two built-in ones may have a profile of that name, which must keep its meaning. */
+    bool starts_fresh = is_new || strcasecmp(name, "e2b") == 0 || strcasecmp(name, "polyglot") == 0;
     struct profile profile = starts_fresh ? *(const struct profile *)context : config->profiles[index];
     const yaml_node_t *extends = node_member(reader, value, "extends");
     if (extends)

@@ -1,10 +1,8 @@
-/* The top of the config, with its engine and languages sections. */
+/* The top of the config, with its engine section. */
 #include "config/schema.h"
 
 #include "base/embed.h"
 #include "config/blanks.h"
-
-#include <strings.h>
 
 EMBED(default_config, "config/sandpool.yaml");
 
@@ -40,45 +38,6 @@ static int read_engine(struct reader *reader, const yaml_node_t *node, const str
     if (engine->limits == LIMITS_RLIMITS && engine->backend != BACKEND_LOCAL && engine->backend != BACKEND_COMMAND)
         return reader_fail(reader, node, "engine: 'limits: rlimits' is for the back ends 'local' and 'command'");
     return 0;
-}
-
-static const struct field language_fields[] = {
-    {"command", read_texts, .offset = offsetof(struct language, command)},
-    {"extension", read_text, offsetof(struct language, extension), .detail = &name_rule},
-    {"module_extension", read_text, offsetof(struct language, module_extension), .detail = &name_rule},
-    {"aliases", read_texts, offsetof(struct language, aliases), .detail = &name_rule},
-    {"comment", read_text, .offset = offsetof(struct language, comment)},
-    {0},
-};
-
-static int read_language(struct reader *reader, const yaml_node_t *key, const char *name, const yaml_node_t *value,
-                         void *context)
-{
-    sandpool_config *config = context;
-    struct language *language = config->languages;
-    while (language < config->languages + config->language_count && strcasecmp(language->name, name) != 0)
-        language++;
-    if (language == config->languages + config->language_count) {
-        TRY(read_text(reader, key, &(struct field){.name = "languages", .detail = &name_rule}, &language->name));
-        language->extension = language->name;
-        language->comment = "#";
-        config->language_count++;
-    }
-    TRY(read_mapping(reader, value, &(struct field){.name = name, .detail = language_fields}, language));
-    language->extension += language->extension[0] == '.';
-    if (language->command.count == 0 || strchr(language->command.items[0], ' '))
-        return reader_fail(reader, key, "language '%s' needs a command as a list of words, such as [ruby, -w]", name);
-    return 0;
-}
-
-static int read_languages(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)
-{
-    sandpool_config *config = target;
-    config->languages = arena_extend(&config->arena, config->languages, config->language_count, node_pair_count(node),
-                                     sizeof(struct language));
-    if (!config->languages)
-        return fail_memory(reader->error);
-    return read_pairs(reader, node, field->name, read_language, config);
 }
 
 static const struct field top_fields[] = {

@@ -21,11 +21,14 @@ extern const struct text_rule module_rule, image_rule;
 
 /* struct texts, with each alias made its language's name. */
 field_reader read_language_names;
+field_reader read_expression;    /* pcre2_code * */
 field_reader read_policy;        /* struct policy; policy_fields */
 field_reader read_egress;        /* struct egress_list */
 field_reader read_upstream;      /* struct upstream_proxy; upstream_fields */
 field_reader read_node_selector; /* struct texts */
 field_reader read_tolerations;   /* struct tolerations */
+
+field_reader read_languages; /* sandpool_config */
 
 /* Reads the `profiles` mapping into the reader's config, whose languages must be complete. */
 int read_profiles(struct reader *reader, const yaml_node_t *node);

@@ -65,7 +65,9 @@ static int examine_profile(const struct doctor *doctor, struct backend *backend,
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     if (backend->ops->find_image(backend, profile, (enum pull_rule)doctor->config->engine.pull, &doctor->watch, &image,
                                  &error) < 0) {
-        doctor_report_error(doctor, profile->name, "image", error);
+        /* Few hosts need that image, so it is missed only where the profile is asked for. */
+        if (!profile_is_polyglot(profile) || doctor->only || profile->pool.min > 0)
+            doctor_report_error(doctor, profile->name, "image", error);
         return -1;
     }
     int cgroup_version = doctor_probe(doctor, backend, profile, &image);

@@ -13,6 +13,8 @@ struct call {
     int cancel_fd; /* -1 until it is asked for */
     bool draining;
     struct clients *clients;
+    struct line *line;
+    bool is_in_line;               /* it will be served again, and answered then */
     void *fronts;                  /* what the server was given for them */
     const sandpool_config *config; /* held; the one that its tenant belongs to */
     const struct tenant *tenant;   /* NULL for the owner */
@@ -40,6 +42,7 @@ struct dialect {
      * gives 1 where it has set only the session, which another daemon may have. May be NULL. */
     route_fn *admit;
     void (*answer_error)(struct call *call, const sandpool_error *cause);
+    bool takes_basic; /* a token as HTTP's Basic password, or as its user if there is none */
 };
 
 enum route_access { ACCESS_TENANT, ACCESS_PUBLIC, ACCESS_METRICS, ACCESS_ADMIN };

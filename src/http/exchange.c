@@ -29,6 +29,7 @@ struct exchange {
     struct arena arena;
     struct client *client;
     struct claim claim;
+    struct ticket ticket;
     struct MHD_Connection *connection; /* NULL once libmicrohttpd is done with it */
     size_t holds;
     pthread_cond_t changed;
@@ -133,6 +134,14 @@ void exchange_hold(struct exchange *exchange)
     exchange->holds++;
 }
 
+void exchange_serve_again(struct exchange *exchange)
+{
+    struct loop *loop = exchange->all->loop;
+    HOLD(&loop->lock);
+    loop_submit(loop, &exchange->job);
+    loop_wake(loop, NULL);
+}
+
 void exchange_release(struct exchange *exchange)
 {
     struct loop *loop = exchange->all->loop;
@@ -229,9 +238,12 @@ static enum MHD_Result begin(struct exchanges *all, struct MHD_Connection *conne
     MHD_get_connection_values(connection, MHD_HEADER_KIND, keep_field, exchange->texts);
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, keep_field, exchange->texts);
     struct exchange_head *head = &exchange->head;
-    *head = (struct exchange_head){arena_text(&exchange->arena, method), arena_text(&exchange->arena, url),
-                                   arena_text(&exchange->arena, buffer_text(&client->target)), client->socket,
-                                   .claim = &exchange->claim};
+    *head = (struct exchange_head){arena_text(&exchange->arena, method),
+                                   arena_text(&exchange->arena, url),
+                                   arena_text(&exchange->arena, buffer_text(&client->target)),
+                                   client->socket,
+                                   .claim = &exchange->claim,
+                                   &exchange->ticket};
     if (!head->method || !head->url || !head->target || exchange->texts[0].failed || exchange->texts[1].failed)
         return MHD_NO;
     head->announced_size = strtoull(exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);

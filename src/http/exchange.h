@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/clients.h"
+#include "http/line.h"
 #include "http/loop.h"
 
 /* Up to this size, a body is read even if its request has been refused. */
@@ -42,6 +43,7 @@ struct exchange_head {
     int socket;
     uint64_t announced_size; /* its Content-Length, or 0 */
     struct claim *claim;     /* is dropped as the exchange ends */
+    struct ticket *ticket;
 };
 
 const struct exchange_head *exchange_head(const struct exchange *exchange);
@@ -94,6 +96,9 @@ void exchange_end_writing(struct exchange *exchange);
  * the client has sent on it already. The socket lasts while the exchange is held. */
 struct MHD_Response *exchange_make_upgrade(struct exchange *exchange, bool is_endless);
 int exchange_await_upgrade(struct exchange *exchange, struct buffer *early);
+
+/* Has a thread serve it once more, which takes over one hold. */
+void exchange_serve_again(struct exchange *exchange);
 
 void exchange_hold(struct exchange *exchange);
 void exchange_release(struct exchange *exchange);

@@ -115,6 +115,18 @@ static bool identify(const struct gate *gate, struct call *call, const char *tok
            remote_end_of(call->head->socket).is_owner;
 }
 
+/* What a client sends for a URL such as http://user:TOKEN@host, or http://TOKEN@host. */
+static const char *read_basic(const char *value, struct buffer *decoded)
+{
+    const char *encoded = value + strlen("Basic ") + strspn(value + strlen("Basic "), " ");
+    char *colon =
+        text_decode_base64(encoded, strlen(encoded), decoded) && decoded->size ? strchr(decoded->data, ':') : NULL;
+    if (!colon)
+        return "";
+    *colon = '\0';
+    return colon[1] ? colon + 1 : decoded->data;
+}
+
 int gate_admit(struct gate *gate, struct call *call, sandpool_error **error)
 {
     const char *value = call_header(call, MHD_HTTP_HEADER_AUTHORIZATION);
@@ -127,6 +139,9 @@ int gate_admit(struct gate *gate, struct call *call, sandpool_error **error)
         return admit_by_dialect(gate, call, token, error);
     if (dialect && dialect->token_header && *call_header(call, dialect->token_header))
         token = value = call_header(call, dialect->token_header);
+    AUTO(buffer_free) struct buffer basic = {0};
+    if (dialect && dialect->takes_basic && strncasecmp(value, "Basic ", strlen("Basic ")) == 0)
+        token = read_basic(value, &basic);
     if (is_from_a_page(call, *token)) {
         record_refusal(gate, call, "browser");
         return fail(error, SANDPOOL_E_DENIED,

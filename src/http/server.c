@@ -34,6 +34,7 @@ struct server {
     struct loop loop;
     struct exchanges exchanges;
     struct clients clients;
+    struct line line;
     struct shortages shortages;
     struct acceptor acceptor;
     pthread_t accepting;
@@ -41,6 +42,7 @@ struct server {
 
 static int serve_call(struct server *server, struct call *call, sandpool_error **error)
 {
+    bool has_body = line_resume(call);
     call_find_route(call, server->options.routes);
     const struct route *route = call->route;
     int is_unknown = gate_admit(&server->gate, call, error);
@@ -68,7 +70,7 @@ static int serve_call(struct server *server, struct call *call, sandpool_error *
         return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
     if (is_public)
         exchange_tolerate_body(call->exchange);
-    TRY(route->reads_body || is_public ? 0 : call_read_json(call, error));
+    TRY(route->reads_body || is_public || has_body ? 0 : call_read_json(call, error));
     return route->serve(call, error);
 }
 
@@ -83,10 +85,12 @@ static void serve(void *context, struct exchange *exchange)
                         .cancel_fd = -1,
                         .draining = server->draining,
                         .clients = &server->clients,
+                        .line = &server->line,
                         .fronts = server->options.fronts,
                         .config = pool_hold_config(server->pool),
                         .certificate = server->certificate.path};
     bool has_failed = serve_call(server, &call, &failure) < 0;
+    line_leave(&call);
     body_free(&call.body);
     if (has_failed && !call.answered)
         answer_error(&call, failure);
@@ -129,6 +133,7 @@ int server_start(sandpool_pool *pool, struct server_options options, struct serv
         .options = options,
         .exchanges = {&made->loop, &made->clients, serve, .context = made},
         .clients = {PTHREAD_MUTEX_INITIALIZER, options.capacity},
+        .line.lock = PTHREAD_MUTEX_INITIALIZER,
         .shortages.watch = {-1, options.report},
     };
     gate_init(&made->gate, buffer_text(&secrets->token));
@@ -170,6 +175,7 @@ int server_start(sandpool_pool *pool, struct server_options options, struct serv
 void server_tend(struct server *server)
 {
     clients_tend(&server->clients);
+    line_expire(&server->line, false);
     exchanges_tend(&server->exchanges);
     /* By itself, free() gives back only the end of a heap, which one small piece can pin. */
     if (atomic_exchange(&server->has_served, false))
@@ -189,6 +195,7 @@ void server_stop(struct server *server)
         return;
     eventfd_write(server->stop_fd, 1);
     pthread_join(server->accepting, NULL);
+    line_expire(&server->line, true);
     exchanges_hang_up(&server->exchanges, false);
     for (int64_t deadline = clock_after_ms(LAST_ANSWERS_MS); server->exchanges.count > 0 && clock_now() < deadline;)
         poll(NULL, 0, 10);

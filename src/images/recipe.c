@@ -8,10 +8,12 @@
 #include <ctype.h>
 
 EMBED(recipe_dockerfile, "Dockerfile.executor");
+EMBED(recipe_polyglot, "images/Dockerfile.polyglot");
 EMBED(recipe_requirements, "images/requirements.txt");
 EMBED(recipe_full_requirements, "images/requirements-full.txt");
 
 #define END_OF_SMALL "# The small image ends here."
+#define START_OF_POLYGLOT "# The steps start here."
 
 /* A slim base has no folders for manual pages, and packages that link a page there, as Java's do, fail without them. */
 #define APT_STEP \
@@ -49,6 +51,8 @@ static int write_dockerfile(const struct recipe *recipe, FILE *dockerfile, sandp
     const char *steps = recipe->only_extras ? "ARG BASE\nFROM ${BASE}\nARG PIP_INDEX_URL\n" : recipe_dockerfile;
     const char *end = recipe->is_small ? strstr(steps, END_OF_SMALL) : NULL;
     fwrite(steps, 1, end ? (size_t)(end - steps) : strlen(steps), dockerfile);
+    if (recipe->is_polyglot)
+        fputs(strstr(recipe_polyglot, START_OF_POLYGLOT), dockerfile);
     if (recipe->apt.count + recipe->pip.count == 0)
         return 0;
     fputs("USER 0\n", dockerfile);

@@ -10,7 +10,7 @@
 struct recipe {
     bool only_extras; /* the base is an executor image already */
     struct texts apt, pip;
-    bool is_small;
+    bool is_small, is_polyglot;
 };
 
 /* Appends the tar, whose Dockerfile takes the argument BASE. `sources` differs whenever the contents do. */

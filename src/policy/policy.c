@@ -25,7 +25,8 @@ int policy_judge(struct policy_check *check, const struct language *language, co
     judging_check_language(&judging, language, 1);
     judge_patterns(&judging, language, code, place);
     bool may_run = profile_allows(check->profile, language);
-    if (may_run && (strcasecmp(language->name, "python") == 0 || is_python(program)))
+    bool is_pytest = language->is_optional && strcmp(program, "pytest") == 0;
+    if (may_run && (strcasecmp(language->name, "python") == 0 || is_python(program) || is_pytest))
         TRY(judge_python(&judging, code, place, false));
     else if (may_run && (is_shell(language->name) || is_shell(program)))
         TRY(judge_shell(&judging, code, place));

@@ -73,8 +73,19 @@ static int take_slot(sandpool_pool *pool, struct waiter waiter, const char *prof
 int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
                const struct watch *watch, struct lease *lease, sandpool_error **error)
 {
+    return pool_lease_other(pool, tenant, profile, watch, 0, lease, error);
+}
+
+int64_t lease_identity(const struct lease *lease)
+{
+    return lease->slot ? lease->slot->born : 0;
+}
+
+int pool_lease_other(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
+                     const struct watch *watch, int64_t avoided, struct lease *lease, sandpool_error **error)
+{
     if (pool->warm)
-        return take_slot(pool, (struct waiter){.tenant = tenant}, profile->name, watch->cancel_fd,
+        return take_slot(pool, (struct waiter){.tenant = tenant, .avoids = avoided}, profile->name, watch->cancel_fd,
                          &(struct shortage){0}, lease, error);
     AUTO(image_free) struct image image = {0};
     TRY(pool_connect(pool, watch->cancel_fd, error));

@@ -30,6 +30,7 @@ int pool_open(const sandpool_config *config, struct sessions *sessions, sandpool
         .audit = AUDIT_INITIALIZER,
     };
     condition_init(&made->changed);
+    builds_init(&made->builds);
     snprintf(made->instance, sizeof made->instance, "%s", id_random().text);
     *pool = made;
     return 0;
@@ -53,6 +54,7 @@ static void tend(sandpool_pool *pool, void *unused)
     HOLD(&pool->lock);
     for (time_t checked = time(NULL), now = checked; !pool->roster.closing; checked = now, now = time(NULL)) {
         slots_shrink(pool);
+        builds_expire(&pool->builds);
         generation_forget_removed(&pool->roster);
         rotation_tend(pool, checked, now);
         slots_balance(pool);
@@ -124,6 +126,7 @@ void pool_close(sandpool_pool *pool)
     worker_join(pool->last_worker);
     audit_sync(&pool->audit, pool->roster.config);
     metrics_free(&pool->audit.metrics);
+    builds_free(&pool->builds);
     buffer_free(&pool->roster.paces);
     buffer_free(&pool->roster.elsewhere);
     if (pool->backend)

@@ -38,6 +38,11 @@ struct audit *pool_audit(sandpool_pool *pool)
     return &pool->audit;
 }
 
+struct builds *pool_builds(sandpool_pool *pool)
+{
+    return &pool->builds;
+}
+
 int pool_record(sandpool_pool *pool, const struct tenant *tenant, struct audit_record *record, sandpool_error **error)
 {
     AUTO(config_release_p) const sandpool_config *config = pool_hold_config(pool);

@@ -31,6 +31,7 @@ void pool_close(sandpool_pool *pool);
 const sandpool_config *pool_hold_config(sandpool_pool *pool);
 
 struct audit *pool_audit(sandpool_pool *pool);
+struct builds *pool_builds(sandpool_pool *pool);
 
 /* audit_write, by the config in force. */
 int pool_record(sandpool_pool *pool, const struct tenant *tenant, struct audit_record *record, sandpool_error **error);
@@ -48,6 +49,11 @@ int pool_count_request(sandpool_pool *pool, const struct tenant *tenant, sandpoo
 /* A clean sandbox of the profile with this name, which no other tenant has had. */
 int pool_lease(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
                const struct watch *watch, struct lease *lease, sandpool_error **error);
+
+/* The same, but never the sandbox for which lease_identity gave `avoided`. */
+int pool_lease_other(sandpool_pool *pool, const struct tenant *tenant, const struct profile *profile,
+                     const struct watch *watch, int64_t avoided, struct lease *lease, sandpool_error **error);
+int64_t lease_identity(const struct lease *lease);
 
 /* Does not wait for a warm sandbox's scrub. Leaves the lease zeroed. */
 void lease_release(struct lease *lease);

@@ -61,7 +61,7 @@ static int prepare(sandpool_pool *pool, struct candidate *candidate, bool pull, 
     pthread_mutex_unlock(&pool->lock);
     enum pull_rule rule = pull ? PULL_ALWAYS : candidate->config->engine.pull;
     /* A pull is the only way in which an unused profile's own image is ever brought up to date. */
-    if (!in_use && !candidate->insisted && !(pull && profile->image))
+    if (!in_use && !candidate->insisted && !(pull && profile->image && !profile_is_polyglot(profile)))
         return 0;
     if (!(candidate->slot = calloc(1, sizeof *candidate->slot)))
         return fail_memory(error);

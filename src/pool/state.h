@@ -3,6 +3,7 @@
 
 #include "audit/audit.h"
 #include "base/lock.h"
+#include "pool/builds.h"
 #include "pool/decide/roster.h"
 
 #include <sandpool/pool.h>
@@ -29,5 +30,6 @@ struct sandpool_pool {
     unsigned workers;
     struct ended_worker last_worker;
     struct sessions *sessions;
-    struct audit audit; /* has its own locks, and is written without this one */
+    struct builds builds; /* has its own lock, which is taken last */
+    struct audit audit;   /* has its own locks, and is written without this one */
 };

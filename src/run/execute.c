@@ -6,9 +6,9 @@
 #include "run/capture.h"
 #include "run/display.h"
 #include "run/hints.h"
+#include "run/program.h"
 #include "sandbox/python.h"
 
-#include <signal.h>
 #include <sys/param.h>
 
 enum {
@@ -25,6 +25,7 @@ struct run {
     size_t display_room;
     struct egress_log log;
     const char *egress_hint; /* of the block that ran last */
+    bool build_failed;
 };
 
 static void on_output(void *context, sandpool_stream stream, const void *bytes, size_t size)
@@ -58,19 +59,6 @@ static void fail_unsaved(struct run *run, const struct step *step, sandpool_bloc
             : "After '# filename:', give a file's path inside the workspace, with no '..' and no link in it.";
 }
 
-static void set_ending(sandpool_block *block, struct outcome outcome)
-{
-    if (outcome.ending == ENDING_TIMED_OUT) {
-        block->status = SANDPOOL_TIMEOUT;
-        block->exit_code = status_exit_code(SANDPOOL_TIMEOUT);
-        return;
-    }
-    block->exit_code = outcome.ending == ENDING_SIGNALLED ? 128 + outcome.value : outcome.value;
-    /* A shell passes its child's death on as the same number. */
-    bool out_of_memory = outcome.killed_for_memory && block->exit_code == 128 + SIGKILL;
-    block->status = out_of_memory ? SANDPOOL_OUT_OF_MEMORY : block->exit_code ? SANDPOOL_FAILED : SANDPOOL_OK;
-}
-
 /* What has started in advance has the profile's variables, and the workspace as its folder. */
 static bool has_own_surroundings(const struct run *run)
 {
@@ -78,16 +66,19 @@ static bool has_own_surroundings(const struct run *run)
 }
 
 /* A one-shot run would not live to use it. */
-static bool may_keep_spare_bash(const struct run *run, const struct step *step)
+static bool may_keep_spare(const struct run *run, const struct step *step)
 {
-    const struct texts *environment = &run->plan->profile->environment;
-    for (size_t i = 0; i < environment->count; i++)
-        if (text_starts_with(environment->items[i], "BASH_ENV=") ||
-            text_starts_with(environment->items[i], "SHELLOPTS="))
-            return false;
     const struct texts *command = &step->language->command;
-    return run->request->session && !step->is_cell && !has_own_surroundings(run) &&
-           text_equal(step->language->name, "bash") && command->count == 1 && text_equal(command->items[0], "bash");
+    const struct texts *environment = &run->plan->profile->environment;
+    bool is_bash = text_equal(step->language->name, "bash") && text_equal(command->items[0], "bash");
+    bool is_node = text_equal(step->language->name, "javascript") && text_equal(command->items[0], "node");
+    for (size_t i = 0; i < environment->count; i++) {
+        is_bash &= !text_starts_with(environment->items[i], "BASH_ENV=") &&
+                   !text_starts_with(environment->items[i], "SHELLOPTS=");
+        is_node &= !text_starts_with(environment->items[i], "NODE_OPTIONS=");
+    }
+    return run->request->session && !step->is_cell && !has_own_surroundings(run) && command->count == 1 &&
+           (is_bash || is_node);
 }
 
 static int execute_with_proxy(struct run *run, struct execution execution, struct outcome *outcome,
@@ -108,8 +99,9 @@ static enum wire_server choose_server(const struct run *run, const struct step *
     if (step->is_cell)
         return run->plan->session_variables.count ? WIRE_NO_SERVER
                                                   : python_choose_cell_server(run->sandbox, step->language, step->code);
-    return step->filename || has_own_surroundings(run) ? WIRE_NO_SERVER
-                                                       : python_choose_server(run->sandbox, step->language, step->code);
+    if (step->filename || has_own_surroundings(run))
+        return WIRE_NO_SERVER;
+    return python_choose_server(run->sandbox, step->language, step->code, run->plan->memory > 0);
 }
 
 static void note_interpreter(struct run *run, const struct step *step, const struct outcome *outcome)
@@ -123,6 +115,39 @@ static void note_interpreter(struct run *run, const struct step *step, const str
     BUFFER_ITEMS(&run->result->blocks, sandpool_block)[step->block].cell_number = context->cells;
 }
 
+static int64_t time_left(const struct plan *plan, int64_t timeout_ms)
+{
+    return plan->deadline ? MIN(timeout_ms, clock_ms_until(plan->deadline)) : timeout_ms;
+}
+
+/* Turns the block's execution into that of the built program, unless the outcome tells why there is none. Gives 1 if
+ * it has. The request's limits are for the program, and would be too tight for a compiler. */
+static int build(struct run *run, const struct step *step, struct program *program, struct execution *execution,
+                 struct outcome *outcome, sandpool_error **error)
+{
+    TRY(program_describe(run->plan, step, program, error));
+    int failure = program_put_source(run->sandbox, program, step->code, error);
+    *outcome = (struct outcome){.ending = ENDING_NOT_SAVED, .value = failure};
+    if (failure)
+        return MIN(failure, 0);
+    execution->flags = RUN_WHOLE_COMMAND;
+    execution->source = "";
+    struct execution building = *execution;
+    building.command = &program->build;
+    building.timeout_ms = time_left(run->plan, MAX(run->plan->timeout_ms, run->plan->profile->limits.timeout));
+    building.limits = (struct own_limits){0};
+    building.is_last = false;
+    TRY(execute_with_proxy(run, building, outcome, error));
+    if (outcome->ending == ENDING_NOT_STARTED)
+        return sandbox_fail_program(run->sandbox, step->language, program->build.items[0], outcome->value, error);
+    if ((run->build_failed = outcome->ending != ENDING_EXITED || outcome->value != 0))
+        return 0;
+    run->result->cpu_us += outcome->cpu_us;
+    execution->command = &program->command;
+    execution->timeout_ms = time_left(run->plan, run->plan->timeout_ms);
+    return 1;
+}
+
 static int run_step(struct run *run, const struct step *step, struct outcome *outcome, sandpool_error **error)
 {
     if (step->filename && !path_stays_inside(step->filename)) {
@@ -134,13 +159,14 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
     snprintf(unnamed, sizeof unnamed, WIRE_UNNAMED_BLOCK "%s", step->extension);
     const struct context *context = &run->plan->context;
     AUTO(buffer_free) struct buffer display = {0};
-    const struct execution execution = {
+    struct execution execution = {
         .command = &step->language->command,
         .path = step->filename ? step->filename : unnamed,
-        .flags = (step->filename                   ? RUN_SOURCE_STAYS
-                  : may_keep_spare_bash(run, step) ? RUN_SPARE_BASH
-                                                   : 0U) |
-                 (run->request->wants_data ? RUN_WANTS_DATA : 0U),
+        .flags = (step->filename              ? RUN_SOURCE_STAYS
+                  : may_keep_spare(run, step) ? RUN_KEEPS_SPARE
+                                              : 0U) |
+                 (run->request->wants_data ? RUN_WANTS_DATA : 0U) |
+                 (run->request->is_buffered && text_equal(step->language->name, "python") ? RUN_BUFFERED : 0U),
         .interpreter = {step->is_cell ? context->kind : WIRE_NO_CELL, context->place, context->interpreter,
                         context->folder},
         .display = step->is_cell ? &display : NULL,
@@ -148,8 +174,8 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
         .cwd = run->request->cwd,
         .variables = {run->plan->session_variables, request_variables(run->request)},
         .server = choose_server(run, step),
-        .timeout_ms = run->plan->deadline ? MIN(run->plan->timeout_ms, clock_ms_until(run->plan->deadline))
-                                          : run->plan->timeout_ms,
+        .timeout_ms = time_left(run->plan, run->plan->timeout_ms),
+        .limits.cpu_ms = run->plan->cpu_ms,
         .cancel_fd = run->request->watch.cancel_fd,
         .is_last =
             step == BUFFER_ITEMS(&run->plan->steps, struct step) + BUFFER_COUNT(&run->plan->steps, struct step) - 1,
@@ -157,10 +183,15 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
         .context = run,
     };
     TRY(python_load_again(run->sandbox, execution.server, error));
-    if (run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
+    struct program program;
+    bool has_build = step->language->build.count > 0 && !step->is_cell;
+    int is_ready = has_build ? build(run, step, &program, &execution, outcome, error) : 1;
+    TRY(is_ready);
+    if (is_ready && run->request->has_stdin && step == BUFFER_ITEMS(&run->plan->steps, struct step))
         TRY(sandbox_put_stdin(run->sandbox, &run->request->stdin_bytes, error));
-    TRY(execute_with_proxy(run, execution, outcome, error));
-    note_interpreter(run, step, outcome);
+    TRY(is_ready ? execute_with_proxy(run, execution, outcome, error) : 0);
+    if (is_ready || run->build_failed)
+        note_interpreter(run, step, outcome);
     if (!display_read(&display, &run->display_room, run->result,
                       &BUFFER_ITEMS(&run->result->blocks, sandpool_block)[step->block]))
         run->result->hint = "Some figures were left out, since a run can show 16 MiB; show fewer or smaller ones.";
@@ -168,9 +199,11 @@ static int run_step(struct run *run, const struct step *step, struct outcome *ou
         return fail_cancelled(error);
     if (outcome->ending == ENDING_NO_FOLDER)
         return sandbox_fail_folder(run->request->cwd ? run->request->cwd : context->folder, outcome->value, error);
-    return outcome->ending == ENDING_NOT_STARTED
-               ? sandbox_fail_not_started(run->sandbox, step->language, outcome->value, error)
-               : 0;
+    if (outcome->ending != ENDING_NOT_STARTED)
+        return 0;
+    return has_build
+               ? sandbox_fail_program(run->sandbox, step->language, program.command.items[0], outcome->value, error)
+               : sandbox_fail_not_started(run->sandbox, step->language, outcome->value, error);
 }
 
 static int run_and_record(struct run *run, const struct step *step, size_t steps_left, sandpool_error **error)
@@ -187,8 +220,10 @@ static int run_and_record(struct run *run, const struct step *step, size_t steps
         block->exit_code = status_exit_code(block->status);
     } else if (outcome.ending == ENDING_NOT_SAVED) {
         fail_unsaved(run, step, block, outcome.value);
+    } else if (run->build_failed) {
+        program_note_build(&outcome, block);
     } else {
-        set_ending(block, outcome);
+        program_note_ending(run->plan, &outcome, block);
     }
     bool captured = capture_finish(&run->capture, block, &result->output);
     capture_free(&run->capture);

@@ -238,6 +238,15 @@ const char *hint_for(sandpool_result *result, const struct plan *plan, const str
                "import the function from a file.";
     if (block->status == SANDPOOL_TIMEOUT && plan->deadline && clock_now() >= plan->deadline)
         return "The session has used up its running time; open a new one.";
+    if (block->status == SANDPOOL_COMPILE_ERROR && !outcome.killed_for_memory)
+        return ending_is_a_stop(outcome.ending) ? "The build was stopped at its time limit; simplify the code."
+                                                : "The code did not compile; fix the first error, and send it whole.";
+    if (block->status == SANDPOOL_OUT_OF_MEMORY && plan->memory && block->peak_bytes > plan->memory)
+        return result_line(result, "The block used more than its %s of memory; work on the data in smaller pieces.",
+                           show_size(plan->memory).text);
+    if (block->status == SANDPOOL_TIMEOUT && outcome.ending != ENDING_TIMED_OUT)
+        return result_line(result, "The block used more than its %s of CPU time; compute less in one block.",
+                           show_duration(plan->cpu_ms).text);
     if (block->status == SANDPOOL_TIMEOUT)
         return result_line(result, "The block was stopped at its time limit of %s; do less in one block.",
                            show_duration(plan->timeout_ms).text);

@@ -13,6 +13,7 @@ struct job {
     struct lease lease;       /* of a one-shot run */
     struct session_turn turn; /* of a run in a session */
     struct sandbox *sandbox;  /* from either; NULL until it has one */
+    int64_t avoids;           /* see pool_lease_other */
     struct saver saver;
     struct buffer sent; /* of struct sandpool_file: the request's files, as they went in */
     bool has_verdict;
@@ -27,6 +28,16 @@ typedef int sandbox_task(struct job *job, void *context, sandpool_error **error)
  * out to be dead, the task can be tried again on another. It fails, and sets `must_plan_again`, if the sandbox is of
  * another config than the plan: there was a reload while the job waited. */
 int job_in_sandbox(struct job *job, sandbox_task *task, void *context, sandpool_error **error);
+
+void job_release_sandbox(struct job *job);
+
+/* As the job's config has it, which may be newer than the one that let the request in. */
+int job_find_tenant(const struct job *job, const struct tenant **tenant, sandpool_error **error);
+
+/* After `must_plan_again`. The job keeps its sandbox, and takes that one's config. */
+void job_forget_plan(struct job *job);
+
+void job_free(struct job *job);
 
 /* The one that its plan is made by. A session keeps the config that it was opened under. */
 static inline const sandpool_config *job_plan_config(const struct job *job)

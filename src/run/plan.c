@@ -7,10 +7,13 @@
 #include "blocks/markdown.h"
 #include "policy/surroundings.h"
 
+#include <sys/param.h>
+
 struct planning {
     const sandpool_config *config;
     struct plan *plan;
     sandpool_result *result;
+    bool is_graded;
     const struct language *default_language;
     const char *drafted; /* hints, once such a block has been skipped */
     const char *not_run;
@@ -19,7 +22,8 @@ struct planning {
 static const char *allowed_languages(const struct planning *planning, struct buffer *names)
 {
     for (size_t i = 0; i < planning->config->language_count; i++)
-        if (profile_allows(planning->plan->profile, &planning->config->languages[i]))
+        if (profile_knows(planning->plan->profile, &planning->config->languages[i]) &&
+            profile_allows(planning->plan->profile, &planning->config->languages[i]))
             buffer_append_listed(names, planning->config->languages[i].name);
     return names->size ? names->data : "none";
 }
@@ -35,12 +39,12 @@ static int add_step(struct planning *planning, const struct language *language, 
                     sandpool_error **error)
 {
     struct plan *plan = planning->plan;
-    if (!code[strspn(code, " \t\n")])
+    if (!code[strspn(code, " \t\n")] && !planning->is_graded)
         return add_entry(planning->result, language->name, SANDPOOL_SKIPPED, error);
     struct step step = {.block = BUFFER_COUNT(&planning->result->blocks, sandpool_block), .language = language};
     AUTO(buffer_free) struct buffer name = {0};
     AUTO(buffer_free) struct buffer source = {0};
-    if (filename_find(code, language->comment, plan->profile->workspace, &name)) {
+    if (!planning->is_graded && filename_find(code, language->comment, plan->profile->workspace, &name)) {
         if (!(step.filename = arena_text(&plan->arena, buffer_text(&name))))
             return fail_memory(error);
         /* "# filename:" would be a syntax error in a language with other comments. */
@@ -61,13 +65,8 @@ static int add_step(struct planning *planning, const struct language *language, 
     return add_entry(planning->result, language->name, SANDPOOL_NOT_RUN, error);
 }
 
-/* Also takes "python3.12" for "python". */
-static const struct language *language_of_tag(const struct planning *planning, const char *tag)
+const struct language *plan_find_language(const sandpool_config *config, const char *tag)
 {
-    const sandpool_config *config = planning->config;
-    const struct language *own = planning->plan->context.language;
-    if (strcasecmp(tag, own->name) == 0 || texts_hold(&own->aliases, tag))
-        return own;
     const struct language *language = config_language(config, tag);
     size_t length = strlen(tag);
     while (length > 0 && strchr("0123456789.", tag[length - 1]))
@@ -77,6 +76,31 @@ static const struct language *language_of_tag(const struct planning *planning, c
     char unversioned[MAX_NAME_LENGTH + 1] = "";
     snprintf(unversioned, sizeof unversioned, "%.*s", (int)length, tag);
     return config_language(config, unversioned);
+}
+
+static const struct language *language_of_tag(const struct planning *planning, const char *tag)
+{
+    const struct profile *profile = planning->plan->profile;
+    const struct language *own = planning->plan->context.language;
+    if (strcasecmp(tag, own->name) == 0 || texts_hold(&own->aliases, tag))
+        return own;
+    const struct language *language = plan_find_language(planning->config, tag);
+    /* A restricted profile's own list, if it has one, gives the verdict. */
+    bool is_open = planning->is_graded && (!policy_is_restricted(profile) || profile->languages.items);
+    return language && (is_open || profile_knows(profile, language)) ? language : NULL;
+}
+
+static int need_language(const struct planning *planning, const char *tag, const struct language **language,
+                         sandpool_error **error)
+{
+    if ((*language = language_of_tag(planning, tag)))
+        return 0;
+    const struct language *optional = plan_find_language(planning->config, tag);
+    if (!optional)
+        return config_need_language(planning->config, tag, language, error);
+    return fail(error, SANDPOOL_E_INVALID, "profile '%s' does not have %s turned on; %s%s%sadd it to extra_languages",
+                planning->plan->profile->name, optional->name, optional->profile ? "use the profile '" : "",
+                optional->profile ? optional->profile : "", optional->profile ? "', or " : "");
 }
 
 static int add_fence(const struct fence *fence, void *context, sandpool_error **error)
@@ -104,17 +128,15 @@ static int add_fence(const struct fence *fence, void *context, sandpool_error **
 
 static int add_blocks(struct planning *planning, const sandpool_request *request, sandpool_error **error)
 {
-    if (request->default_language &&
-        !(planning->default_language = language_of_tag(planning, request->default_language)))
-        TRY(config_need_language(planning->config, request->default_language, &planning->default_language, error));
+    if (request->default_language)
+        TRY(need_language(planning, request->default_language, &planning->default_language, error));
     if (request->has_markdown)
         return markdown_find_fences(buffer_text(&request->markdown), request->markdown.size, add_fence, planning,
                                     error);
     for (size_t i = 0; i < BUFFER_COUNT(&request->blocks, struct given_block); i++) {
         const struct given_block *block = &BUFFER_ITEMS(&request->blocks, struct given_block)[i];
-        const struct language *language = language_of_tag(planning, block->language);
-        if (!language)
-            TRY(config_need_language(planning->config, block->language, &language, error));
+        const struct language *language = NULL;
+        TRY(need_language(planning, block->language, &language, error));
         TRY(add_step(planning, language, block->code, error));
     }
     return 0;
@@ -193,6 +215,43 @@ static int check_context(const struct plan *plan, const sandpool_request *reques
                : 0;
 }
 
+int plan_check_time(const struct profile *profile, const char *what, int64_t milliseconds, sandpool_error **error)
+{
+    if (milliseconds > profile->limits.max_timeout)
+        return fail(error, SANDPOOL_E_LIMIT,
+                    "%s of %s is above the %s that profile '%s' allows; ask for less, or raise limits.max_timeout",
+                    what, show_duration(milliseconds).text, show_duration(profile->limits.max_timeout).text,
+                    profile->name);
+    return 0;
+}
+
+static int check_limits(const struct plan *plan, sandpool_error **error)
+{
+    const struct limits *limits = &plan->profile->limits;
+    TRY(plan_check_time(plan->profile, "a timeout", plan->timeout_ms, error));
+    TRY(plan_check_time(plan->profile, "a CPU time", plan->cpu_ms, error));
+    if (limits->cpu_time && plan->cpu_ms > limits->cpu_time)
+        return fail(error, SANDPOOL_E_LIMIT,
+                    "a CPU time of %s is above the %s that profile '%s' allows; ask for less, or raise limits.cpu_time",
+                    show_duration(plan->cpu_ms).text, show_duration(limits->cpu_time).text, plan->profile->name);
+    if (plan->memory > limits->memory)
+        return fail(error, SANDPOOL_E_LIMIT,
+                    "%s of memory is above the %s that profile '%s' allows; ask for less, or raise limits.memory",
+                    show_size(plan->memory).text, show_size(limits->memory).text, plan->profile->name);
+    return 0;
+}
+
+static int check_cell_limits(const struct plan *plan, const sandpool_request *request, sandpool_error **error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&plan->steps, struct step); i++)
+        if (BUFFER_ITEMS(&plan->steps, struct step)[i].is_cell &&
+            (plan->cpu_ms || plan->memory || request->is_buffered))
+            return fail(error, SANDPOOL_E_INVALID,
+                        "a cell shares its interpreter with the cells before it, so it takes no cpu_time, memory or "
+                        "buffered; leave them out, or use a session that is not stateful");
+    return 0;
+}
+
 int plan_make(const sandpool_config *config, const sandpool_request *request, struct plan *plan,
               sandpool_result *result, sandpool_error **error)
 {
@@ -200,19 +259,22 @@ int plan_make(const sandpool_config *config, const sandpool_request *request, st
     if (!plan->context.language)
         plan->context = context_of_python(config);
     plan->timeout_ms = request->timeout_ms ? request->timeout_ms : limits->timeout;
-    if (plan->timeout_ms > limits->max_timeout)
-        return fail(
-            error, SANDPOOL_E_LIMIT,
-            "a timeout of %s is above the %s that profile '%s' allows; ask for less, or raise limits.max_timeout",
-            show_duration(plan->timeout_ms).text, show_duration(limits->max_timeout).text, plan->profile->name);
+    plan->cpu_ms = request->cpu_ms;
+    plan->memory = request->memory;
+    if (request->is_lenient) {
+        plan->timeout_ms = MIN(plan->timeout_ms, limits->max_timeout);
+        plan->memory = plan->memory < limits->memory ? plan->memory : 0;
+    }
+    TRY(check_limits(plan, error));
     TRY(check_files(plan, request, error));
     const struct texts variables = request_variables(request);
     TRY(policy_check_variables(plan->profile, &variables, error));
 
-    struct planning planning = {.config = config, .plan = plan, .result = result};
+    struct planning planning = {.config = config, .plan = plan, .result = result, .is_graded = request->is_graded};
     TRY(add_blocks(&planning, request, error));
     TRY(request->context ? check_context(plan, request, error) : 0);
     TRY(check_cell_variables(plan, variables, error));
+    TRY(check_cell_limits(plan, request, error));
     /* It stands unless a block that runs has something to say. */
     result->hint = planning.not_run;
     if (plan->steps.size == 0)

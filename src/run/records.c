@@ -210,8 +210,9 @@ void run_write_metrics(sandpool_pool *pool, struct buffer *text)
     struct metrics *metrics = &pool_audit(pool)->metrics;
     for (size_t i = 0; i < config->profile_count; i++) {
         const char *profile = config->profiles[i].name;
-        for (sandpool_status status = 0; status < SANDPOOL_SKIPPED; status++)
-            metrics_count(metrics, METRIC_RUNS, 0, LABELS(profile, sandpool_status_name(status)));
+        for (sandpool_status status = 0; (int)status < STATUSES; status++)
+            if (status_exit_code(status) >= 0)
+                metrics_count(metrics, METRIC_RUNS, 0, LABELS(profile, sandpool_status_name(status)));
         metrics_count(metrics, METRIC_RUNS, 0, LABELS(profile, "busy"));
         metrics_count(metrics, METRIC_ROTATIONS, 0, LABELS(profile, "error"));
         metrics_count(metrics, METRIC_SCAN_FAILURES, 0, LABELS(profile));

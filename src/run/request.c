@@ -137,18 +137,41 @@ int sandpool_request_set_stdin(sandpool_request *request, const void *bytes, siz
     return request->has_stdin ? 0 : fail_memory(error);
 }
 
-int sandpool_request_set_timeout(sandpool_request *request, double seconds, sandpool_error **error)
+int seconds_to_ms(double seconds, const char *what, int64_t *milliseconds, sandpool_error **error)
 {
     if (!(seconds >= 0.001 && seconds <= 1e9))
         return fail(error, SANDPOOL_E_INVALID,
-                    "the timeout must be at least a millisecond, and within the profile's max_timeout");
-    request->timeout_ms = (int64_t)((seconds * 2000 + 1) / 2);
+                    "%s must be at least a millisecond, and within the profile's max_timeout", what);
+    *milliseconds = (int64_t)((seconds * 2000 + 1) / 2);
     return 0;
+}
+
+int sandpool_request_set_timeout(sandpool_request *request, double seconds, sandpool_error **error)
+{
+    return seconds_to_ms(seconds, "the timeout", &request->timeout_ms, error);
+}
+
+int sandpool_request_set_cpu_time(sandpool_request *request, double seconds, sandpool_error **error)
+{
+    return seconds_to_ms(seconds, "the CPU time", &request->cpu_ms, error);
+}
+
+int sandpool_request_set_memory(sandpool_request *request, int64_t bytes, sandpool_error **error)
+{
+    if (bytes < 1 << 20)
+        return fail(error, SANDPOOL_E_INVALID, "the memory limit is in bytes, and must be at least 1 MiB");
+    request->memory = bytes;
+    return 0;
+}
+
+void sandpool_request_buffer_output(sandpool_request *request)
+{
+    request->is_buffered = true;
 }
 
 int request_add_file(sandpool_request *request, struct given_file file, sandpool_error **error)
 {
-    if (!path_stays_inside(file.name))
+    if (!path_stays_inside(file.name + (request->is_lenient && *file.name == '/')))
         return fail(error, SANDPOOL_E_INVALID,
                     "'%.200s' is not a name inside the workspace; use a relative path with no '..'", file.name);
     if (BUFFER_COUNT(&request->files, struct given_file) == SANDPOOL_MAX_FILES)

@@ -31,7 +31,11 @@ struct sandpool_request {
     size_t code_size;
     struct buffer files; /* of struct given_file */
     struct buffer stdin_bytes;
-    int64_t timeout_ms; /* 0 for the profile's */
+    int64_t timeout_ms;     /* 0 for the profile's */
+    int64_t cpu_ms, memory; /* the same */
+    bool is_buffered;
+    bool is_lenient; /* limits above the profile's are lowered to those, and a file's name may be absolute */
+    bool is_graded;  /* its blocks are whole programs, in a language that the caller has named */
     const char *profile;
     const char *session;
     const char *default_language;
@@ -81,5 +85,8 @@ static inline struct texts request_variables(const sandpool_request *request)
 
 /* Also cancels it when `fd` has one of these epoll events. */
 int request_cancel_on(sandpool_request *request, int fd, uint32_t events, sandpool_error **error);
+
+/* `what` names it in the message. */
+int seconds_to_ms(double seconds, const char *what, int64_t *milliseconds, sandpool_error **error);
 
 int request_add_file(sandpool_request *request, struct given_file file, sandpool_error **error);

@@ -106,6 +106,11 @@ double sandpool_result_duration_ms(const sandpool_result *result)
     return (double)result->duration_us / 1000;
 }
 
+double sandpool_result_queue_ms(const sandpool_result *result)
+{
+    return (double)result->queue_us / 1000;
+}
+
 const char *sandpool_result_hint(const sandpool_result *result)
 {
     return result->hint;
@@ -166,6 +171,21 @@ const char *sandpool_block_stderr(const sandpool_block *block, size_t *size)
 bool sandpool_block_truncated(const sandpool_block *block)
 {
     return block->truncated;
+}
+
+double sandpool_block_wall_ms(const sandpool_block *block)
+{
+    return (double)block->wall_us / 1000;
+}
+
+double sandpool_block_cpu_ms(const sandpool_block *block)
+{
+    return (double)block->cpu_us / 1000;
+}
+
+int64_t sandpool_block_peak_memory(const sandpool_block *block)
+{
+    return block->peak_bytes;
 }
 
 const sandpool_violation *sandpool_block_violation(const sandpool_block *block, size_t index)

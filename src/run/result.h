@@ -34,6 +34,7 @@ struct sandpool_block {
     int exit_code;
     struct block_stream out, err;
     bool truncated;
+    int64_t wall_us, cpu_us, peak_bytes;
     const char *value, *value_json; /* of a cell's last expression; NULL for none */
     struct buffer images;           /* of const char *: PNG in base64 */
     struct buffer displays;         /* of struct display_member */
@@ -55,7 +56,7 @@ struct sandpool_result {
     const char *agent;
     sandpool_status status;
     int exit_code;
-    int64_t duration_us;
+    int64_t duration_us, queue_us;
     int64_t cpu_us, peak_bytes; /* of the blocks, as the warden counted them */
     const char *hint;
     const char *error;
@@ -87,6 +88,8 @@ void result_set_error(sandpool_result *result, const sandpool_error *cause);
 void result_set_file_error(sandpool_result *result, const sandpool_error *cause);
 
 void result_put_json(const sandpool_result *result, struct json_writer *json);
+/* Its exit code, streams and figures, into an open object. */
+void result_put_block_members(const sandpool_block *block, struct json_writer *json);
 /* The items of a list of violations, for the block with this index. */
 void result_put_violations(const sandpool_block *block, size_t index, struct json_writer *json);
 

@@ -16,11 +16,8 @@ void result_put_violations(const sandpool_block *block, size_t index, struct jso
     }
 }
 
-static void put_block(struct json_writer *json, const sandpool_block *block, size_t index)
+void result_put_block_members(const sandpool_block *block, struct json_writer *json)
 {
-    json_open(json, NULL, '{');
-    json_put_text(json, "language", block->language);
-    json_put_text(json, "status", sandpool_status_name(block->status));
     if (block->exit_code < 0)
         json_put_literal(json, "exit_code", "null");
     else
@@ -30,6 +27,17 @@ static void put_block(struct json_writer *json, const sandpool_block *block, siz
     json_put_integer(json, "stdout_bytes", (int64_t)block->out.bytes);
     json_put_integer(json, "stderr_bytes", (int64_t)block->err.bytes);
     json_put_bool(json, "truncated", block->truncated);
+    json_put_thousandths(json, "wall_ms", (uint64_t)block->wall_us);
+    json_put_thousandths(json, "cpu_ms", (uint64_t)block->cpu_us);
+    json_put_integer(json, "peak_memory_bytes", block->peak_bytes);
+}
+
+static void put_block(struct json_writer *json, const sandpool_block *block, size_t index)
+{
+    json_open(json, NULL, '{');
+    json_put_text(json, "language", block->language);
+    json_put_text(json, "status", sandpool_status_name(block->status));
+    result_put_block_members(block, json);
     if (block->value)
         json_put_text(json, "value", block->value);
     if (block->images.size) {
@@ -70,6 +78,7 @@ void result_put_json(const sandpool_result *result, struct json_writer *json)
     json_put_text(json, "status", sandpool_status_name(result->status));
     json_put_integer(json, "exit_code", result->exit_code);
     json_put_thousandths(json, "duration_ms", (uint64_t)result->duration_us);
+    json_put_thousandths(json, "queue_ms", (uint64_t)result->queue_us);
     json_put_sized_text(json, "output", result->output.data, result->output.size);
     json_put_text(json, "hint", result->hint);
     json_put_text(json, "error", result->error);

@@ -15,9 +15,15 @@ static bool append_text(struct buffer *text, json_object *object, const char *ke
     return !text->failed;
 }
 
+static int64_t microseconds(json_object *object, const char *key)
+{
+    double milliseconds = json_object_get_double(json_member(object, key, json_type_double));
+    return milliseconds > 0 && milliseconds < 1e12 ? (int64_t)(milliseconds * 1000 + 0.5) : 0;
+}
+
 static bool read_status(json_object *object, sandpool_status *status)
 {
-    for (*status = SANDPOOL_OK; *status <= SANDPOOL_NOT_RUN; (*status)++)
+    for (*status = SANDPOOL_OK; (int)*status < STATUSES; (*status)++)
         if (text_equal(sandpool_status_name(*status), json_member_text(object, "status")))
             return true;
     return false;
@@ -33,7 +39,9 @@ static bool add_block(sandpool_result *result, json_object *object)
         .out.bytes = (uint64_t)json_member_integer(object, "stdout_bytes", 0),
         .err.bytes = (uint64_t)json_member_integer(object, "stderr_bytes", 0),
         .truncated = json_member_flag(object, "truncated"),
-
+        .wall_us = microseconds(object, "wall_ms"),
+        .cpu_us = microseconds(object, "cpu_ms"),
+        .peak_bytes = json_member_integer(object, "peak_memory_bytes", 0),
     };
     if (*json_member_text(object, "value"))
         block.value = arena_text(&result->arena, json_member_text(object, "value"));
@@ -82,7 +90,8 @@ int result_from_json(json_object *object, sandpool_result **result, sandpool_err
     TRY(result_new(&made, error));
     snprintf(made->id.text, sizeof made->id.text, "%s", json_member_text(object, "id"));
     made->exit_code = (int)json_member_integer(object, "exit_code", status_exit_code(SANDPOOL_ERROR));
-    made->duration_us = (int64_t)(json_object_get_double(json_member(object, "duration_ms", json_type_double)) * 1000);
+    made->duration_us = microseconds(object, "duration_ms");
+    made->queue_us = microseconds(object, "queue_ms");
     made->files_omitted = (uint64_t)json_member_integer(object, "files_omitted", 0);
     made->state_lost = json_member_flag(object, "state_lost");
     json_object *woke = json_member(object, "woke", json_type_object);

@@ -4,78 +4,11 @@
 #include "run/job.h"
 #include "run/records.h"
 #include "run/returned.h"
+#include "run/sending.h"
 #include "run/verdict.h"
-#include "sandbox/files.h"
 #include "session/durable.h"
 
-#include <fcntl.h>
 #include <strings.h>
-
-struct sending {
-    struct channel *channel;
-    const struct profile *profile;
-    const char *name;
-    crypto_hash_sha256_state hash;
-    uint64_t size;
-};
-
-static void job_free(struct job *job)
-{
-    turn_end(&job->turn);
-    lease_release(&job->lease);
-    saver_close(&job->saver);
-    plan_free(&job->plan);
-    buffer_free(&job->sent);
-    sandpool_result_free(job->result);
-    config_release(job->config);
-}
-
-static int send_bytes(struct sending *sending, const char *bytes, size_t size, sandpool_error **error)
-{
-    crypto_hash_sha256_update(&sending->hash, (const uint8_t *)bytes, size);
-    sending->size += size;
-    return files_fail(sending->profile, "write", sending->name, files_write(sending->channel, bytes, size, error),
-                      error);
-}
-
-static int send_from_host(struct sending *sending, const char *path, int cancel_fd, sandpool_error **error)
-{
-    AUTO(close_p) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    while (!is_cancelled(cancel_fd)) {
-        char chunk[FRAME_CHUNK];
-        ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
-        if (got <= 0)
-            return got < 0 ? fail_errno(error, "cannot read %s", path) : 0;
-        TRY(send_bytes(sending, chunk, (size_t)got, error));
-    }
-    return fail_cancelled(error);
-}
-
-static int send_file(struct job *job, const struct given_file *file, sandpool_error **error)
-{
-    AUTO(access_free) struct access own = job->turn.session ? (struct access){0} : sandbox_access(job->sandbox);
-    AUTO(channel_close_p) struct channel *channel = NULL;
-    TRY(files_begin_write(job->turn.session ? &job->turn.session->access : &own,
-                          (struct write_order){file->name, .mode = file->executable ? 0755 : 0644}, &channel, error));
-    struct sending sending = {channel, job->plan.profile, .name = file->name};
-    crypto_hash_sha256_init(&sending.hash);
-    TRY(file->host_path ? send_from_host(&sending, file->host_path, job->request->watch.cancel_fd, error)
-                        : send_bytes(&sending, file->bytes, file->size, error));
-    TRY(files_end_write(channel, error));
-    TRY(files_fail(sending.profile, "write", file->name, files_await(channel, error), error));
-    buffer_append(&job->sent, &(sandpool_file){file->name, sending.size, digest_finish(&sending.hash), NULL},
-                  sizeof(sandpool_file));
-    return job->sent.failed ? fail_memory(error) : 0;
-}
-
-static int send_files(struct job *job, void *unused, sandpool_error **error)
-{
-    (void)unused;
-    buffer_truncate(&job->sent, 0);
-    for (size_t i = 0; i < BUFFER_COUNT(&job->request->files, struct given_file); i++)
-        TRY(send_file(job, &BUFFER_ITEMS(&job->request->files, struct given_file)[i], error));
-    return 0;
-}
 
 /* From here on code may have run, so failures go in the result. */
 static void execute_and_collect(struct job *job)
@@ -114,20 +47,13 @@ static int take_turn(struct job *job, sandpool_error **error)
 {
     const sandpool_request *request = job->request;
     const struct caller caller = {job->pool, request->tenant, request->session, .cancel_fd = request->watch.cancel_fd};
+    int64_t since = clock_now();
     TRY(turn_take(&caller, TURN_RUN, request->cancel_event, &job->turn, error));
+    job->result->queue_us = clock_now() - since;
     job->sandbox = job->turn.session->lease.sandbox;
     config_release(job->config);
     job->config = pool_hold_config(job->pool);
     return 0;
-}
-
-/* As the job's config has it, which may be newer than the one that let the request in. */
-static int find_tenant(const struct job *job, const struct tenant **tenant, sandpool_error **error)
-{
-    const struct tenant *given = job->request->tenant;
-    *tenant = given ? config_tenant(job->config, given->name) : NULL;
-    return given && !*tenant ? fail(error, SANDPOOL_E_DENIED, "the config no longer has the tenant '%s'", given->name)
-                             : 0;
 }
 
 static int make_plan(struct job *job, sandpool_error **error)
@@ -135,7 +61,7 @@ static int make_plan(struct job *job, sandpool_error **error)
     const sandpool_request *request = job->request;
     struct session *session = job->turn.session;
     const struct tenant *tenant = NULL;
-    TRY(find_tenant(job, &tenant, error));
+    TRY(job_find_tenant(job, &tenant, error));
     job->plan.stateful = request->stateful || request->context;
     if (!session && request->context)
         return fail(error, SANDPOOL_E_INVALID, "a context belongs to a session; open one, and run in that");
@@ -166,19 +92,8 @@ static int prepare(struct job *job, sandpool_error **error)
     if (job->result->status != SANDPOOL_OK || job->request->check_only)
         return 0;
     TRY(saver_open(&job->saver, job->request->output_folder, error));
-    TRY(job_in_sandbox(job, send_files, NULL, error));
+    TRY(job_in_sandbox(job, job_send_files, NULL, error));
     return 1;
-}
-
-static void forget_plan(struct job *job)
-{
-    saver_close(&job->saver);
-    plan_free(&job->plan);
-    result_forget_blocks(job->result);
-    job->saver = (struct saver){0};
-    job->plan = (struct plan){0};
-    job->has_verdict = job->must_plan_again = false;
-    config_move_hold(&job->config, job->lease.config);
 }
 
 static int run_job(struct job *job, sandpool_error **error)
@@ -188,7 +103,7 @@ static int run_job(struct job *job, sandpool_error **error)
     TRY(request->session ? take_turn(job, error) : 0);
     int has_code = 0;
     while ((has_code = prepare(job, error)) < 0 && job->must_plan_again)
-        forget_plan(job);
+        job_forget_plan(job);
     if (has_code <= 0)
         return has_code;
     TRY(record_run_start(job, error));

@@ -4,9 +4,13 @@
 #include "sandbox/sandbox.h"
 
 #include <string.h>
+#include <sys/timerfd.h>
 
 /* The slowest transfer that is still waited for. */
 enum { SLOWEST_BYTES_PER_MS = 256 };
+
+/* About what a new sandbox would cost. */
+enum { ABANDONED_MS = 300 };
 
 /* Beyond any real block, and low enough that sums cannot overflow. */
 #define MOST_USAGE (UINT64_C(1) << 50)
@@ -18,14 +22,25 @@ static int send_body(struct conversation *conversation, const char *bytes, size_
     return 0;
 }
 
-int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error)
+int sandbox_send_stdin(struct sandbox *sandbox, const char *bytes, size_t size, sandpool_error **error)
 {
     frame_write(&sandbox->conversation.outbox, FRAME_STDIN, NULL, 0);
-    TRY(send_body(&sandbox->conversation, bytes->data, bytes->size, error));
+    return send_body(&sandbox->conversation, bytes, size, error);
+}
+
+int sandbox_await_stdin(struct sandbox *sandbox, sandpool_error **error)
+{
+    conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
     int failure = conversation_receive_done(&sandbox->conversation, -1, error);
     return failure > 0 ? fail(error, SANDPOOL_E_LIMIT, "the sandbox cannot hold stdin: %s; raise limits.memory",
                               strerror(failure))
                        : failure;
+}
+
+int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error)
+{
+    TRY(sandbox_send_stdin(sandbox, bytes->data, bytes->size, error));
+    return sandbox_await_stdin(sandbox, error);
 }
 
 static int read_outcome(struct conversation *conversation, struct frame *frame, struct outcome *outcome,
@@ -37,11 +52,12 @@ static int read_outcome(struct conversation *conversation, struct frame *frame, 
     uint64_t cpu_us = frame_number(frame);
     uint64_t peak_kib = frame_number(frame);
     uint64_t interpreter = frame_number(frame);
+    uint64_t wall_us = frame_number(frame);
     if (frame->type != FRAME_ENDED || !frame_complete(frame) || ending >= ENDING_KINDS || cpu_us > MOST_USAGE ||
-        peak_kib > MOST_USAGE || value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
+        peak_kib > MOST_USAGE || wall_us > MOST_USAGE || value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
         return conversation_fail_protocol(conversation, error);
-    *outcome = (struct outcome){(enum ending)ending,      (int)value, oom_kills > 0, (int64_t)cpu_us,
-                                (int64_t)peak_kib * 1024, interpreter};
+    *outcome = (struct outcome){(enum ending)ending,      (int)value,  oom_kills > 0,   (int64_t)cpu_us,
+                                (int64_t)peak_kib * 1024, interpreter, (int64_t)wall_us};
     return 0;
 }
 
@@ -62,7 +78,9 @@ static int follow_block(struct conversation *conversation, const struct executio
         struct frame frame;
         AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
         int result = conversation_receive(conversation, cancel_fd, &frame, &cause);
-        if (result == SANDPOOL_E_CANCELLED) {
+        bool is_followed = execution->flags & RUN_IS_FOLLOWED;
+        conversation->broken |= result < 0 && is_followed;
+        if (result == SANDPOOL_E_CANCELLED && !is_followed) {
             frame_write(&conversation->outbox, FRAME_CANCEL, NULL, 0);
             conversation_allow(conversation, SANDBOX_PATIENCE_MS);
             cancel_fd = -1;
@@ -97,8 +115,7 @@ static void ask_for_files(struct sandbox *sandbox)
     sandbox->files_are_coming = true;
 }
 
-int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
-                    sandpool_error **error)
+int sandbox_send_execution(struct sandbox *sandbox, const struct execution *execution, sandpool_error **error)
 {
     struct buffer *out = &sandbox->conversation.outbox;
     sandbox->libraries_were_used |= execution->server >= WIRE_PRELOADED_SERVER;
@@ -115,20 +132,90 @@ int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, 
     frame_add_number(out, execution->interpreter.place);
     frame_add_number(out, execution->interpreter.number);
     frame_add_text(out, execution->interpreter.folder ? execution->interpreter.folder : "");
+    frame_add_number(out, (uint64_t)execution->limits.cpu_ms);
+    frame_add_number(out, (uint64_t)execution->limits.own_ms);
+    frame_add_number(out, (uint64_t)execution->limits.output);
     frame_end(out, start);
     TRY(send_body(&sandbox->conversation, execution->source, strlen(execution->source), error));
     if (execution->is_last)
         ask_for_files(sandbox);
+    return 0;
+}
+
+int sandbox_await_execution(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
+                            sandpool_error **error)
+{
     sandbox->conversation.proxy = execution->proxy;
     int followed = follow_block(&sandbox->conversation, execution, outcome, error);
     sandbox->conversation.proxy = NULL;
     return followed;
 }
 
+int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
+                    sandpool_error **error)
+{
+    TRY(sandbox_send_execution(sandbox, execution, error));
+    return sandbox_await_execution(sandbox, execution, outcome, error);
+}
+
+void sandbox_abandon_executions(struct sandbox *sandbox, size_t count)
+{
+    struct conversation *conversation = &sandbox->conversation;
+    if (count == 0 || conversation->broken)
+        return;
+    AUTO(close_p) int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    bool is_timed =
+        timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = ABANDONED_MS * 1000000L}, NULL) == 0;
+    conversation_allow(conversation, SANDBOX_PATIENCE_MS);
+    for (struct frame frame; is_timed && count > 0 && conversation_receive(conversation, timer, &frame, NULL) == 0;)
+        count -= frame.type == FRAME_ENDED;
+    conversation->broken |= count > 0;
+}
+
+static void drop_output(void *context, sandpool_stream stream, const void *bytes, size_t size)
+{
+    (void)context, (void)stream, (void)bytes, (void)size;
+}
+
+int sandbox_has_language(struct sandbox *sandbox, const struct language *language, sandpool_error **error)
+{
+    const char *words[] = {"sh", "-c", "command -v \"$0\"", language_first_program(language)};
+    const struct execution execution = {.command = &(struct texts){words, COUNT(words)},
+                                        .path = "",
+                                        .flags = RUN_WHOLE_COMMAND,
+                                        .source = "",
+                                        .timeout_ms = SANDBOX_PATIENCE_MS,
+                                        .cancel_fd = -1,
+                                        .output = drop_output};
+    if (sandbox->probed == language)
+        return sandbox->has_probed;
+    struct outcome outcome;
+    TRY(sandbox_execute(sandbox, &execution, &outcome, error));
+    sandbox->probed = language;
+    /* With no shell to ask, the language's own start will tell. */
+    return sandbox->has_probed = outcome.ending != ENDING_EXITED || outcome.value == 0;
+}
+
+int sandbox_fail_program(const struct sandbox *sandbox, const struct language *language, const char *program,
+                         int failure, sandpool_error **error)
+{
+    const char *image = buffer_text(&sandbox->image_name);
+    if (failure == ENOENT)
+        return fail(error, SANDPOOL_E_INVALID,
+                    "the image %s has no '%s' for %s; give profile '%s' an image that has it, such as the one from "
+                    "'sandpool image build --polyglot'",
+                    image, program, language->name, sandbox->profile->name);
+    return fail(error, SANDPOOL_E_INVALID,
+                "cannot start '%s' in the image %s: %s; check languages.%s, and the profile's limits and 'exec'",
+                program, image, strerror(failure), language->name);
+}
+
 int sandbox_fail_not_started(const struct sandbox *sandbox, const struct language *language, int failure,
                              sandpool_error **error)
 {
     const char *program = language->command.items[0];
+    if (language->is_optional)
+        return sandbox_fail_program(sandbox, language, program, failure, error);
     if (failure == ENOENT)
         return fail(error, SANDPOOL_E_INVALID,
                     "the image %s has no '%s' to run %s blocks; use an image that has it, or set languages.%s.command",

@@ -101,7 +101,8 @@ static bool may_prepare_imports(const char *code)
     return false;
 }
 
-enum wire_server python_choose_server(const struct sandbox *sandbox, const struct language *language, const char *code)
+enum wire_server python_choose_server(const struct sandbox *sandbox, const struct language *language, const char *code,
+                                      bool is_judged)
 {
     if (language != sandbox->python || sandbox->best_server == WIRE_NO_SERVER)
         return WIRE_NO_SERVER;
@@ -111,7 +112,8 @@ enum wire_server python_choose_server(const struct sandbox *sandbox, const struc
     /* A hook can raise SystemExit while the top level returns, which a fork would take for a clean end. */
     if (strstr(code, "settrace") || strstr(code, "setprofile") || strstr(code, "monitoring"))
         return WIRE_NO_SERVER;
-    bool preloaded = imports_preloaded(&sandbox->profile->python.preload, code) && !may_prepare_imports(code);
+    bool preloaded =
+        !is_judged && imports_preloaded(&sandbox->profile->python.preload, code) && !may_prepare_imports(code);
     return !preloaded ? WIRE_PLAIN_SERVER : sandbox->was_unloaded ? WIRE_PRELOADED_SERVER : sandbox->best_server;
 }
 

@@ -16,8 +16,10 @@ static inline bool python_has_started(const struct sandbox *sandbox)
     return sandbox->best_server != WIRE_NO_SERVER || sandbox->fork_fault;
 }
 
-/* For a block with no filename. The fork itself falls back where only the workspace shows the need. */
-enum wire_server python_choose_server(const struct sandbox *sandbox, const struct language *language, const char *code);
+/* For a block with no filename. The fork itself falls back where only the workspace shows the need. A block whose
+ * memory `is_judged` loads its libraries itself, so that they count. */
+enum wire_server python_choose_server(const struct sandbox *sandbox, const struct language *language, const char *code,
+                                      bool is_judged);
 
 /* The same for a cell, which may be the first of its interpreter. */
 enum wire_server python_choose_cell_server(const struct sandbox *sandbox, const struct language *language,

@@ -5,6 +5,8 @@
 #include "sandbox/conversation.h"
 #include "sandbox/walls.h"
 
+#include <signal.h>
+
 struct sandbox {
     struct conversation conversation;
     const struct profile *profile;
@@ -13,8 +15,10 @@ struct sandbox {
     enum wire_server best_server;
     const char *fork_fault; /* static text: the ending that its forks got wrong, so that it has no server; or NULL */
     bool has_cell_server;
-    bool libraries_were_used; /* by its present session */
-    bool was_unloaded;        /* see python_unload */
+    bool libraries_were_used;      /* by its present session */
+    bool was_unloaded;             /* see python_unload */
+    const struct language *probed; /* the last that it was searched for */
+    bool has_probed;
     bool files_are_coming;
     bool scrubbing;
     char doubt[96]; /* why a scrub failed, in the warden's words */
@@ -53,12 +57,21 @@ int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error);
 /* For the next block. */
 int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error);
 
+/* The same in two halves, between which more may be sent. */
+int sandbox_send_stdin(struct sandbox *sandbox, const char *bytes, size_t size, sandpool_error **error);
+int sandbox_await_stdin(struct sandbox *sandbox, sandpool_error **error);
+
 /* The lasting interpreter that runs a cell. For any other block, the outcome only tells what is in its place. */
 struct interpreter_choice {
     enum wire_cell kind;
     size_t place;
     uint64_t number;    /* that it had after the last block, or 0 for a new one */
     const char *folder; /* where a new one starts; may be NULL */
+};
+
+/* See warden/meter.h. Each is 0 for none. */
+struct own_limits {
+    int64_t cpu_ms, own_ms, output;
 };
 
 struct execution {
@@ -71,6 +84,7 @@ struct execution {
     enum wire_server server;
     bool is_last; /* asks for the files ahead, which saves a round trip; sandbox_collect must then follow */
     int64_t timeout_ms;
+    struct own_limits limits;
     int cancel_fd;
     struct interpreter_choice interpreter;
     struct buffer *display;     /* for a cell */
@@ -85,15 +99,45 @@ struct outcome {
     bool killed_for_memory; /* any process, while the block ran */
     int64_t cpu_us, peak_bytes;
     uint64_t interpreter;
+    int64_t wall_us;
 };
+
+/* As a shell would give it. */
+static inline int outcome_exit_code(const struct outcome *outcome)
+{
+    return outcome->ending == ENDING_SIGNALLED ? 128 + outcome->value : outcome->value;
+}
+
+/* Whether the kernel ended the block at the sandbox's limit. A shell passes its child's death on as the same number. */
+static inline bool outcome_is_out_of_memory(const struct outcome *outcome)
+{
+    return outcome->killed_for_memory && outcome_exit_code(outcome) == 128 + SIGKILL;
+}
 
 /* A cancel is an outcome, not a failure. */
 int sandbox_execute(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
                     sandpool_error **error);
 
+/* The same in two halves. Executions with RUN_IS_FOLLOWED may be sent in a row, up to SANDBOX_MOST_AHEAD bytes with
+ * their stdin, and are then awaited in order. To cancel one of those costs the sandbox. */
+enum { SANDBOX_MOST_AHEAD = 48 << 10 };
+int sandbox_send_execution(struct sandbox *sandbox, const struct execution *execution, sandpool_error **error);
+int sandbox_await_execution(struct sandbox *sandbox, const struct execution *execution, struct outcome *outcome,
+                            sandpool_error **error);
+
+/* For so many that were sent and are no longer wanted. Unless they end at once, the sandbox is broken. */
+void sandbox_abandon_executions(struct sandbox *sandbox, size_t count);
+
+/* Gives 1 if the image has the first program that this language needs, or 0. No code may have run yet. */
+int sandbox_has_language(struct sandbox *sandbox, const struct language *language, sandpool_error **error);
+
 /* Explains ENDING_NOT_STARTED. */
 int sandbox_fail_not_started(const struct sandbox *sandbox, const struct language *language, int failure,
                              sandpool_error **error);
+
+/* The same for a language's build, or for its command once that is filled in. */
+int sandbox_fail_program(const struct sandbox *sandbox, const struct language *language, const char *program,
+                         int failure, sandpool_error **error);
 
 /* Explains the errno of a cwd that cannot be entered. */
 int sandbox_fail_folder(const char *cwd, int failure, sandpool_error **error);

@@ -21,7 +21,7 @@ struct context context_of_python(const sandpool_config *config)
     return (struct context){{"python"}, config_language(config, "python"), .kind = WIRE_PYTHON_CELL};
 }
 
-/* TypeScript is not among the config's defaults, where it would make a reply's `ts` fences run. */
+/* A context's TypeScript is not the config's, which is optional and has a build. */
 static const struct language *language_named(struct session *session, const char *name)
 {
     static const char *aliases[] = {"ts"};

@@ -7,12 +7,15 @@
 #include "warden/children.h"
 #include "warden/host.h"
 #include "warden/interpreter.h"
+#include "warden/marks.h"
+#include "warden/meter.h"
 #include "warden/mounts.h"
 #include "warden/notices.h"
 #include "warden/paths.h"
 #include "warden/proxy.h"
+#include "warden/scrub.h"
 #include "warden/servers.h"
-#include "warden/spare_bash.h"
+#include "warden/spare.h"
 #include "warden/workspace.h"
 
 #include <fcntl.h>
@@ -39,13 +42,16 @@ struct block {
     int64_t timeout_ms;
     char **command;
     enum wire_server server;
-    bool takes_waiting_bash;
-    bool inspects;
+    uint64_t flags;
+    bool takes_spare;
     struct cell *cell;   /* NULL unless it is one */
     size_t place;        /* of the interpreter that the host wants to hear of */
     int folder;          /* where it runs; -1 for the workspace */
     const char *cwd;     /* that folder's path, or "" */
     char **variables[2]; /* the session's and the run's */
+    struct meter meter;
+    uint64_t share_kib; /* see servers_launch */
+    int64_t wall_us;
 };
 
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
@@ -115,27 +121,32 @@ static bool cancel_arrived(void)
     return false;
 }
 
-static struct outcome supervise(int outputs[2], int64_t deadline, bool is_cell)
+static struct outcome supervise(int outputs[2], int64_t deadline, struct block *block)
 {
+    bool is_cell = block->cell;
     int status = 0;
     while (!children_ended(&status)) {
         int exit_code = 0;
         if (is_cell && interpreter_cell_ended(&exit_code))
             return (struct outcome){ENDING_EXITED, exit_code};
-        bool cancelled = cancel_arrived();
+        bool cancelled = !(block->flags & RUN_IS_FOLLOWED) && cancel_arrived();
         if (cancelled || clock_now() >= deadline)
             return (struct outcome){cancelled ? ENDING_CANCELLED : ENDING_TIMED_OUT, 0};
         /* While the host lags, the pipes fill and the code waits. */
         bool host_keeps_up = host_outbox()->size < FRAME_CHUNK;
+        enum ending past_limit;
+        if (meter_is_past_limit(&block->meter, !host_keeps_up, &past_limit))
+            return (struct outcome){past_limit, 0};
+        int64_t wake_at = MIN(deadline, meter_next_look(&block->meter));
         struct pollfd polls[OWN_POLLS + PROXY_POLLS];
         for (int i = 0; i < 2; i++)
             polls[HOST_POLLS + i] = (struct pollfd){.fd = host_keeps_up ? outputs[i] : -1, .events = POLLIN};
         polls[HOST_POLLS + 2] = (struct pollfd){.fd = is_cell ? interpreter_fd() : -1, .events = POLLIN};
-        host_wait(polls, OWN_POLLS + proxy_prepare(polls + OWN_POLLS), clock_ms_until(deadline));
+        host_wait(polls, OWN_POLLS + proxy_prepare(polls + OWN_POLLS), clock_ms_until(wake_at));
         proxy_tend(polls + OWN_POLLS);
         for (int i = 0; i < 2; i++)
             if (polls[HOST_POLLS + i].revents)
-                forward(&outputs[i], output_frames[i], FRAME_CHUNK);
+                block->meter.output += forward(&outputs[i], output_frames[i], FRAME_CHUNK);
     }
     if (WIFSIGNALED(status))
         return (struct outcome){ENDING_SIGNALLED, WTERMSIG(status)};
@@ -154,31 +165,34 @@ static void finish_sending(void)
 }
 
 /* A cell is interrupted first, which keeps its variables. */
-static void stop(int outputs[2], const struct cell *cell)
+static void stop(int outputs[2], struct block *block)
 {
+    const struct cell *cell = block->cell;
     if (cell)
         interpreter_interrupt();
-    if (cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), true).ending != ENDING_EXITED)
+    if (cell && supervise(outputs, clock_after_ms(INTERRUPT_GRACE_MS), block).ending != ENDING_EXITED)
         interpreter_end(cell->place);
     /* Nobody asked for a checkpoint's cell, so it must not cost the session its processes. */
     if (!cell || !(text_equal(cell->option, "save") || text_equal(cell->option, "leave")))
         interpreters_kill_others();
 }
 
-static pid_t start(const struct settings *settings, const struct block *block, int outputs[2])
+static pid_t start(const struct settings *settings, struct block *block, int outputs[2])
 {
     if (block->cell)
         return interpreter_begin_cell(settings, block->cell, TAKE_FD(next_stdin), outputs);
-    pid_t pid = block->takes_waiting_bash ? spare_bash_release(outputs) : 0;
-    if (pid > 0) {
-        spare_bash_order(settings, block->command);
+    pid_t pid = block->takes_spare ? spare_release(outputs) : 0;
+    /* A Node's start would take a core from the block, and lasts too long to be done by the block's end. */
+    if (pid > 0 && text_equal(block->command[0], "bash"))
+        spare_order(settings, block->command);
+    if (pid > 0)
         return pid;
-    }
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
     TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
+    char *buffered[] = {block->flags & RUN_BUFFERED ? (char *)WIRE_BUFFERED_VARIABLE : NULL, NULL};
     const struct launch program = {block->command, &streams, -1, block->folder,
-                                   .variables = {block->variables[0], block->variables[1]}};
-    pid = servers_launch(block->server, streams.fds, block->inspects);
+                                   .variables = {block->variables[0], block->variables[1], buffered}};
+    pid = servers_launch(block->server, streams.fds, block->flags, &block->share_kib);
     if (pid == 0)
         pid = launch(settings, &program);
     if (pid == -EAGAIN) {
@@ -189,20 +203,27 @@ static pid_t start(const struct settings *settings, const struct block *block, i
     return pid;
 }
 
-static struct outcome execute(const struct settings *settings, const struct block *block)
+static struct outcome execute(const struct settings *settings, struct block *block)
 {
     int outputs[2] = {-1, -1};
+    if (block->flags & RUN_MARKS)
+        marks_set(settings);
     proxy_begin_run();
+    int64_t began = clock_now();
     pid_t pid = start(settings, block, outputs);
     struct outcome outcome = {ENDING_NOT_STARTED, -pid};
     if (pid > 0) {
         children_follow(pid);
         host_linger(settings->has_proxy ? 0 : SHORT_BLOCK_MS);
-        outcome = supervise(outputs, clock_after_ms(block->timeout_ms), block->cell);
+        meter_start(&block->meter, pid);
+        outcome = supervise(outputs, clock_after_ms(block->timeout_ms), block);
+        block->wall_us = clock_now() - began;
     }
-    if (outcome.ending == ENDING_CANCELLED || outcome.ending == ENDING_TIMED_OUT)
-        stop(outputs, block->cell);
-    if (settings->has_proxy && outcome.ending == ENDING_EXITED && !block->inspects)
+    if (block->flags & RUN_ALONE)
+        servers_kill_others(KILL_ALL);
+    else if (ending_is_a_stop(outcome.ending))
+        stop(outputs, block);
+    if (settings->has_proxy && outcome.ending == ENDING_EXITED && !(block->flags & RUN_INSPECT))
         finish_sending();
     proxy_hang_up();
     drain(outputs);
@@ -223,8 +244,9 @@ static void report(struct outcome outcome, uint64_t oom_kills, const struct bloc
     if (block->cell && outcome.ending < ENDING_NOT_SAVED)
         interpreter_add_usage(&usage);
     frame_add_number(out, usage.cpu_us);
-    frame_add_number(out, usage.peak_kib);
+    frame_add_number(out, usage.peak_kib - MIN(usage.peak_kib, block->share_kib));
     frame_add_number(out, interpreter_number(block->place));
+    frame_add_number(out, (uint64_t)block->wall_us);
     frame_end(out, start);
 }
 
@@ -235,11 +257,21 @@ static char **end_of(char **list)
     return list;
 }
 
-static void inspect(const struct settings *settings, const struct block *block)
+static void inspect(const struct settings *settings, struct block *block)
 {
     int received = receive_stdin();
     report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0, block);
     block_forget_stdin();
+}
+
+static void run_command(const struct settings *settings, struct block *block)
+{
+    host_receive_body(-EINVAL, NULL);
+    bool may_run = !(block->flags & RUN_IF_UNCHANGED) || scrub_is_needless(settings);
+    uint64_t earlier_kills = cgroup_oom_kills();
+    struct outcome outcome = may_run ? execute(settings, block) : (struct outcome){ENDING_CHANGED, 0};
+    block_forget_stdin();
+    report(outcome, cgroup_oom_kills() - earlier_kills, block);
 }
 
 /* A Python cell needs no file. */
@@ -266,8 +298,9 @@ static int cells_folder(void)
 }
 
 /* An unnamed block is saved where it runs, if it can be, so that its imports are found there. */
-static void save_and_run(const struct settings *settings, struct block *block, const char *path, uint64_t flags)
+static void save_and_run(const struct settings *settings, struct block *block, const char *path)
 {
+    uint64_t flags = block->flags;
     AUTO(buffer_free) struct buffer source = {0};
     bool stays = flags & RUN_SOURCE_STAYS;
     int for_cell = block->cell && !stays ? cells_folder() : -1;
@@ -278,7 +311,7 @@ static void save_and_run(const struct settings *settings, struct block *block, c
     buffer_printf(&source, "%s/%s", !mount ? settings->workspace : for_cell < 0 ? block->cwd : CELLS_FOLDER, path);
     *end_of(block->command) = source.data;
     /* For every block, since one of another language may have the same file. */
-    block->takes_waiting_bash = spare_bash_is_ready() && (flags & RUN_SPARE_BASH) && next_stdin < 0;
+    block->takes_spare = spare_is_ready(buffer_text(&source)) && (flags & RUN_KEEPS_SPARE) && next_stdin < 0;
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(source.failed ? -ENOMEM : home, path);
     AUTO(close_p)
@@ -292,8 +325,8 @@ static void save_and_run(const struct settings *settings, struct block *block, c
         notices_expect_removal();
     workspace_refill_reserve();
     report(outcome, cgroup_oom_kills() - earlier_kills, block);
-    if ((flags & RUN_SPARE_BASH) && outcome.ending == ENDING_EXITED)
-        spare_bash_order(settings, block->command);
+    if ((flags & RUN_KEEPS_SPARE) && outcome.ending == ENDING_EXITED)
+        spare_order(settings, block->command);
 }
 
 static int make_and_open(const struct settings *settings, const char *folder)
@@ -329,6 +362,10 @@ void block_run(const struct settings *settings, struct frame *request)
     uint64_t place = frame_number(request);
     uint64_t number = frame_number(request);
     const char *start_cwd = frame_text(request);
+    struct meter meter = {.counts_all = flags & RUN_ALONE};
+    meter.most_cpu_ms = frame_number(request);
+    meter.most_own_ms = frame_number(request);
+    meter.most_output = frame_number(request);
     if (!path || !command || !of_session || !of_run || server >= WIRE_SERVERS || kind >= WIRE_CELL_KINDS ||
         place >= WIRE_INTERPRETERS || !frame_complete(request))
         warden_abort("cannot read a RUN frame");
@@ -342,22 +379,25 @@ void block_run(const struct settings *settings, struct frame *request)
     struct block block = {timeout_ms,
                           command,
                           (enum wire_server)server,
-                          .inspects = flags & RUN_INSPECT,
+                          flags,
                           .cell = kind ? &cell : NULL,
                           .place = place,
                           .folder = folder,
                           .cwd = buffer_text(&cwd),
-                          .variables = {of_session, of_run}};
+                          .variables = {of_session, of_run},
+                          .meter = meter};
     if (unopened) {
         host_receive_body(unopened, NULL);
         block_forget_stdin();
         report((struct outcome){ENDING_NO_FOLDER, -unopened}, 0, &block);
-    } else if (block.inspects) {
+    } else if (flags & RUN_WHOLE_COMMAND) {
+        run_command(settings, &block);
+    } else if (flags & RUN_INSPECT) {
         *end_of(command) = (char *)WIRE_INSPECTOR;
         inspect(settings, &block);
     } else if (kind == WIRE_PYTHON_CELL && !(flags & RUN_SOURCE_STAYS)) {
         run_from_memory(settings, &block);
     } else {
-        save_and_run(settings, &block, path, flags);
+        save_and_run(settings, &block, path);
     }
 }

@@ -11,7 +11,7 @@
 #include "warden/host.h"
 #include "warden/notices.h"
 #include "warden/servers.h"
-#include "warden/spare_bash.h"
+#include "warden/spare.h"
 #include "warden/tree.h"
 #include "warden/workspace.h"
 
@@ -254,7 +254,7 @@ void changes_send(int root, uint64_t most_files, uint64_t most_bytes)
     struct collection collection = {.files_left = most_files, .bytes_left = most_bytes, .began = time(NULL)};
     AUTO(buffer_free) struct buffer written = {0};
     /* A process that lives on may have a file mapped, and of that there is no notice yet. */
-    if (BUFFER_COUNT(&known, struct known_file) >= WORTH_WATCHING && servers_are_alone(spare_bash_pid()) &&
+    if (BUFFER_COUNT(&known, struct known_file) >= WORTH_WATCHING && servers_are_alone(spare_pid()) &&
         notices_take(&written) && each_has_one_name(root, &written))
         collect_only(root, &written, &collection);
     else

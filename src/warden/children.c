@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "warden/abort.h"
+#include "warden/mounts.h"
 #include "wire/channels.h"
 
 #include <dirent.h>
@@ -256,7 +257,7 @@ static pid_t next_process(DIR *listing)
 
 void children_list(struct buffer *children)
 {
-    AUTO(closedir_p) DIR *listing = opendir("/proc");
+    AUTO(closedir_p) DIR *listing = mount_list("/proc", ".");
     char state = 0;
     for (pid_t pid = 0; (pid = next_process(listing));)
         if (!children_is_protected(pid) && parent_of(pid, &state) >= 0 && state != 'Z')
@@ -279,7 +280,7 @@ static bool holds(pid_t pid, const char *wanted)
 
 bool children_supervised_hold(const char *target)
 {
-    AUTO(closedir_p) DIR *listing = opendir("/proc");
+    AUTO(closedir_p) DIR *listing = mount_list("/proc", ".");
     for (pid_t pid = 0; (pid = next_process(listing));)
         if (children_supervisor_of(pid) && holds(pid, target))
             return true;
@@ -296,7 +297,7 @@ static void send_signal(pid_t pid, int signal)
 
 void children_signal_tree(pid_t supervisor, int signal)
 {
-    AUTO(closedir_p) DIR *listing = supervisor ? opendir("/proc") : NULL;
+    AUTO(closedir_p) DIR *listing = supervisor ? mount_list("/proc", ".") : NULL;
     if (supervisor && !listing && signal == SIGKILL)
         warden_abort("it cannot list the processes that it has to end");
     for (pid_t pid = 0; (pid = next_process(listing));)
@@ -307,7 +308,7 @@ void children_signal_tree(pid_t supervisor, int signal)
 /* Nothing is reaped meanwhile, so a process that hops to a new number still leaves one to be found. */
 static bool signal_unprotected(int signal, pid_t besides, enum kill_scope scope)
 {
-    AUTO(closedir_p) DIR *listing = opendir("/proc");
+    AUTO(closedir_p) DIR *listing = mount_list("/proc", ".");
     if (!listing)
         return kill(-1, signal) == 0;
     bool found = false;
@@ -335,6 +336,11 @@ static void wait_a_moment(void)
 
 void children_kill_unprotected(enum kill_scope scope)
 {
+    if (children_only_protected(0)) {
+        while (reap_one(WNOHANG))
+            continue;
+        return;
+    }
     int gentle_rounds = scope == KILL_ALL || supervisor_count == 0 ? 0 : GENTLE_ROUNDS;
     for (;; wait_a_moment()) {
         /* The kernel signals all of them under one lock, so none can fork its way out. */

@@ -205,7 +205,7 @@ struct frame host_receive(void)
     struct pollfd polls[HOST_POLLS];
     struct frame frame = deferred;
     deferred.type = 0;
-    if (frame.type)
+    if (frame.type || (clock_now() < linger_until && host_take(&frame)))
         return frame;
     for (host_flush(); !host_take(&frame);)
         host_wait(polls, COUNT(polls), -1);

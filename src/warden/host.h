@@ -25,7 +25,8 @@ void host_flush(void);
 /* Waits until all has been sent, for a fork that is to share the stream. */
 void host_drain(void);
 
-/* Flushes, then waits for a frame. The previous frame's bytes are no longer valid. */
+/* Flushes, unless it lingers and has a frame at hand, and then waits for one. The previous frame's bytes are no longer
+ * valid. */
 struct frame host_receive(void);
 
 /* Waits once for the host or for the caller's descriptors, which come after HOST_POLLS free entries.

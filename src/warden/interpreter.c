@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "warden/host.h"
-#include "warden/mounts.h"
 #include "warden/servers.h"
+#include "warden/usage.h"
 #include "warden/workspace.h"
 
 #include <fcntl.h>
@@ -99,18 +99,12 @@ static uint64_t cpu_so_far(void)
 
 void interpreter_add_usage(struct usage *usage)
 {
-    AUTO(buffer_free) struct buffer status = {0};
-    char path[32];
     bool is_running = is_alive(current);
     /* One that has ended was counted whole. */
     usage->cpu_us += is_running ? cpu_so_far() : 0;
     usage->cpu_us -= MIN(usage->cpu_us, cpu_before);
-    snprintf(path, sizeof path, "%d/status", current->pid);
-    AUTO(close_p) int fd = is_running ? openat(mount_fd("/proc"), path, O_RDONLY | O_CLOEXEC) : -1;
-    const char *peak =
-        fd >= 0 && buffer_read_fd(&status, fd, 1 << 16) == 0 ? strstr(buffer_text(&status), "\nVmHWM:") : NULL;
-    if (peak)
-        usage->peak_kib = MAX(usage->peak_kib, strtoull(peak + strlen("\nVmHWM:"), NULL, 10));
+    uint64_t peak_kib = is_running ? usage_status_kib(current->pid, "\nVmHWM:") : 0;
+    usage->peak_kib = MAX(usage->peak_kib, peak_kib);
 }
 
 static char **last_word(char **command)

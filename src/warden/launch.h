@@ -28,7 +28,7 @@ struct launch {
     const struct streams *streams;
     int control;         /* becomes its descriptor 3; -1 for none */
     int folder;          /* where it starts; -1 for the workspace */
-    char **variables[2]; /* lists of NAME=value that join its environment, in this order; each may be NULL */
+    char **variables[3]; /* lists of NAME=value that join its environment, in this order; each may be NULL */
     bool is_shell_line;  /* the command's one word is for bash, or else sh */
     bool has_terminal;   /* on its stdin */
     bool is_ungrouped;   /* it stays in its parent's session and process group */

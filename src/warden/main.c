@@ -20,7 +20,7 @@
 #include "warden/save.h"
 #include "warden/scrub.h"
 #include "warden/servers.h"
-#include "warden/spare_bash.h"
+#include "warden/spare.h"
 #include "warden/transfers.h"
 #include "warden/usage.h"
 #include "warden/watches.h"
@@ -117,11 +117,11 @@ static uint64_t count_processes(void)
 {
     AUTO(buffer_free) struct buffer all = {0};
     uint64_t count = 0;
-    if (!servers_are_alone(spare_bash_pid()))
+    if (!servers_are_alone(spare_pid()))
         children_list(&all);
     for (size_t i = 0; i < BUFFER_COUNT(&all, struct child); i++) {
         const struct child *child = &BUFFER_ITEMS(&all, struct child)[i];
-        count += !child->is_supervisor && child->pid != spare_bash_pid() && !interpreters_include(child->pid);
+        count += !child->is_supervisor && child->pid != spare_pid() && !interpreters_include(child->pid);
     }
     return count;
 }

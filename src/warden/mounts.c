@@ -26,3 +26,12 @@ int mount_fd(const char *path)
     all = added;
     return added->fd;
 }
+
+DIR *mount_list(const char *mount, const char *path)
+{
+    int fd = openat(mount_fd(mount), path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing)
+        close_p(&fd);
+    return listing;
+}

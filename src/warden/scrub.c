@@ -8,15 +8,18 @@
 #include "warden/channels.h"
 #include "warden/children.h"
 #include "warden/interpreter.h"
+#include "warden/marks.h"
 #include "warden/metadata.h"
+#include "warden/mounts.h"
 #include "warden/pause.h"
 #include "warden/programs.h"
 #include "warden/proxy.h"
 #include "warden/servers.h"
-#include "warden/spare_bash.h"
+#include "warden/spare.h"
 #include "warden/wipe.h"
 #include "warden/workspace.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -31,6 +34,12 @@
 #define MESSAGE_QUEUES "/dev/mqueue"
 
 enum { MAX_LISTING = 16 << 20, IOPRIO_WHO_PROCESS = 1 };
+
+static int read_proc(struct buffer *text, const char *path)
+{
+    AUTO(close_p) int fd = openat(mount_fd("/proc"), path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : buffer_read_fd(text, fd, MAX_LISTING);
+}
 
 /* Each of these appends a description that must come out the same after every scrub. */
 typedef void describe_fn(const struct settings *settings, struct buffer *state);
@@ -84,8 +93,8 @@ static void describe_pending_signals(const struct settings *settings, struct buf
             continue;
         AUTO(buffer_free) struct buffer status = {0};
         char path[32];
-        snprintf(path, sizeof path, "/proc/%d/status", children_protected(i));
-        state->failed |= buffer_read_file(&status, path, MAX_LISTING) < 0;
+        snprintf(path, sizeof path, "%d/status", children_protected(i));
+        state->failed |= read_proc(&status, path) < 0;
         for (size_t set = 0; set < COUNT(sets); set++) {
             const char *found = strstr(buffer_text(&status), sets[set]);
             pending |= found ? strtoull(found + strlen(sets[set]), NULL, 16) & ~stops : 0;
@@ -100,14 +109,14 @@ static void describe_sockets(const struct settings *settings, struct buffer *sta
     (void)settings;
     static const char *const counts[] = {" inuse ", " tw "};
     AUTO(buffer_free) struct buffer text = {0};
-    state->failed |= buffer_read_file(&text, "/proc/net/sockstat", MAX_LISTING) < 0;
-    buffer_read_file(&text, "/proc/net/sockstat6", MAX_LISTING); /* absent without IPv6 */
+    state->failed |= read_proc(&text, "net/sockstat") < 0;
+    read_proc(&text, "net/sockstat6"); /* absent without IPv6 */
     for (size_t i = 0; i < COUNT(counts); i++)
         for (const char *found = buffer_text(&text); (found = strstr(found, counts[i])); found++)
             buffer_printf(state, "%ld ", strtol(found + strlen(counts[i]), NULL, 10));
     /* A Unix socket that was sent over itself outlives its process. */
     buffer_truncate(&text, 0);
-    state->failed |= buffer_read_file(&text, "/proc/net/unix", MAX_LISTING) < 0;
+    state->failed |= read_proc(&text, "net/unix") < 0;
     size_t lines = 0;
     for (size_t i = 0; i < text.size; i++)
         lines += text.data[i] == '\n';
@@ -152,10 +161,10 @@ int scrub_take_baseline(const struct settings *settings)
 
 static int remove_ipc_objects(void)
 {
-    static const char *const listings[] = {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"};
+    static const char *const listings[] = {"sysvipc/shm", "sysvipc/sem", "sysvipc/msg"};
     for (size_t kind = 0; kind < COUNT(listings); kind++) {
         AUTO(buffer_free) struct buffer listing = {0};
-        int read = buffer_read_file(&listing, listings[kind], MAX_LISTING);
+        int read = read_proc(&listing, listings[kind]);
         TRY(read == -ENOENT ? 0 : read);
         /* After the heading, each line starts with a key and an id. */
         for (char *line = strchr(buffer_text(&listing), '\n'); line && line[1]; line = strchr(line, '\n')) {
@@ -173,13 +182,14 @@ static int remove_ipc_objects(void)
 
 int scrub_empty(const struct settings *settings)
 {
+    marks_forget();
     for (size_t i = 0; settings->writable[i]; i++)
         TRY(wipe_mount(settings->writable[i], BUFFER_ITEMS(&modes, mode_t)[i]));
     changes_forget();
     metadata_forget();
     programs_forget();
     block_forget_stdin();
-    spare_bash_drop();
+    spare_drop();
     for (size_t place = 0; place < WIRE_INTERPRETERS; place++)
         interpreter_end(place);
     proxy_hang_up();
@@ -194,17 +204,17 @@ int scrub_clear(const struct settings *settings)
     return workspace_seed_home(settings);
 }
 
-int scrub(const struct settings *settings, const char **step)
+static int scrub_with(const struct settings *settings, bool clears_files, const char **step)
 {
-    channels_close_all();
-    servers_kill_others(KILL_ALL);
     *step = "a fork server has died";
     TRY(servers_all_well() ? 0 : -ESRCH);
     *step = "IPC objects could not be removed";
     TRY(remove_ipc_objects());
     *step = "a writable folder could not be cleared";
-    TRY(scrub_clear(settings));
+    TRY(clears_files ? scrub_clear(settings) : 0);
     for (size_t i = 0; i < COUNT(checks); i++) {
+        if (!clears_files && checks[i].describe == describe_mounts)
+            continue;
         AUTO(buffer_free) struct buffer state = {0};
         const struct buffer *baseline = &checks[i].baseline;
         checks[i].describe(settings, &state);
@@ -214,4 +224,18 @@ int scrub(const struct settings *settings, const char **step)
             return -EUCLEAN;
     }
     return 0;
+}
+
+int scrub(const struct settings *settings, const char **step)
+{
+    channels_close_all();
+    servers_kill_others(KILL_ALL);
+    return scrub_with(settings, true, step);
+}
+
+bool scrub_is_needless(const struct settings *settings)
+{
+    if (marks_are_untouched() && scrub_with(settings, false, &(const char *){NULL}) < 0)
+        marks_forget();
+    return marks_are_untouched();
 }

@@ -5,9 +5,11 @@
 #include "warden/children.h"
 #include "warden/host.h"
 #include "warden/launch.h"
+#include "warden/usage.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 enum { FORK_TIMEOUT_MS = 1000 };
@@ -17,6 +19,7 @@ struct server {
     int control;
     int job;     /* to the fork that is waiting or on order; -1 for none */
     pid_t spare; /* that fork, once it has been heard from */
+    uint64_t anonymous_kib;
 };
 
 static struct server servers[WIRE_SERVERS];
@@ -134,17 +137,24 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
         drop(server);
         return -ENOEXEC;
     }
+    server->anonymous_kib = usage_status_kib(server->pid, "\nRssAnon:");
     order_spare(server);
     await_spare(server);
     return 0;
 }
 
-pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects)
+pid_t servers_launch(enum wire_server kind, const int streams[3], uint64_t flags, uint64_t *share_kib)
 {
-    pid_t pid = 0;
-    for (; kind > WIRE_NO_SERVER && !pid; kind--)
-        pid = launch_from(&servers[kind], inspects ? "i" : ".", streams, 3);
-    return pid;
+    const char *job = flags & RUN_INSPECT ? "i" : flags & RUN_BUFFERED ? "b" : ".";
+    for (; kind > WIRE_NO_SERVER; kind--) {
+        pid_t pid = launch_from(&servers[kind], job, streams, 3);
+        uint64_t held = servers[kind].anonymous_kib;
+        if (pid) {
+            *share_kib = held - MIN(held, servers[WIRE_PLAIN_SERVER].anonymous_kib);
+            return pid;
+        }
+    }
+    return 0;
 }
 
 pid_t servers_launch_interpreter(const int descriptors[5])

@@ -1,7 +1,8 @@
 /* The Python fork servers. Each keeps one fork waiting, so that no block waits for a fork.
  *
- * A fork's job is one letter: "." for a block or a lasting interpreter, "i" for the inspector, and "s" for the cell
- * server. With it come three streams, perhaps a socket for descriptor 3, and perhaps a folder to start in. */
+ * A fork's job is one letter: "." for a block or a lasting interpreter, "b" for a block that buffers its stdout, "i"
+ * for the inspector, and "s" for the cell server. With it come three streams, perhaps a socket for descriptor 3, and
+ * perhaps a folder to start in. */
 #pragma once
 
 #include "warden/children.h"
@@ -18,9 +19,10 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
 /* Ends this one and those after it. */
 void servers_end_from(enum wire_server kind);
 
-/* As launch, from that server or a plainer one. Gives 0 if none can.
- * With `inspects`, the fork runs the inspector in place of a block, and never turns dumpable. */
-pid_t servers_launch(enum wire_server kind, const int streams[3], bool inspects);
+/* As launch, from that server or a plainer one. Gives 0 if none can. `flags` are run_flags. With RUN_INSPECT, the fork
+ * runs the inspector in place of a block, and never turns dumpable. `share_kib` gets how much of its memory is the
+ * server's preloaded libraries. */
+pid_t servers_launch(enum wire_server kind, const int streams[3], uint64_t flags, uint64_t *share_kib);
 
 /* The same from the cell server, with all five descriptors. */
 pid_t servers_launch_interpreter(const int descriptors[5]);

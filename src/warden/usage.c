@@ -2,8 +2,10 @@
 
 #include "base/cleanup.h"
 #include "warden/cgroup.h"
+#include "warden/mounts.h"
 #include "warden/workspace.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/statvfs.h>
 
@@ -40,3 +42,14 @@ static void answer(struct channel *channel, const struct settings *settings, str
 }
 
 const struct channel_kind usage_channel = {CHANNEL_USAGE, sizeof(struct channel), .open = answer};
+
+uint64_t usage_status_kib(pid_t pid, const char *label)
+{
+    AUTO(buffer_free) struct buffer status = {0};
+    char path[32];
+    snprintf(path, sizeof path, "%d/status", pid);
+    AUTO(close_p) int fd = openat(mount_fd("/proc"), path, O_RDONLY | O_CLOEXEC);
+    const char *found =
+        fd >= 0 && buffer_read_fd(&status, fd, 1 << 16) == 0 ? strstr(buffer_text(&status), label) : NULL;
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}

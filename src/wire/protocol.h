@@ -22,6 +22,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #define WIRE_MAGIC "sandpool warden"
 
 /* Where a sandbox sees the warden and the files that come with it. */
@@ -46,12 +48,13 @@ enum frame_type {
     FRAME_STDIN,     /* nothing */
     FRAME_RUN,       /* timeout in ms, the source's path, run_flags, wire_server, [command], cwd or "",
                       * [the session's variables], [the run's], and of a lasting interpreter: its wire_cell, its place,
-                      * its number or 0, the folder that a new one starts in */
+                      * its number or 0, the folder that a new one starts in;
+                      * then the most ms of CPU time, ms of own time and bytes of output, each 0 for no limit */
     FRAME_CANCEL,    /* nothing */
     FRAME_STDOUT,    /* bare bytes */
     FRAME_STDERR,    /* bare bytes */
     FRAME_ENDED,     /* ending, its value, processes killed for memory meanwhile, CPU microseconds, peak KiB,
-                      * the number of the lasting interpreter in that place, or 0 */
+                      * the number of the lasting interpreter in that place or 0, microseconds from start to end */
     FRAME_COLLECT,   /* most files, most bytes */
     FRAME_FILE,      /* path, size, which its body does not exceed */
     FRAME_COLLECTED, /* files and folders left out */
@@ -71,14 +74,22 @@ enum frame_type {
 
 enum run_flags {
     RUN_SOURCE_STAYS = 1 << 0,
-    RUN_SPARE_BASH = 1 << 1, /* the command is bash, and more blocks with the same command and path may follow */
-    RUN_INSPECT = 1 << 2,    /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
-    RUN_WANTS_DATA = 1 << 3, /* a cell also shows its tables and charts as JSON, and does not print its exception */
+    RUN_KEEPS_SPARE = 1 << 1, /* the command is bash or node, and more blocks with it and this path may follow */
+    RUN_INSPECT = 1 << 2,     /* the command is Python, and runs WIRE_INSPECTOR with the body as its stdin */
+    RUN_WANTS_DATA = 1 << 3,  /* a cell also shows its tables and charts as JSON, and does not print its exception */
     /* A Python cell with one of these has no source. It names the variables that it left out on its display. */
     RUN_SAVES = 1 << 4,    /* writes its interpreter's variables to stdout; exit code 2 says that threads run */
     RUN_LOADS = 1 << 5,    /* reads them from stdin, all or none */
     RUN_SALVAGES = 1 << 6, /* reads those that it can, slowly */
     RUN_LEAVES = 1 << 7,   /* as RUN_SAVES, but it may cost the interpreter its life */
+
+    RUN_WHOLE_COMMAND = 1 << 8, /* no source is saved, and no path added to the command */
+    RUN_BUFFERED = 1 << 9,      /* the command is Python, and is to buffer its stdout */
+    /* For a program's tests, which run one after another outside any session. */
+    RUN_ALONE = 1 << 10,        /* every process in the sandbox is its own, and ends with it */
+    RUN_MARKS = 1 << 11,        /* the files, as they are when it starts, are those that the next tests need */
+    RUN_IF_UNCHANGED = 1 << 12, /* it runs only if no trace of any run since that mark is left */
+    RUN_IS_FOLLOWED = 1 << 13,  /* further requests have been sent behind it, so it cannot be cancelled */
 };
 
 /* Which lasting interpreter runs the source. The command starts one. */
@@ -93,6 +104,9 @@ enum { WIRE_SERVER_START_MS = 120000, WIRE_MOST_DISPLAYED = 16 << 20, WIRE_PROXY
 /* A session can write to its user site, and so could speak for the inspector. */
 #define WIRE_INSPECTOR_VARIABLE "PYTHONNOUSERSITE=1"
 
+/* sitecustomize takes this out of the environment again. */
+#define WIRE_BUFFERED_VARIABLE "SANDPOOL_BUFFERED=1"
+
 /* A block with no name of its own has this one, with its extension. Fork servers are started for it. */
 #define WIRE_UNNAMED_BLOCK ".sandpool-block."
 
@@ -101,11 +115,21 @@ enum ending {
     ENDING_SIGNALLED, /* the signal */
     ENDING_TIMED_OUT,
     ENDING_CANCELLED,
+    ENDING_OUT_OF_CPU,
+    ENDING_OUT_OF_TIME,
+    ENDING_OUTPUT_FULL,
     ENDING_NOT_SAVED,   /* errno from writing the source */
     ENDING_NOT_STARTED, /* errno from starting the interpreter */
     ENDING_NO_FOLDER,   /* errno from looking cwd up */
+    ENDING_CHANGED,     /* see RUN_IF_UNCHANGED */
     ENDING_KINDS,
 };
+
+/* Whether the warden stopped the block. */
+static inline bool ending_is_a_stop(enum ending ending)
+{
+    return ending >= ENDING_TIMED_OUT && ending < ENDING_NOT_SAVED;
+}
 
 enum mount_flags {
     MOUNT_READ_ONLY = 1 << 0,

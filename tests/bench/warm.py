@@ -253,10 +253,10 @@ def main(chart):
     daemon_mib, warden_mib = measure_footprint(32, {})
 
     for work, peer, ours, least in [
-        ("print(2**10)", "AutoGen, Docker", "sandpool", 25),
-        ("print(2**10)", "AutoGen, no sandbox", "sandpool", 5),
-        ("pandas sum", "AutoGen, Docker", "sandpool", 30),
-        ("echo hi", "AutoGen, Docker", "sandpool", 20),
+        ("print(2**10)", "AutoGen, Docker", "sandpool", 30),
+        ("print(2**10)", "AutoGen, no sandbox", "sandpool", 7),
+        ("pandas sum", "AutoGen, Docker", "sandpool", 60),
+        ("echo hi", "AutoGen, Docker", "sandpool", 25),
         ("print(2**10)", "AutoGen, Docker", "sandpool, AutoGen adapter", 15),
         ("pandas sum", "AutoGen, Docker", "sandpool, AutoGen adapter", 25),
         ("print(2**10)", "sandpool", "sandpool, stateful", 1),

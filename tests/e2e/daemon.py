@@ -55,6 +55,14 @@ class Client(http.client.HTTPConnection):
         assert answer.status == 200, answer.body
         return answer.json()
 
+    def try_grade(self, code, tests, language="python", **fields):
+        return self.call("POST", "/v1/grade", {"language": language, "code": code, "tests": tests} | fields)
+
+    def grade(self, *args, **fields):
+        answer = self.try_grade(*args, **fields)
+        assert answer.status == 200, answer.body
+        return answer.json()
+
     def reply(self, case, session=None):
         """The result of one of cases.py."""
         body = {"markdown": case.reply, "timeout": case.timeout, "stdin": case.stdin or None}

@@ -182,6 +182,15 @@ def statuses(result):
     return [block["status"] for block in result["blocks"]]
 
 
+def verdicts(report):
+    return [test["verdict"] for test in report["tests"]]
+
+
+def untimed(blocks):
+    figures = ("wall_ms", "cpu_ms", "peak_memory_bytes")
+    return [{key: value for key, value in block.items() if key not in figures} for block in blocks]
+
+
 def paths(result):
     return [file["path"] for file in result["files"]]
 
@@ -203,3 +212,10 @@ def records(path, **wanted):
     """Those of an audit log's records that have these values."""
     every = map(json.loads, path.read_bytes().splitlines())
     return [record for record in every if wanted.items() <= record.items()]
+
+
+# A language with a build step that needs no compiler. The first line of a program can make its build do something.
+SCRIPTED = {
+    "build": ["sh", "-c", 'head -n 1 "$0" | sed -n "s/^#build //p" | sh && cp "$0" {build}/main', "{source}"],
+    "command": ["sh", "{build}/main"],
+}

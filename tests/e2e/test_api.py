@@ -83,6 +83,7 @@ def test_the_openapi_file_is_valid_and_has_the_servers_routes(daemon, client):
     run = {"markdown": "```sh\necho > made\n```", "cwd": "/tmp", "env": {"B": "2"}}
     for route in ("/v1/run", "/v1/check", f"{here}/run"):
         call("POST", route, run)
+    call("POST", "/v1/grade", {"language": "sh", "code": "cat", "tests": [{"stdin": "1", "stdout": "2"}]})
     assert call("POST", "/v1/sessions", {"name": "contract"}).status == 200
 
     call("PUT", f"{here}/folders/a")

@@ -20,7 +20,8 @@ def output_of(once, program, argument, image=BUSYBOX):
 
 
 @pytest.mark.parametrize(
-    "part", ["reuse", "names", "files", "archives", "watch", "pipes", "terminal", "endings", "ports", "durable"]
+    "part",
+    ["reuse", "names", "files", "archives", "watch", "pipes", "terminal", "endings", "ports", "durable", "grading"],
 )
 def test_sessions(once, part):
     assert output_of(once, "library-sessions", part) == f"{part} passed\n"

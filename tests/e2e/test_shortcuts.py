@@ -1,11 +1,11 @@
-"""A session's shortcuts change no result: the bash that waits for its block, notices in place of a walk, and
+"""A session's shortcuts change no result: the bash or Node that waits for its block, notices in place of a walk, and
 searches that are made only once."""
 
 import random
 
 import pytest
 from daemon import serving
-from harness import BUSYBOX, SUITE, paths, succeeded, wait_for
+from harness import BUSYBOX, SUITE, paths, succeeded, untimed, wait_for
 from streams import Workspace
 
 
@@ -42,9 +42,37 @@ def test_a_waiting_bash_is_like_a_new_one(client, session):
     client.run("true", "bash", session)
     assert succeeded(client.run("grep -c BASH_ENV /proc/$$/environ", "bash", session)) == "1\n"
     for script in SCRIPTS:
-        waited, new = (client.run(script, "bash", each)["blocks"] for each in (session, None))
+        waited, new = (untimed(client.run(script, "bash", each)["blocks"]) for each in (session, None))
         assert waited == new
     assert succeeded(client.run("cat", "bash", session, stdin="typed")) == "typed"
+
+
+NODE_SCRIPTS = [
+    "console.log(process.argv, process.execArgv, process.env, require.main === module, Object.keys(require.cache))",
+    "console.log(Object.keys(globalThis), module.paths, module.parent, process.cwd(), process.umask(), process.ppid)",
+    "console.log(require('fs').readFileSync(0).length, process.stdout.isTTY, process.stdout.bytesWritten)",
+    "if (process.send) process.send('child', () => process.disconnect());"
+    "else require('child_process').fork(__filename).on('message', console.log)",
+    "import path from 'path'; console.log(await path.basename(import.meta.url))",
+    "console.error('é'); process.exitCode = 7",
+    "null.x",
+    "if (",
+    "Promise.reject(new Error('late'))",
+    "process.kill(process.pid)",
+]
+
+
+def test_a_waiting_node_is_like_a_new_one(client, session):
+    for script in NODE_SCRIPTS:
+        client.run("import 'fs'" if script.startswith("import") else "1", "javascript", session)
+        waited, new = (untimed(client.run(script, "javascript", each)["blocks"]) for each in (session, None))
+        assert waited == new
+    client.run("1", "javascript", session)
+    assert "wait.js" in succeeded(
+        client.run(
+            "console.log(fs.readFileSync('/proc/self/cmdline', 'utf8'))".replace("fs.", "require('fs')."), "js", session
+        )
+    )
 
 
 @pytest.mark.parametrize("signal", ["KILL", "STOP"])

@@ -343,6 +343,32 @@ static void try_durable(void)
     fclose(exported);
 }
 
+static void try_grading(void)
+{
+    sandpool_request *request = new_request(NULL);
+    sandpool_tests *tests = NULL;
+    sandpool_report *report = NULL;
+    sandpool_verdict verdict = SANDPOOL_VERDICT_SKIPPED;
+    const char *note = NULL;
+    OK(sandpool_request_add_block(request, "sh", "cat", 3, &error));
+    OK(sandpool_request_set_cpu_time(request, 1, &error));
+    OK(sandpool_tests_new(&tests, &error));
+    FAILS(sandpool_grade(pool, request, tests, &report, &error), SANDPOOL_E_INVALID);
+    OK(sandpool_tests_set_comparison(tests, SANDPOOL_COMPARE_TOLERANCE, 0.1, &error));
+    OK(sandpool_tests_add(tests, &(sandpool_test){"1", 1, "1.05", 4, NULL}, &error));
+    OK(sandpool_tests_add(tests, &(sandpool_test){"1", 1, "2", 1, NULL}, &error));
+    OK(sandpool_grade(pool, request, tests, &report, &error));
+    EXPECT(sandpool_report_passed(report) == 1 && !sandpool_report_build(report));
+    const sandpool_block *second = sandpool_report_test(report, 1, &verdict, &note);
+    EXPECT(verdict == SANDPOOL_VERDICT_WRONG_ANSWER && sandpool_report_verdict(report) == verdict &&
+           strstr(note, "'2'"));
+    EXPECT(strcmp(sandpool_block_stdout(second, NULL), "1") == 0 && sandpool_block_peak_memory(second) > 0);
+    EXPECT(!sandpool_report_test(report, 2, NULL, NULL));
+    sandpool_report_free(report);
+    sandpool_tests_free(tests);
+    sandpool_request_free(request);
+}
+
 int main(int count, char **arguments)
 {
     static const struct {
@@ -351,7 +377,7 @@ int main(int count, char **arguments)
     } parts[] = {
         {"reuse", try_reuse}, {"names", try_names},       {"files", try_files},     {"archives", try_archives},
         {"watch", try_watch}, {"terminal", try_terminal}, {"endings", try_endings}, {"pipes", try_pipes},
-        {"ports", try_ports}, {"cells", try_cells},       {"durable", try_durable},
+        {"ports", try_ports}, {"cells", try_cells},       {"durable", try_durable}, {"grading", try_grading},
     };
     EXPECT(count == 2);
     sandpool_config *config = NULL;

@@ -32,3 +32,4 @@ void add_audit_tests(TCase *tests);
 void add_egress_tests(TCase *tests);
 void add_kubernetes_tests(TCase *tests);
 void add_pool_tests(TCase *tests);
+void add_grade_tests(TCase *tests);

@@ -78,9 +78,22 @@ static int inspect(const struct engine *engine, const char *name, struct image *
                                                                                                  : 1;
 }
 
+/* Whoever has that name in a registry is a stranger. */
+static int find_polyglot(const struct engine *engine, struct image *image, sandpool_error **error)
+{
+    int found = inspect(engine, POLYGLOT_IMAGE, image, error);
+    if (found == 0)
+        return fail(error, SANDPOOL_E_ENGINE,
+                    "%s does not have the image " POLYGLOT_IMAGE "; build it with 'sandpool image build --polyglot'",
+                    engine_name(engine));
+    return found < 0 ? found : 0;
+}
+
 int image_find(const struct engine *engine, const char *name, enum pull_rule rule, const struct watch *watch,
                struct image *image, sandpool_error **error)
 {
+    if (name && text_equal(name, POLYGLOT_IMAGE))
+        return find_polyglot(engine, image, error);
     int found = name ? 0 : inspect(engine, EXECUTOR_IMAGE, image, error);
     const char *wanted = name ? name : STOCK_IMAGE;
     if (found == 0 && rule != PULL_ALWAYS)

@@ -121,6 +121,11 @@ static int find_image(struct backend *backend, const struct profile *profile, en
     char name[32];
     TRY(check_profile(profile, error));
     snprintf(name, sizeof name, "sandpool-scout-%.16s", id_random().text);
+    if (profile_is_polyglot(profile))
+        return fail(error, SANDPOOL_E_ENGINE,
+                    "no registry has " POLYGLOT_IMAGE "; build it with 'sandpool image build --polyglot', push it to "
+                    "yours, and give profile '%s' that name as its image",
+                    profile->name);
     buffer_append_text(&image->name, profile->image ? profile->image : own->settings->kubernetes.image);
     const struct pod_spec spec = {
         .profile = profile, .name = name, .image = buffer_text(&image->name), .pull = rule, .is_scout = true};

@@ -5,19 +5,14 @@
 #include <string.h>
 
 static const struct body_field run_fields[] = {
-    {"markdown", .type = json_type_string},
-    {"blocks", .type = json_type_array},
-    {"timeout", .type = json_type_double},
-    {"stdin", .type = json_type_string},
-    {"stdin_base64", .type = json_type_string},
-    {"files", .type = json_type_array},
-    {"profile", .type = json_type_string},
-    {"agent", .type = json_type_string},
-    {"default_language", .type = json_type_string},
-    {"context", .type = json_type_string},
-    {"cwd", .type = json_type_string},
-    {"env", .type = json_type_object},
-    {0},
+    {"markdown", .type = json_type_string}, {"blocks", .type = json_type_array},
+    {"timeout", .type = json_type_double},  {"cpu_time", .type = json_type_double},
+    {"memory", .type = json_type_int},      {"buffered", .type = json_type_boolean},
+    {"stdin", .type = json_type_string},    {"stdin_base64", .type = json_type_string},
+    {"files", .type = json_type_array},     {"profile", .type = json_type_string},
+    {"agent", .type = json_type_string},    {"default_language", .type = json_type_string},
+    {"context", .type = json_type_string},  {"cwd", .type = json_type_string},
+    {"env", .type = json_type_object},      {0},
 };
 static const struct body_field block_fields[] = {
     {"language", json_type_string, true}, {"code", json_type_string, true}, {0}};
@@ -31,13 +26,18 @@ static size_t size_of(json_object *text)
     return (size_t)json_object_get_string_len(text);
 }
 
-static int read_block(json_object *block, sandpool_request *request, sandpool_error **error)
+int block_read(json_object *block, sandpool_request *request, sandpool_error **error)
 {
     const char *language = NULL;
-    TRY(body_check(block, block_fields, "a block", error));
     TRY(body_name(block, "language", &language, error));
     json_object *code = json_member(block, "code", json_type_string);
     return sandpool_request_add_block(request, language, json_object_get_string(code), size_of(code), error);
+}
+
+static int read_block(json_object *block, sandpool_request *request, sandpool_error **error)
+{
+    TRY(body_check(block, block_fields, "a block", error));
+    return block_read(block, request, error);
 }
 
 static int read_file(json_object *file, sandpool_request *request, sandpool_error **error)
@@ -192,24 +192,33 @@ int process_body_read(struct json_body *body, sandpool_request *request, sandpoo
     return surroundings_read(body->value, request, error);
 }
 
+int run_settings_read(json_object *object, sandpool_request *request, sandpool_error **error)
+{
+    json_object *timeout = json_object_object_get(object, "timeout");
+    json_object *cpu_time = json_object_object_get(object, "cpu_time");
+    json_object *memory = json_object_object_get(object, "memory");
+    TRY(read_text(object, "profile", sandpool_request_set_profile, request, error));
+    TRY(read_text(object, "agent", sandpool_request_set_agent, request, error));
+    TRY(timeout ? sandpool_request_set_timeout(request, json_object_get_double(timeout), error) : 0);
+    TRY(cpu_time ? sandpool_request_set_cpu_time(request, json_object_get_double(cpu_time), error) : 0);
+    TRY(memory ? sandpool_request_set_memory(request, json_object_get_int64(memory), error) : 0);
+    TRY(surroundings_read(object, request, error));
+    return read_each(json_member(object, "files", json_type_array), read_file, request, error);
+}
+
 int run_body_read(struct json_body *body, sandpool_request *request, sandpool_error **error)
 {
     TRY(body_finish(body, run_fields, error));
-    TRY(read_text(body->value, "profile", sandpool_request_set_profile, request, error));
-    TRY(read_text(body->value, "agent", sandpool_request_set_agent, request, error));
+    TRY(run_settings_read(body->value, request, error));
+    request->is_buffered = json_member_flag(body->value, "buffered");
     TRY(read_text(body->value, "default_language", sandpool_request_set_default_language, request, error));
-    TRY(surroundings_read(body->value, request, error));
     json_object *markdown = json_member(body->value, "markdown", json_type_string);
     json_object *blocks = json_member(body->value, "blocks", json_type_array);
-    json_object *timeout = json_object_object_get(body->value, "timeout");
     if (!markdown == !blocks)
         return fail(error, SANDPOOL_E_INVALID, "the body needs either 'markdown' or 'blocks', and not both");
     if (markdown)
         TRY(sandpool_request_set_markdown(request, json_object_get_string(markdown), size_of(markdown), error));
-    if (timeout)
-        TRY(sandpool_request_set_timeout(request, json_object_get_double(timeout), error));
     TRY(read_text(body->value, "context", sandpool_request_set_context, request, error));
     TRY(read_each(blocks, read_block, request, error));
-    TRY(read_each(json_member(body->value, "files", json_type_array), read_file, request, error));
     return read_stdin(body->value, request, error);
 }

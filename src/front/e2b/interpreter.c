@@ -243,8 +243,8 @@ static int serve_list(struct call *call, sandpool_error **error)
 }
 
 /* Clients send only the traffic token with a call on contexts. That token must run no code. */
-static const struct dialect for_code = {NULL, e2b_admit_access, e2b_answer_sandbox_error};
-static const struct dialect for_contexts = {NULL, e2b_admit_either, e2b_answer_sandbox_error};
+static const struct dialect for_code = {.admit = e2b_admit_access, .answer_error = e2b_answer_sandbox_error};
+static const struct dialect for_contexts = {.admit = e2b_admit_either, .answer_error = e2b_answer_sandbox_error};
 
 const struct route e2b_interpreter_routes[] = {
     {"POST", "/execute", serve_execute, .starts_work = true, .dialect = &for_code},

@@ -253,7 +253,7 @@ static int serve_port(struct call *call, sandpool_error **error)
                                                                             : pass_body(&passage, error);
 }
 
-static const struct dialect by_traffic_token = {NULL, e2b_admit_traffic, e2b_answer_sandbox_error};
+static const struct dialect by_traffic_token = {.admit = e2b_admit_traffic, .answer_error = e2b_answer_sandbox_error};
 
 const struct route e2b_port_routes[] = {
     {"ANY", "{port}-{id}.{domain}", serve_port, .reads_body = true, .may_wait = true, .dialect = &by_traffic_token,

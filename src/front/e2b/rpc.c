@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-const struct dialect e2b_rpc = {NULL, e2b_admit_access, e2b_answer_rpc_error};
+const struct dialect e2b_rpc = {.admit = e2b_admit_access, .answer_error = e2b_answer_rpc_error};
 
 static int check_message(json_object *message, sandpool_error **error)
 {

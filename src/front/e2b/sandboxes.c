@@ -315,7 +315,7 @@ static int serve_no_templates(struct call *call, sandpool_error **error)
     return refuse_unimplemented(call, "templates of E2B's kind: a template is the name of a profile", error);
 }
 
-const struct dialect e2b_control = {"X-API-KEY", NULL, e2b_answer_control_error};
+const struct dialect e2b_control = {"X-API-KEY", .answer_error = e2b_answer_control_error};
 
 const struct route e2b_sandbox_routes[] = {
     {"POST", "/sandboxes", serve_create, .starts_work = true, .dialect = &e2b_control},

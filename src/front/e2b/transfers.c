@@ -154,8 +154,8 @@ static int serve_upload(struct call *call, sandpool_error **error)
     return answer_end(call, MHD_HTTP_OK, &document, error);
 }
 
-static const struct dialect by_token = {NULL, e2b_admit_access, e2b_answer_sandbox_error};
-static const struct dialect by_signature = {NULL, e2b_admit_signature, e2b_answer_sandbox_error};
+static const struct dialect by_token = {.admit = e2b_admit_access, .answer_error = e2b_answer_sandbox_error};
+static const struct dialect by_signature = {.admit = e2b_admit_signature, .answer_error = e2b_answer_sandbox_error};
 
 const struct route e2b_transfer_routes[] = {
     {"GET", "/health", serve_health, .dialect = &by_token},

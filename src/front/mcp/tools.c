@@ -156,7 +156,7 @@ static void describe_sandbox(struct mcp *mcp, const sandpool_request *request, s
         return;
     AUTO(buffer_free) struct buffer names = {0};
     for (size_t i = 0; i < config->language_count; i++)
-        if (profile_allows(profile, &config->languages[i]))
+        if (profile_knows(profile, &config->languages[i]) && profile_allows(profile, &config->languages[i]))
             buffer_append_listed(&names, config->languages[i].name);
     const struct limits *limits = &profile->limits;
     buffer_printf(text,

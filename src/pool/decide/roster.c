@@ -120,7 +120,8 @@ bool slot_is_stale(const struct slot *slot)
 
 bool slot_may_serve(const struct slot *slot, const struct waiter *waiter)
 {
-    return slot->group == waiter->group && (!slot->claimed || tenant_has_name(waiter->tenant, &slot->tenant));
+    return slot->group == waiter->group && (!waiter->avoids || slot->born != waiter->avoids) &&
+           (!slot->claimed || tenant_has_name(waiter->tenant, &slot->tenant));
 }
 
 bool slot_is_awaited(const struct roster *roster, const struct slot *slot)

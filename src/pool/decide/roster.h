@@ -76,6 +76,7 @@ struct waiter {
     bool may_borrow;      /* beyond its tenant's share */
     bool may_use_reserve; /* as its tenant's first session, though a durable one could make room */
     bool at_its_share;    /* its tenant may have no more sandboxes for now */
+    int64_t avoids;       /* when the sandbox was born that it must not get; 0 for none */
     int64_t since;
     int wake_fd;
     struct slot *granted;

@@ -105,9 +105,10 @@ def _teardown_would_show() -> bool:
         return True
     # All that the server made is frozen, and so is not listed.
     made = gc.get_objects()
+    layers = (sys.stdout, sys.stdout.buffer, getattr(sys.stdout.buffer, "raw", None))  # new ones, if it is buffered
     for kind in set(map(type, made)):
         if kind in _FILES:
-            if not all(each.closed for each in made if type(each) is kind):
+            if not all(each.closed or each in layers for each in made if type(each) is kind):
                 return True
         elif hasattr(kind, "__del__"):
             return True
@@ -241,6 +242,8 @@ def _wait_for_job(job: _socket.socket, roots: "set[str]") -> None:
     for target, fd in enumerate(descriptors):
         os.dup2(fd, target) if target <= CONTROL_FD else os.fchdir(fd)
         os.close(fd)
+    if message == b"b":
+        os.environ["SANDPOOL_BUFFERED"] = "1"
     if message == b"i":
         sandpool_inspect.report()
     if message == b"s":

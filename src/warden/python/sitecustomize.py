@@ -23,6 +23,16 @@ def _step_aside() -> None:
         sys.modules.setdefault(__name__, this)
 
 
+def _buffer_stdout() -> None:
+    """Undoes -u for stdout. The old object stays whole, for the libraries that hold it."""
+    io = sys.modules["_io"]
+    raw = io.FileIO(1, "wb", closefd=False)
+    raw.name = "<stdout>"
+    stream = io.TextIOWrapper(io.BufferedWriter(raw, 1 << 16), sys.stdout.encoding, sys.stdout.errors, "\n")
+    stream.mode = "w"
+    sys.stdout = sys.__stdout__ = stream  # type: ignore[misc]
+
+
 def _start() -> None:
     folder = os.path.dirname(__file__)
     sys.path.remove(folder)
@@ -35,6 +45,8 @@ def _start() -> None:
         server = __import__("sandpool_fork_server")
         sys.path.remove(folder)
         server.serve()
+    if os.environ.pop("SANDPOOL_BUFFERED", None):
+        _buffer_stdout()
 
 
 _start()

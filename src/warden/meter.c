@@ -1,0 +1,107 @@
+#include "warden/meter.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "warden/children.h"
+#include "warden/mounts.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { LOOK_EVERY_MS = 25 };
+
+/* Of /proc/PID/stat, counted as proc(5) does. The four times are its own and its reaped children's. */
+enum { FIELD_STATE = 3, FIELD_SESSION = 6, FIELD_FIRST_TIME = 14, FIELD_LAST_TIME = 17 };
+
+DEFINE_RELEASE(DIR, closedir)
+
+struct task {
+    bool is_awake;
+    pid_t session;
+    int64_t ticks;
+};
+
+/* All zero for one that has gone. Its name, which may hold anything, ends at the last parenthesis. */
+static struct task read_task(int folder, const char *name)
+{
+    char text[512];
+    snprintf(text, sizeof text, "%s/stat", name);
+    AUTO(close_p) int fd = openat(folder, text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    text[MAX(size, 0)] = '\0';
+    struct task task = {0};
+    const char *blank = strrchr(text, ')');
+    for (int field = FIELD_STATE; field <= FIELD_LAST_TIME && blank && (blank = strchr(blank + 1, ' ')); field++) {
+        if (field == FIELD_STATE)
+            task.is_awake = blank[1] == 'R' || blank[1] == 'D';
+        else if (field == FIELD_SESSION)
+            task.session = (pid_t)strtol(blank, NULL, 10);
+        else if (field >= FIELD_FIRST_TIME)
+            task.ticks += strtoll(blank, NULL, 10);
+    }
+    return task;
+}
+
+static bool has_thread_awake(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/task", pid);
+    AUTO(closedir_p) DIR *threads = mount_list("/proc", path);
+    for (const struct dirent *each = NULL; threads && (each = readdir(threads));)
+        if (*each->d_name != '.' && read_task(dirfd(threads), each->d_name).is_awake)
+            return true;
+    return false;
+}
+
+static void look(struct meter *meter, bool is_awake)
+{
+    AUTO(closedir_p) DIR *processes = mount_list("/proc", ".");
+    int64_t ticks = 0;
+    for (const struct dirent *each = NULL; processes && (each = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
+        if (pid <= 1 || children_is_protected(pid))
+            continue;
+        const struct task task = read_task(dirfd(processes), each->d_name);
+        /* A fork server's next fork is not protected until it has been heard from, and does next to nothing. */
+        if (!meter->counts_all && task.session != meter->pid && pid != meter->pid)
+            continue;
+        ticks += task.ticks;
+        is_awake = is_awake || task.is_awake || has_thread_awake(pid);
+    }
+    int64_t now = clock_now();
+    int64_t cpu_us = (int64_t)children_usage().cpu_us + ticks * 1000000 / sysconf(_SC_CLK_TCK);
+    if (!is_awake)
+        meter->asleep_us += MAX(now - meter->looked_at - MAX(cpu_us - meter->cpu_us, 0), 0);
+    meter->cpu_us = cpu_us;
+    meter->looked_at = now;
+}
+
+void meter_start(struct meter *meter, pid_t pid)
+{
+    meter->pid = pid;
+    meter->began = meter->looked_at = clock_now();
+}
+
+int64_t meter_next_look(const struct meter *meter)
+{
+    return meter->most_cpu_ms || meter->most_own_ms ? meter->looked_at + LOOK_EVERY_MS * 1000 : INT64_MAX;
+}
+
+static bool is_past(uint64_t used, uint64_t most)
+{
+    return most && used > most;
+}
+
+bool meter_is_past_limit(struct meter *meter, bool waits_for_host, enum ending *ending)
+{
+    if (clock_now() >= meter_next_look(meter))
+        look(meter, waits_for_host);
+    int64_t own_us = MIN(meter->cpu_us + meter->asleep_us, meter->looked_at - meter->began);
+    *ending = is_past(meter->output, meter->most_output)                    ? ENDING_OUTPUT_FULL
+              : is_past((uint64_t)meter->cpu_us, meter->most_cpu_ms * 1000) ? ENDING_OUT_OF_CPU
+              : is_past((uint64_t)own_us, meter->most_own_ms * 1000)        ? ENDING_OUT_OF_TIME
+                                                                            : ENDING_EXITED;
+    return *ending != ENDING_EXITED;
+}
