@@ -5,11 +5,14 @@
 
 #include <fcntl.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+
+enum { FIRST_BYTE_S = 15 };
 
 int state_claim(const char *folder, int *lock, struct id *instance, sandpool_error **error)
 {
@@ -70,7 +73,10 @@ static int bind_tcp(const char *address, sandpool_error **error)
     if (failure)
         return fail(error, SANDPOOL_E_INVALID, "cannot listen on %s: %s", address, gai_strerror(failure));
     AUTO(close_p) int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    /* A busy client may open a thousand connections before it writes to the first. Once accepted, those would count
+     * as idle, and give way to the rest. */
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){FIRST_BYTE_S}, sizeof(int)) < 0 ||
         bind(fd, found->ai_addr, found->ai_addrlen) < 0)
         return fail_errno(error, "cannot listen on %s", address);
     return TAKE_FD(fd);

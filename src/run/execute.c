@@ -126,13 +126,16 @@ static int build(struct run *run, const struct step *step, struct program *progr
                  struct outcome *outcome, sandpool_error **error)
 {
     TRY(program_describe(run->plan, step, program, error));
-    int failure = program_put_source(run->sandbox, program, step->code, error);
+    /* A named file goes with the build's frame, as any named block's does, and so is returned. */
+    int failure = program_put_source(run->sandbox, program, step->filename ? NULL : step->code, error);
     *outcome = (struct outcome){.ending = ENDING_NOT_SAVED, .value = failure};
     if (failure)
         return MIN(failure, 0);
     execution->flags = RUN_WHOLE_COMMAND;
     execution->source = "";
     struct execution building = *execution;
+    building.flags |= step->filename ? RUN_SOURCE_STAYS : 0U;
+    building.source = step->filename ? step->code : "";
     building.command = &program->build;
     building.timeout_ms = time_left(run->plan, MAX(run->plan->timeout_ms, run->plan->profile->limits.timeout));
     building.limits = (struct own_limits){0};

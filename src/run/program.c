@@ -101,7 +101,7 @@ int program_put_source(struct sandbox *sandbox, const struct program *program, c
     TRY(program_remove(sandbox, BUILD_FOLDER, error));
     TRY(files_make_folder(&access, BUILD_FOLDER, 0755, &making, error));
     int failure = files_await(making, error);
-    return failure ? failure : program_put_file(sandbox, program->source, code, strlen(code), error);
+    return failure || !code ? failure : program_put_file(sandbox, program->source, code, strlen(code), error);
 }
 
 void program_note_ending(const struct plan *plan, const struct outcome *outcome, sandpool_block *block)

@@ -14,7 +14,7 @@ struct program {
 /* Fills in the language's placeholders. The texts live in the plan's arena. */
 int program_describe(struct plan *plan, const struct step *step, struct program *program, sandpool_error **error);
 
-/* These give the warden's errno or 0. The first leaves BUILD_FOLDER empty but for the source. */
+/* These give the warden's errno or 0. The first leaves BUILD_FOLDER empty but for the source, if there is `code`. */
 int program_put_source(struct sandbox *sandbox, const struct program *program, const char *code,
                        sandpool_error **error);
 int program_remove(struct sandbox *sandbox, const char *path, sandpool_error **error);

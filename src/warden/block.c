@@ -309,7 +309,7 @@ static void save_and_run(const struct settings *settings, struct block *block, c
         folder < 0 || stays || faccessat(folder, ".", W_OK, 0) < 0 ? NULL : path_writable_mount(settings, folder);
     int home = mount ? folder : workspace_fd();
     buffer_printf(&source, "%s/%s", !mount ? settings->workspace : for_cell < 0 ? block->cwd : CELLS_FOLDER, path);
-    *end_of(block->command) = source.data;
+    *end_of(block->command) = flags & RUN_WHOLE_COMMAND ? NULL : source.data;
     /* For every block, since one of another language may have the same file. */
     block->takes_spare = spare_is_ready(buffer_text(&source)) && (flags & RUN_KEEPS_SPARE) && next_stdin < 0;
     uint64_t earlier_kills = cgroup_oom_kills();
@@ -390,7 +390,7 @@ void block_run(const struct settings *settings, struct frame *request)
         host_receive_body(unopened, NULL);
         block_forget_stdin();
         report((struct outcome){ENDING_NO_FOLDER, -unopened}, 0, &block);
-    } else if (flags & RUN_WHOLE_COMMAND) {
+    } else if ((flags & RUN_WHOLE_COMMAND) && !(flags & RUN_SOURCE_STAYS)) {
         run_command(settings, &block);
     } else if (flags & RUN_INSPECT) {
         *end_of(command) = (char *)WIRE_INSPECTOR;

@@ -83,7 +83,7 @@ enum run_flags {
     RUN_SALVAGES = 1 << 6, /* reads those that it can, slowly */
     RUN_LEAVES = 1 << 7,   /* as RUN_SAVES, but it may cost the interpreter its life */
 
-    RUN_WHOLE_COMMAND = 1 << 8, /* no source is saved, and no path added to the command */
+    RUN_WHOLE_COMMAND = 1 << 8, /* no path is added to the command, and a source is saved only if it stays */
     RUN_BUFFERED = 1 << 9,      /* the command is Python, and is to buffer its stdout */
     /* For a program's tests, which run one after another outside any session. */
     RUN_ALONE = 1 << 10,        /* every process in the sandbox is its own, and ends with it */

@@ -313,7 +313,8 @@ own, children = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resou
 print(1000 * sum(own[:2] + children[:2]), own.ru_maxrss * 1024)
 """
     (test,) = client.grade(code.format(""), [{}])["tests"]
-    on_host = subprocess.check_output([sys.executable, "-c", code.format("")]).split()
+    # A process that pytest forks would start with pytest's own peak.
+    on_host = subprocess.check_output(["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", code.format("")]).split()
     assert test["cpu_ms"] == pytest.approx(float(test["stdout"].split()[0]), rel=0.1)
     assert test["peak_memory_bytes"] == pytest.approx(int(on_host[1]), rel=0.1)
     (preloaded,) = client.grade(code.format("import numpy"), [{}])["tests"]
