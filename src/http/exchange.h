@@ -2,8 +2,8 @@
 #pragma once
 
 #include "http/clients.h"
-#include "http/line.h"
 #include "http/loop.h"
+#include "http/ticket.h"
 
 /* Up to this size, a body is read even if its request has been refused. */
 enum { SMALL_BODY = 1 << 20 };

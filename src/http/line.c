@@ -4,7 +4,6 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "http/call.h"
 
 #include <sys/param.h>
 

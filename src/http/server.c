@@ -8,6 +8,7 @@
 #include "http/acceptor.h"
 #include "http/answer.h"
 #include "http/gate.h"
+#include "http/line.h"
 
 #include <malloc.h>
 #include <poll.h>

@@ -6,6 +6,7 @@
 #include "warden/cgroup.h"
 #include "warden/children.h"
 #include "warden/host.h"
+#include "warden/input.h"
 #include "warden/interpreter.h"
 #include "warden/marks.h"
 #include "warden/meter.h"
@@ -55,26 +56,6 @@ struct block {
 };
 
 static const enum frame_type output_frames[2] = {FRAME_STDOUT, FRAME_STDERR};
-static int next_stdin = -1;
-
-void block_forget_stdin(void)
-{
-    close_p(&next_stdin);
-}
-
-static int receive_stdin(void)
-{
-    block_forget_stdin();
-    next_stdin = memfd_create("stdin", MFD_CLOEXEC);
-    int result = host_receive_body(next_stdin < 0 ? -errno : next_stdin, NULL);
-    lseek(next_stdin, 0, SEEK_SET);
-    return result;
-}
-
-void block_receive_stdin(void)
-{
-    host_done(receive_stdin(), "store stdin");
-}
 
 /* Moves up to `most` bytes from a pipe to the outbox, and closes the pipe at its end. */
 static size_t forward(int *pipe, enum frame_type type, size_t most)
@@ -180,7 +161,7 @@ static void stop(int outputs[2], struct block *block)
 static pid_t start(const struct settings *settings, struct block *block, int outputs[2])
 {
     if (block->cell)
-        return interpreter_begin_cell(settings, block->cell, TAKE_FD(next_stdin), outputs);
+        return interpreter_begin_cell(settings, block->cell, input_take(), outputs);
     pid_t pid = block->takes_spare ? spare_release(outputs) : 0;
     /* A Node's start would take a core from the block, and lasts too long to be done by the block's end. */
     if (pid > 0 && text_equal(block->command[0], "bash"))
@@ -188,7 +169,7 @@ static pid_t start(const struct settings *settings, struct block *block, int out
     if (pid > 0)
         return pid;
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
-    TRY(streams_open(&streams, TAKE_FD(next_stdin), outputs));
+    TRY(streams_open(&streams, input_take(), outputs));
     char *buffered[] = {block->flags & RUN_BUFFERED ? (char *)WIRE_BUFFERED_VARIABLE : NULL, NULL};
     const struct launch program = {block->command, &streams, -1, block->folder,
                                    .variables = {block->variables[0], block->variables[1], buffered}};
@@ -259,9 +240,9 @@ static char **end_of(char **list)
 
 static void inspect(const struct settings *settings, struct block *block)
 {
-    int received = receive_stdin();
+    int received = input_receive();
     report(received < 0 ? (struct outcome){ENDING_NOT_SAVED, -received} : execute(settings, block), 0, block);
-    block_forget_stdin();
+    input_forget();
 }
 
 static void run_command(const struct settings *settings, struct block *block)
@@ -270,7 +251,7 @@ static void run_command(const struct settings *settings, struct block *block)
     bool may_run = !(block->flags & RUN_IF_UNCHANGED) || scrub_is_needless(settings);
     uint64_t earlier_kills = cgroup_oom_kills();
     struct outcome outcome = may_run ? execute(settings, block) : (struct outcome){ENDING_CHANGED, 0};
-    block_forget_stdin();
+    input_forget();
     report(outcome, cgroup_oom_kills() - earlier_kills, block);
 }
 
@@ -282,7 +263,7 @@ static void run_from_memory(const struct settings *settings, struct block *block
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = host_receive_body(source < 0 ? -errno : source, NULL);
     struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, block);
-    block_forget_stdin();
+    input_forget();
     workspace_refill_reserve();
     report(outcome, cgroup_oom_kills() - earlier_kills, block);
 }
@@ -311,7 +292,7 @@ static void save_and_run(const struct settings *settings, struct block *block, c
     buffer_printf(&source, "%s/%s", !mount ? settings->workspace : for_cell < 0 ? block->cwd : CELLS_FOLDER, path);
     *end_of(block->command) = flags & RUN_WHOLE_COMMAND ? NULL : source.data;
     /* For every block, since one of another language may have the same file. */
-    block->takes_spare = spare_is_ready(buffer_text(&source)) && (flags & RUN_KEEPS_SPARE) && next_stdin < 0;
+    block->takes_spare = spare_is_ready(buffer_text(&source)) && (flags & RUN_KEEPS_SPARE) && !input_is_stored();
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(source.failed ? -ENOMEM : home, path);
     AUTO(close_p)
@@ -319,7 +300,7 @@ static void save_and_run(const struct settings *settings, struct block *block, c
     if (block->cell && saved == 0 && (block->cell->source = opened) < 0)
         saved = -errno;
     struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, block);
-    block_forget_stdin();
+    input_forget();
     if (!stays && unlinkat(mount ? home : workspace_fd(), path, 0) == 0 &&
         (!mount || text_equal(mount, settings->workspace)))
         notices_expect_removal();
@@ -388,7 +369,7 @@ void block_run(const struct settings *settings, struct frame *request)
                           .meter = meter};
     if (unopened) {
         host_receive_body(unopened, NULL);
-        block_forget_stdin();
+        input_forget();
         report((struct outcome){ENDING_NO_FOLDER, -unopened}, 0, &block);
     } else if ((flags & RUN_WHOLE_COMMAND) && !(flags & RUN_SOURCE_STAYS)) {
         run_command(settings, &block);

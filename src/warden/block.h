@@ -4,9 +4,5 @@
 #include "warden/settings.h"
 #include "wire/frame.h"
 
-/* Serves STDIN. The next block reads it. */
-void block_receive_stdin(void);
-void block_forget_stdin(void);
-
 /* Serves RUN. */
 void block_run(const struct settings *settings, struct frame *request);

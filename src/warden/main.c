@@ -10,6 +10,7 @@
 #include "warden/entries.h"
 #include "warden/facts.h"
 #include "warden/host.h"
+#include "warden/input.h"
 #include "warden/interpreter.h"
 #include "warden/output.h"
 #include "warden/pause.h"
@@ -147,7 +148,7 @@ static void serve(struct frame request)
         serve_scrub();
         break;
     case FRAME_STDIN:
-        block_receive_stdin();
+        host_done(input_receive(), "store stdin");
         break;
     case FRAME_RUN:
         block_run(&settings, &request);

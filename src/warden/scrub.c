@@ -2,11 +2,11 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "warden/block.h"
 #include "warden/cgroup.h"
 #include "warden/changes.h"
 #include "warden/channels.h"
 #include "warden/children.h"
+#include "warden/input.h"
 #include "warden/interpreter.h"
 #include "warden/marks.h"
 #include "warden/metadata.h"
@@ -188,7 +188,7 @@ int scrub_empty(const struct settings *settings)
     changes_forget();
     metadata_forget();
     programs_forget();
-    block_forget_stdin();
+    input_forget();
     spare_drop();
     for (size_t place = 0; place < WIRE_INTERPRETERS; place++)
         interpreter_end(place);

@@ -46,7 +46,7 @@ def problem(answer, status, words):
 def routes_in_the_source():
     source = "".join(
         (ROOT / f"src/front/api/{name}.c").read_text()
-        for name in ("routes", "files", "processes", "contexts", "durable")
+        for name in ("routes", "files", "processes", "contexts", "durable", "grade")
     )
     macros = {"": "", "SESSION": "/v1/sessions/{id}", "PROCESS": "/v1/sessions/{id}/processes/{number}"}
     macros["CONTEXTS"] = "/v1/sessions/{id}/contexts"

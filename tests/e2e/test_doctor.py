@@ -22,7 +22,7 @@ def examine(command, *flags):
 def test_a_sound_host_passes(sandpool):
     checks, failed = examine(sandpool)
     of_each = (*WALLS, "fork_server", "image_age")
-    expected = [(profile, check) for profile in ("default", "strict", "azure", "e2b") for check in of_each]
+    expected = [(profile, check) for profile in ("default", "strict", "azure", "e2b", "polyglot") for check in of_each]
     assert [(each["profile"], each["check"]) for each in checks] == expected + [
         (None, each) for each in ("engine", "cgroup", "audit")
     ]

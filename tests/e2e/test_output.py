@@ -7,13 +7,14 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, BUSYBOX, stderr_of, stdout_of, succeeded, wait_for
+from harness import BUILD, BUSYBOX, stderr_of, stdout_of, succeeded, untimed, wait_for
 
 
 def test_the_result_has_every_field(sandpool):
     result = sandpool.sh("echo out; sleep 0.2; echo err >&2; sleep 0.2; echo more; echo >f", flags=["--agent", "ann"])
     assert re.fullmatch("[0-9a-f]{32}", result.pop("id"))
-    assert result.pop("duration_ms") >= 400
+    assert result.pop("duration_ms") - result.pop("queue_ms") >= result["blocks"][0]["wall_ms"] >= 400
+    result["blocks"] = untimed(result["blocks"])
     newline = "01ba4719c80b6fe911b091a7c05124b64eeece964e09c058ef8f9805daca546b"
     block = {"language": "sh", "status": "ok", "exit_code": 0, "stdout": "out\nmore\n", "stderr": "err\n"}
     assert result == {

@@ -189,7 +189,7 @@ def test_egress_serves_processes_and_not_what_a_run_left(daemon, site):
         own.run(f"(until [ -e go ]; do sleep 0.02; done; {fetch} >out 2>&1; touch done) &")
         fetched = own.exec(f"touch go; {fetch}; until [ -e done ]; do sleep 0.02; done")
         assert fetched == (b"200\n", b"", OK), fetched[1][-400:]
-        assert b"Error" in own.file("GET", "files", "out").body
+        assert b"Traceback" in own.file("GET", "files", "out").body
         assert succeeded(own.run(fetch)) == "200\n"
         seen = records(daemon.audit_log, event="connection", session=own.id)
         assert [(each["id"] is None, each["allowed"]) for each in seen] == [(True, True), (False, True)]

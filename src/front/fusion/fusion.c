@@ -6,6 +6,7 @@
 #include "grade/report.h"
 #include "grade/tests.h"
 #include "http/answer.h"
+#include "http/line.h"
 #include "pool/pool.h"
 
 #include <sys/epoll.h>
