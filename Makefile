@@ -64,6 +64,12 @@ $(BUILD)/plain/%.o: %.c | have-libraries
 	@echo "cc $<"
 	@$(COMPILE) -c $< -o $@
 
+# Every sandbox has the warden in its memory.
+$(BUILD)/small/%.o: %.c | have-libraries
+	@mkdir -p $(@D)
+	@echo "cc $< (for the warden)"
+	@$(COMPILE) -Os -fPIE -ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables -c $< -o $@
+
 $(BUILD)/sanitized/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
 	@echo "cc $< (sanitized)"
@@ -88,7 +94,7 @@ $(BUILD)/generated/filter.inc: $(BUILD)/generate-filter
 
 # No build id, which would hash the checkout's path into the name of the warden's volume.
 # libsodium's own sodium_misuse would link in all its ciphers, and take the warden past 1 MiB of memory.
-$(BUILD)/warden: $(call objects,plain,$(WARDEN_SOURCES))
+$(BUILD)/warden: $(call objects,small,$(WARDEN_SOURCES))
 $(BUILD)/doctor-probe: $(call objects,plain,src/warden/probe/main.c)
 $(BUILD)/warden $(BUILD)/doctor-probe:
 	@$(LINK) -static-pie -s -Wl,--gc-sections,--build-id=none,--defsym=sodium_misuse=abort $^ $(shell pkg-config --libs libsodium) -o $@
@@ -96,7 +102,7 @@ $(BUILD)/warden $(BUILD)/doctor-probe:
 $(BUILD)/generated/warden_files.inc: $(WARDEN_FILES)
 	@printf '#define WARDEN_PROGRAM "%s"\n#define PROBE_PROGRAM "%s"\n#define WARDEN_FILES_HASH "%.16s"\n' $(wordlist 1,2,$^) "$$(cat $^ | sha256sum)" >$@
 
-$(call objects,plain,src/warden/confine.c): $(BUILD)/generated/filter.inc
+$(call objects,small,src/warden/confine.c): $(BUILD)/generated/filter.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/backend/warden_files.c)): $(BUILD)/generated/warden_files.inc
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/config/schema.c)): config/sandpool.yaml
 $(foreach kind,plain sanitized threads fuzzing,$(call objects,$(kind),src/images/recipe.c)): Dockerfile.executor images/Dockerfile.polyglot $(wildcard images/requirements*.txt)

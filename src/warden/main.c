@@ -28,8 +28,11 @@
 #include "warden/workspace.h"
 #include "wire/seal.h"
 
+#include <link.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 static struct settings settings;
 
@@ -77,10 +80,19 @@ static int set_up(const char **step)
 }
 
 /* Most of the program is libc that only the set-up uses. Pages that are needed again come back by themselves. */
-static void release_code_pages(void)
+static int release_constant_pages(struct dl_phdr_info *program, size_t size, void *context)
 {
-    extern char __executable_start[], etext[]; // NOLINT(bugprone-reserved-identifier,cert-dcl*): the linker's
-    madvise(__executable_start, (uintptr_t)etext - (uintptr_t)__executable_start, MADV_DONTNEED);
+    (void)size, (void)context;
+    for (const ElfW(Phdr) *part = program->dlpi_phdr; part < program->dlpi_phdr + program->dlpi_phnum; part++)
+        if (part->p_type == PT_LOAD && !(part->p_flags & PF_W))
+            syscall(SYS_madvise, program->dlpi_addr + part->p_vaddr, part->p_memsz, MADV_DONTNEED);
+    return 1;
+}
+
+static void release_memory(void)
+{
+    malloc_trim(0);
+    dl_iterate_phdr(release_constant_pages, NULL);
 }
 
 static void serve_server(struct frame *request)
@@ -97,6 +109,7 @@ static void serve_server(struct frame *request)
         servers_kill_others(KILL_ALL);
         if (scrub_clear(&settings) < 0 || scrub_take_baseline(&settings) < 0)
             warden_abort("cannot clear up after starting a fork server");
+        release_memory();
     }
     host_done(result, "");
 }
@@ -205,7 +218,7 @@ int main(int argc, char **argv)
     const char *step = "";
     int result = set_up(&step);
     host_done(result, step);
-    release_code_pages();
+    release_memory();
     for (;;)
         serve(host_receive());
 }

@@ -30,9 +30,9 @@ SIDES = {
 
 
 def symbols(sources, flag):
-    """Each source's external symbols. The sanitized objects are less optimised, but the warden has only plain ones."""
+    """Each source's external symbols. The sanitized objects are less optimised, but the warden has its own."""
     objects = {
-        f"{BUILD}/{'plain' if source.parts[0] == 'warden' else 'sanitized'}/src/{source.with_suffix('.o')}": source
+        f"{BUILD}/{'small' if source.parts[0] == 'warden' else 'sanitized'}/src/{source.with_suffix('.o')}": source
         for source in sources
     }
     found = {source: set() for source in sources}

@@ -1,8 +1,9 @@
 """A Python that has already started, and hands out forks of itself.
 
-The warden starts it with the very command of a block. sitecustomize calls serve(), which returns only in a fork that
-has been given a block. The interpreter then finishes starting and runs the file as it always does, so __main__,
-tracebacks, exit codes and the duties at exit are Python's own. The server itself never sees a block.
+The warden starts it with the very command of a block. Python's last step before it opens that file is to ask the path
+hooks whether it is a zip archive. One of ours answers, but only in a fork that has been given a block. The interpreter
+then runs the file as it always does, so __main__, tracebacks, exit codes and the duties at exit are Python's own. The
+server itself never sees a block.
 
 The cell server is a fork of the preloaded one. It loads IPython, and its own forks become lasting interpreters.
 """
@@ -28,6 +29,10 @@ from types import FrameType  # noqa: E402
 
 import sandpool_inspect  # noqa: E402
 
+TYPE_CHECKING = False  # typing takes long to load
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 # Instructions take two bytes, and the last one of an empty module returns.
 _RETURN = compile("", "", "exec").co_code[-2]
@@ -43,7 +48,6 @@ _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
 _preloaded: "dict[str, object]" = {}  # with what takes each one's place at exit
 _block_frames: "list[FrameType]" = []  # the one of the block's top level, once that has begun
-_NO_USERCUSTOMIZE = type(sys)("usercustomize")
 
 # A cycle that the collector never visits, so what is put here is never torn down.
 _kept: "list[object]" = []
@@ -84,8 +88,6 @@ def _catch_block_frame(frame: FrameType, *_: object) -> None:
     if frame.f_back is None and frame.f_code.co_name == "<module>" and frame.f_code.co_filename == sys.argv[0]:
         _block_frames.append(frame)
         sys.settrace(None)
-        if sys.modules.get("usercustomize") is _NO_USERCUSTOMIZE:
-            del sys.modules["usercustomize"]
 
 
 def _ran_to_its_end() -> bool:
@@ -208,11 +210,15 @@ def _preloading_would_show(roots: "set[str]", is_block: bool) -> bool:
     home = os.environ.get("HOME", "")
     if os.path.exists(f"{home}/.config/matplotlib/matplotlibrc") or os.path.exists("matplotlibrc"):
         return True
-    with open(sys.argv[0] if is_block else os.devnull, errors="replace") as file:
-        lines = [line for line in file if "import" in line]
+    try:
+        with open(sys.argv[0] if is_block else os.devnull, errors="replace") as file:
+            lines = [line for line in file if "import" in line]
+        entries = os.listdir()
+    except OSError:
+        return True
     # A module of the workspace may hide a loaded one, or change how they load.
     imported = set("".join(lines).replace(",", " ").replace(".", " ").replace(";", " ").split())
-    for entry in os.listdir():
+    for entry in entries:
         name, dot, _ = entry.partition(".")
         if (name in roots or name in imported) and (not dot or entry.endswith((".py", ".pyc", ".so"))):
             return True
@@ -230,8 +236,8 @@ def _rehearse() -> None:
     _teardown_would_show()
 
 
-def _wait_for_job(job: _socket.socket, roots: "set[str]") -> None:
-    """Returns for a block, or for a lasting interpreter. warden/servers.h lists the jobs."""
+def _wait_for_job(job: _socket.socket, roots: "set[str]") -> bool:
+    """Returns for a block or a lasting interpreter, with whether to buffer stdout. warden/servers.h lists the jobs."""
     os.setsid()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
@@ -242,8 +248,6 @@ def _wait_for_job(job: _socket.socket, roots: "set[str]") -> None:
     for target, fd in enumerate(descriptors):
         os.dup2(fd, target) if target <= CONTROL_FD else os.fchdir(fd)
         os.close(fd)
-    if message == b"b":
-        os.environ["SANDPOOL_BUFFERED"] = "1"
     if message == b"i":
         sandpool_inspect.report()
     if message == b"s":
@@ -253,13 +257,16 @@ def _wait_for_job(job: _socket.socket, roots: "set[str]") -> None:
         logging = sys.modules["logging"].__dict__
         clock = logging["time"].time_ns if isinstance(logging["_startTime"], int) else logging["time"].time
         logging["_startTime"] = clock()
+    return message == b"b"
 
 
-def _start_anew_if_preloading_shows(roots: "set[str]", script: "str | None" = None) -> None:
+def _start_anew_if_preloading_shows(roots: "set[str]", script: "str | None" = None, is_buffered: bool = False) -> None:
     user_site = sys.modules["site"].USER_SITE
     if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots, not script)):
         with open("/proc/self/cmdline", "rb") as command:
             *words, block = command.read().split(b"\0")[:-1]
+        if is_buffered:
+            os.environ["SANDPOOL_BUFFERED"] = "1"
         os.execv(sys.executable, [*words, script or block])
 
 
@@ -272,11 +279,11 @@ def _fork_on_demand(control: _socket.socket) -> _socket.socket:
     gc.freeze()
     while True:
         control.send(b".")
-        job = _socket.socket(fileno=_receive_descriptors(control, 1)[1][0])
+        job = _receive_descriptors(control, 1)[1][0]
         if _fork_sibling(*thread) if thread else _fork_orphan():
             control.close()
-            return job
-        job.close()
+            return _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, job)
+        os.close(job)
 
 
 def _serve_cells(roots: "set[str]") -> None:
@@ -287,30 +294,12 @@ def _serve_cells(roots: "set[str]") -> None:
         interpreter = module.Interpreter()
         __import__("sandpool_magics")
         __import__("sandpool_variables")
-        # Python is still starting, and a thread that imported one of these would wait for that to end.
-        for name in ("site", "sitecustomize"):
-            sys.modules[name].__spec__._initializing = False  # type: ignore[union-attr]
         if interpreter.shell:
             _wait_for_job(_fork_on_demand(_socket.socket(fileno=CONTROL_FD)), roots)
             _start_anew_if_preloading_shows(roots, module.__file__)
             interpreter.serve()
     finally:
         os._exit(1)
-
-
-def _become_block(job: _socket.socket, roots: "set[str]", shortens_exit: bool, lacks_customizing: bool) -> None:
-    # The server's __main__ is frozen, so a cycle through it would never be collected.
-    main = type(sys)("__main__")
-    main.__dict__.update(sys.modules["__main__"].__dict__)
-    sys.modules["__main__"] = main
-    _wait_for_job(job, roots)
-    _start_anew_if_preloading_shows(roots)
-    if not shortens_exit:
-        gc.unfreeze()
-    elif sys.gettrace() is None:  # A tracer of the image's own must stay, and then every exit is Python's.
-        sys.settrace(_catch_block_frame)
-        if lacks_customizing:
-            sys.modules["usercustomize"] = _NO_USERCUSTOMIZE
 
 
 def _lacks_usercustomize_for_good() -> bool:
@@ -321,8 +310,8 @@ def _lacks_usercustomize_for_good() -> bool:
     return is_fixed and not any(each.find_spec("usercustomize", None) for each in finders)
 
 
-def serve() -> None:
-    _hide(set(sys.modules) - _LOADED_AT_START)
+def _serve(buffer_stdout: "Callable[[], None]") -> None:
+    """Returns in a fork that has been given a block."""
     control = _socket.socket(fileno=CONTROL_FD)
     names = control.recv(1 << 16).decode().split()
     # Duties run in reverse order, so this would come before any that the image has registered. Before 3.10, they are
@@ -333,7 +322,39 @@ def serve() -> None:
     if names:
         _preload(names)
     roots = {name.partition(".")[0] for name in _preloaded}
-    # Python would find this out in every fork: the block's file is no zip archive or folder.
-    sys.path_importer_cache[sys.argv[0]] = None
-    lacks_customizing = _lacks_usercustomize_for_good()
-    _become_block(_fork_on_demand(control), roots, shortens_exit, lacks_customizing)
+    site = sys.modules["site"]
+    may_customize = site.ENABLE_USER_SITE and not _lacks_usercustomize_for_good()
+    job = _fork_on_demand(control)
+    # The server's __main__ is frozen, so a cycle through it would never be collected.
+    main = type(sys)("__main__")
+    main.__dict__.update(sys.modules["__main__"].__dict__)
+    sys.modules["__main__"] = main
+    is_buffered = _wait_for_job(job, roots)
+    _start_anew_if_preloading_shows(roots, is_buffered=is_buffered)
+    if is_buffered:
+        buffer_stdout()
+    if may_customize:
+        site.execusercustomize()
+    if not shortens_exit:
+        gc.unfreeze()
+    elif sys.gettrace() is None:  # A tracer of the image's own must stay, and then every exit is Python's.
+        sys.settrace(_catch_block_frame)
+
+
+def serve_once_started(buffer_stdout: "Callable[[], None]") -> None:
+    """Whatever the server does before it forks, no block has to."""
+
+    def hook(path: str) -> None:
+        if path != sys.argv[0]:
+            raise ImportError
+        sys.path_hooks.remove(hook)  # type: ignore[arg-type]
+        del sys.modules["usercustomize"]
+        try:
+            _serve(buffer_stdout)
+        except BaseException:
+            os._exit(1)  # Python would go on to run the file, perhaps in the server
+
+    _hide(set(sys.modules) - _LOADED_AT_START)
+    sys.modules["usercustomize"] = type(sys)("usercustomize")  # the real one is for each fork to find
+    _kept.append(hook)
+    sys.path_hooks.insert(0, hook)  # type: ignore[arg-type]

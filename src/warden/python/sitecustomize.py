@@ -44,8 +44,8 @@ def _start() -> None:
         sys.path.append(folder)
         server = __import__("sandpool_fork_server")
         sys.path.remove(folder)
-        server.serve()
-    if os.environ.pop("SANDPOOL_BUFFERED", None):
+        server.serve_once_started(_buffer_stdout)
+    elif os.environ.pop("SANDPOOL_BUFFERED", None):
         _buffer_stdout()
 
 
