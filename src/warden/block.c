@@ -292,13 +292,17 @@ static void save_and_run(const struct settings *settings, struct block *block, c
     buffer_printf(&source, "%s/%s", !mount ? settings->workspace : for_cell < 0 ? block->cwd : CELLS_FOLDER, path);
     *end_of(block->command) = flags & RUN_WHOLE_COMMAND ? NULL : source.data;
     /* For every block, since one of another language may have the same file. */
-    block->takes_spare = spare_is_ready(buffer_text(&source)) && (flags & RUN_KEEPS_SPARE) && !input_is_stored();
+    bool wants_spare = (flags & RUN_KEEPS_SPARE) && !input_is_stored();
+    block->takes_spare =
+        spare_is_ready(settings, buffer_text(&source), wants_spare ? block->command : NULL) && wants_spare;
     uint64_t earlier_kills = cgroup_oom_kills();
     int saved = workspace_receive_source(source.failed ? -ENOMEM : home, path);
     AUTO(close_p)
     int opened = block->cell && saved == 0 ? openat(home, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
     if (block->cell && saved == 0 && (block->cell->source = opened) < 0)
         saved = -errno;
+    if (saved < 0 && block->takes_spare)
+        spare_drop();
     struct outcome outcome = saved < 0 ? (struct outcome){ENDING_NOT_SAVED, -saved} : execute(settings, block);
     input_forget();
     if (!stays && unlinkat(mount ? home : workspace_fd(), path, 0) == 0 &&

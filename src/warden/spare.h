@@ -12,8 +12,9 @@
  * program that only has that name would run it at once. */
 void spare_order(const struct settings *settings, char **command);
 
-/* Whether one waits for this file. It waits until that one has started, so call this before saving the file. */
-bool spare_is_ready(const char *file);
+/* Whether one waits for this file. It waits until that one has started, so call this before saving the file.
+ * With the `command` of a block that is to take it, the one after it may be started meanwhile; then release or drop. */
+bool spare_is_ready(const struct settings *settings, const char *file, char **command);
 
 /* Lets it run, and hands over its stdout and stderr. Gives 0 if it has gone. */
 pid_t spare_release(int outputs[2]);

@@ -13,6 +13,8 @@ import sys
 
 CONTROL_FD = 3
 PR_SET_DUMPABLE = 4
+MADV_COLLAPSE = 25
+HUGE_PAGE = 2 << 20
 PR_GET_TID_ADDRESS = 40
 # For x86-64. The flags are SIGCHLD, CLONE_PARENT, CLONE_CHILD_CLEARTID and CLONE_CHILD_SETTID.
 SYS_CLONE, SYS_SET_ROBUST_LIST, SYS_GET_ROBUST_LIST = 56, 273, 274
@@ -64,6 +66,20 @@ class _StandIn:
     def __init__(self, module: object) -> None:
         _kept.append(module)
         self.__dict__ = vars(module)
+
+
+def _use_huge_pages() -> None:
+    """A fork copies an entry for each page, and an exit removes it. Linux before 6.1 refuses, which costs only time."""
+    pages = ctypes.create_string_buffer(HUGE_PAGE // os.sysconf("SC_PAGESIZE"))
+    with open("/proc/self/maps") as maps:
+        regions = [line.split() for line in maps]
+    for span, mode, _, _, inode, *_ in regions:
+        start, end = (int(each, 16) for each in span.split("-"))
+        if mode != "rw-p" or inode != "0":
+            continue
+        for at in map(ctypes.c_void_p, range(start + -start % HUGE_PAGE, end - HUGE_PAGE + 1, HUGE_PAGE)):
+            if _process.mincore(at, HUGE_PAGE, pages) == 0 and pages.raw.count(0) < len(pages) // 8:
+                _process.madvise(at, HUGE_PAGE, MADV_COLLAPSE)
 
 
 def _preload(names: "list[str]") -> None:
@@ -270,13 +286,15 @@ def _start_anew_if_preloading_shows(roots: "set[str]", script: "str | None" = No
         os.execv(sys.executable, [*words, script or block])
 
 
-def _fork_on_demand(control: _socket.socket) -> _socket.socket:
+def _fork_on_demand(control: _socket.socket, is_large: bool = False) -> _socket.socket:
     """Returns in each fork, with the socket on which its job will come."""
     if not _shares_nothing() or _prctl(PR_SET_DUMPABLE, 0) != 0:
         os._exit(1)
     thread = _thread_state()
     gc.collect()
     gc.freeze()
+    if is_large:
+        _use_huge_pages()
     while True:
         control.send(b".")
         job = _receive_descriptors(control, 1)[1][0]
@@ -324,7 +342,7 @@ def _serve(buffer_stdout: "Callable[[], None]") -> None:
     roots = {name.partition(".")[0] for name in _preloaded}
     site = sys.modules["site"]
     may_customize = site.ENABLE_USER_SITE and not _lacks_usercustomize_for_good()
-    job = _fork_on_demand(control)
+    job = _fork_on_demand(control, is_large=bool(names))
     # The server's __main__ is frozen, so a cycle through it would never be collected.
     main = type(sys)("__main__")
     main.__dict__.update(sys.modules["__main__"].__dict__)
