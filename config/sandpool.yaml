@@ -112,14 +112,14 @@ languages:
     optional: true
     profile: polyglot
     comment: "//"
-    build: [gcc, -O2, -std=gnu17, -pipe, -pthread, -iquote, ., -o, "{build}/main", "{source}", -lm]
+    build: [gcc, -O2, -std=gnu17, -DONLINE_JUDGE, -pipe, -pthread, -iquote, ., -o, "{build}/main", "{source}", -lm]
     command: ["{build}/main"]
   cpp:
     optional: true
     profile: polyglot
     aliases: [c++, cxx, cc]
     comment: "//"
-    build: [g++, -O2, -std=gnu++17, -pipe, -pthread, -iquote, ., -static, -o, "{build}/main", "{source}"]
+    build: [g++, -O2, -std=gnu++17, -DONLINE_JUDGE, -pipe, -pthread, -iquote, ., -static, -o, "{build}/main", "{source}"]
     command: ["{build}/main"]
   go:
     optional: true
@@ -161,7 +161,13 @@ languages:
     profile: polyglot
     extension: py
     command: [pytest, -q, -p, "no:cacheprovider", --import-mode=importlib, -o, pythonpath=.]
-    finish: __import__("atexit").register(__import__("os").write, 2, b"{mark}")
+    # pytest exits with 0 after a skip too, and the program could ask for one.
+    finish: |-
+      @__import__("pytest").fixture(autouse=True, scope="session")
+      def _sandpool_finish(request):
+          import atexit, os
+          stats, count = request.config.pluginmanager.get_plugin("terminalreporter").stats, request.session.testscollected
+          atexit.register(lambda: len(stats.get("passed", ())) >= count and os.write(2, b"{mark}"))
 
 profiles:
   default:

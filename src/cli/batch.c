@@ -27,24 +27,45 @@ static void job_line_free(struct job_line *line)
     buffer_free(&line->text);
 }
 
+/* Gives how many bytes are unread, which is 0 at the end. A pipe may stay silent for ever. */
+static ssize_t read_more(struct batch *batch, sandpool_error **error)
+{
+    struct pollfd polls[] = {{batch->jobs, POLLIN, 0}, {batch->stop->cancel_event, POLLIN, 0}};
+    while (batch->start == batch->end && !batch->is_at_end) {
+        if (poll(polls, COUNT(polls), -1) < 0)
+            continue;
+        ssize_t got = polls[1].revents ? 0 : read(batch->jobs, batch->piece, sizeof batch->piece);
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
+            return fail_errno(error, "cannot read %s", batch->name);
+        batch->is_at_end = got == 0;
+        batch->start = 0;
+        batch->end = (size_t)MAX(got, 0);
+    }
+    return (ssize_t)(batch->end - batch->start);
+}
+
 /* Gives 1 with the next line that is not blank, or 0 at the end. Of a line past the limit it keeps one byte more. */
 static int read_line(struct batch *batch, struct job_line *line, sandpool_error **error)
 {
-    for (int byte = 0; byte != EOF;) {
-        char piece[1 << 16];
-        size_t size = 0;
+    while (!batch->is_at_end) {
         buffer_truncate(&line->text, 0);
-        do {
-            for (size = 0; size < sizeof piece && (byte = getc_unlocked(batch->jobs)) != EOF && byte != '\n';)
-                piece[size++] = (char)byte;
-            buffer_append(&line->text, piece, MIN(size, BODY_MAX_BYTES + 1 - line->text.size));
-        } while (size == sizeof piece);
-        if (ferror(batch->jobs) || line->text.failed)
-            return line->text.failed ? fail_memory(error) : fail_errno(error, "cannot read %s", batch->name);
+        ssize_t unread = 0;
+        for (const char *end = NULL; !end && (unread = read_more(batch, error)) > 0;) {
+            const char *bytes = batch->piece + batch->start;
+            size_t size = (end = memchr(bytes, '\n', (size_t)unread)) ? (size_t)(end - bytes) : (size_t)unread;
+            buffer_append(&line->text, bytes, MIN(size, BODY_MAX_BYTES + 1 - line->text.size));
+            batch->start += size + (end != NULL);
+        }
+        if (unread < 0 || line->text.failed)
+            return unread < 0 ? (int)unread : fail_memory(error);
         line->number = ++batch->line;
         if (line->number == 1 && memchr(buffer_text(&line->text), 0, MIN(line->text.size, 64)))
             return fail(error, SANDPOOL_E_INVALID, "%s is not UTF-8 text; unpack it, or save it as UTF-8", batch->name);
         text_trim(&line->text);
+        if (line->number == 1 &&
+            (text_equal(buffer_text(&line->text), "[") || text_equal(buffer_text(&line->text), "{")))
+            return fail(error, SANDPOOL_E_INVALID, "%s must have one whole job on each line, as jq -c writes them",
+                        batch->name);
         line->hash = digest_of(buffer_text(&line->text), line->text.size);
         if (line->text.size > 0)
             return 1;
@@ -55,7 +76,7 @@ static int read_line(struct batch *batch, struct job_line *line, sandpool_error 
 int batch_survey(struct batch *batch, sandpool_error **error)
 {
     AUTO(job_line_free) struct job_line line = {0};
-    off_t start = ftello(batch->jobs);
+    off_t start = lseek(batch->jobs, 0, SEEK_CUR);
     int64_t found = 0;
     if (start < 0)
         return 0;
@@ -69,7 +90,8 @@ int batch_survey(struct batch *batch, sandpool_error **error)
                     "%s has results for jobs that %s lacks; remove that file to start again, or give --out another",
                     batch->ledger->path, batch->name);
     batch->line = 0;
-    return fseeko(batch->jobs, start, SEEK_SET) < 0 ? fail_errno(error, "cannot read %s", batch->name) : 0;
+    batch->is_at_end = false;
+    return lseek(batch->jobs, start, SEEK_SET) < 0 ? fail_errno(error, "cannot read %s", batch->name) : 0;
 }
 
 static void erase_bar(struct batch *batch)
@@ -197,13 +219,27 @@ static void grade_and_note(struct batch *batch, const struct job_line *line)
     draw_bar(batch);
 }
 
+/* Gives 1 if the line needs grading, 0 if it has its result, and -1 once the batch is to end. */
+static int consider_line(struct batch *batch, struct job_line *line)
+{
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    int has_line = read_line(batch, line, &cause);
+    HOLD(&batch->lock);
+    if (has_line < 0 && !batch->failure)
+        batch->failure = TAKE(cause);
+    if (has_line <= 0 || batch->failure || is_cancelled(batch->stop->cancel_event))
+        return -1;
+    int is_done = ledger_has(batch->ledger, line->number, &line->hash, &batch->failure);
+    return is_done < 0 ? -1 : !is_done;
+}
+
 static bool take_job(struct batch *batch, struct job_line *line)
 {
-    HOLD(&batch->lock);
-    while (!batch->failure && !is_cancelled(batch->stop->cancel_event) && read_line(batch, line, &batch->failure) > 0)
-        if (ledger_has(batch->ledger, line->number, &line->hash, &batch->failure) == 0)
-            return true;
-    return false;
+    HOLD(&batch->reading);
+    int is_wanted = 0;
+    while ((is_wanted = consider_line(batch, line)) == 0)
+        continue;
+    return is_wanted > 0;
 }
 
 static void *work(void *batch)

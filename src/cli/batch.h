@@ -7,17 +7,22 @@
 #include <pthread.h>
 #include <sandpool/pool.h>
 
-/* Start with the members down to the lock. */
+/* Start with the members down to the two locks. */
 struct batch {
-    FILE *jobs;
+    int jobs;
     const char *name;    /* of that file */
     sandpool_pool *pool; /* NULL to use the daemon */
     const struct daemon *daemon;
     const char *profile;    /* for jobs that name none; may be NULL */
     sandpool_request *stop; /* cancelling this ends the batch */
     struct ledger *ledger;
-    pthread_mutex_t lock; /* guards the jobs, the ledger, stderr and all that follows */
-    int64_t line, total;  /* the total is 0 if unknown */
+    pthread_mutex_t reading; /* guards the jobs and the next five members, and is taken first */
+    pthread_mutex_t lock;    /* guards the ledger, stderr and the rest */
+    char piece[1 << 16];
+    size_t start, end; /* of what is unread in it */
+    bool is_at_end;
+    int64_t line;
+    int64_t total; /* 0 if unknown */
     int64_t ungraded, ungraded_in_a_row, earlier;
     int64_t began, drawn_at;
     sandpool_error *failure; /* that ended it */

@@ -9,6 +9,7 @@
 #include "cli/options.h"
 #include "run/result.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sandpool/grade.h>
 #include <sys/param.h>
@@ -145,15 +146,20 @@ static int grade(const struct grade_options *options, sandpool_error **error)
     AUTO(buffer_free) struct buffer out = {0};
     AUTO(ledger_close) struct ledger ledger = {.fd = -1};
     AUTO(sandpool_request_free_p) sandpool_request *stop = NULL;
-    AUTO(fclose_p)
-    FILE *jobs = text_equal(options->jobs, "-") ? fdopen(dup(STDIN_FILENO), "r") : fopen(options->jobs, "re");
-    if (!jobs)
+    AUTO(close_p)
+    int jobs = text_equal(options->jobs, "-") ? dup(STDIN_FILENO) : open(options->jobs, O_RDONLY | O_CLOEXEC);
+    if (jobs < 0)
         return fail_errno(error, "cannot read %s", options->jobs);
     name_results(options, &out);
     TRY(sandpool_request_new(&stop, error));
     TRY(ledger_open(&ledger, buffer_text(&out), error));
-    struct batch batch = {jobs, options->jobs, .profile = options->profile,
-                          stop, &ledger,       .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct batch batch = {jobs,
+                          options->jobs,
+                          .profile = options->profile,
+                          stop,
+                          &ledger,
+                          .reading = PTHREAD_MUTEX_INITIALIZER,
+                          PTHREAD_MUTEX_INITIALIZER};
     TRY(batch_survey(&batch, error));
     if (ledger.tally.graded > 0)
         console_say("%" PRId64 " jobs have their results in %s already", ledger.tally.graded, ledger.path);

@@ -197,6 +197,8 @@ struct profile {
     struct egress_list egress;
     struct texts node_selector; /* a label, its value, and so on */
     struct tolerations tolerations;
+    bool is_configured; /* by the user's file */
+    bool has_own_walls; /* that file has said how it is confined */
 };
 
 enum pull_rule { PULL_MISSING, PULL_NEVER, PULL_ALWAYS };

@@ -245,6 +245,16 @@ static int inherit(struct reader *reader, const yaml_node_t *extends, struct pro
     return 0;
 }
 
+static bool names_a_wall(struct reader *reader, const yaml_node_t *value)
+{
+    static const char *const keys[] = {"user",   "runtime",    "exec",          "limits",
+                                       "policy", "ip_sockets", "node_selector", "tolerations"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (node_member(reader, value, keys[i]))
+            return true;
+    return false;
+}
+
 static int read_profile(struct reader *reader, const yaml_node_t *key, const char *name, const yaml_node_t *value,
                         void *context)
 {
@@ -268,6 +278,8 @@ static int read_profile(struct reader *reader, const yaml_node_t *key, const cha
     TRY(check_mount_points(reader, key, &profile));
     if (profile.egress.count && !profile.ip_sockets)
         return reader_fail(reader, key, "profile '%s' has 'egress', whose proxy needs 'ip_sockets: true'", name);
+    profile.is_configured = ((const struct profile *)context)->name;
+    profile.has_own_walls |= profile.is_configured && names_a_wall(reader, value);
     config->profiles[index] = profile;
     config->profile_count += is_new;
     return 0;

@@ -51,9 +51,10 @@ static int check_one(struct grading *grading, struct stage *stage, const struct 
     text_trim(&words);
     /* Python ends with 1 at any exception, and an output that the checker cannot parse is the usual cause. */
     if (outcome.ending != ENDING_EXITED || outcome.value > 2)
-        return fail_checker(error, "the checker %s on test %zu, where it must exit with 0, 1 or 2: %s",
-                            ending_is_a_stop(outcome.ending) ? "ran out of time" : "failed", unchecked->test + 1,
-                            buffer_text(&words));
+        return fail_checker(error, "the checker %s %d on test %zu, where it must exit with 0, 1 or 2: %s",
+                            ending_is_a_stop(outcome.ending) ? "ran out of time, with code" : "exited with",
+                            outcome_exit_code(&outcome), unchecked->test + 1,
+                            words.size ? words.data : "it printed nothing");
     if (outcome.value > 0)
         report_fail_test(grading->report, unchecked->test, SANDPOOL_VERDICT_WRONG_ANSWER, "%s",
                          words.size ? words.data : "The checker did not accept it.");

@@ -76,6 +76,12 @@ static bool are_close(double got, double expected, double tolerance)
     return fabs(got - expected) <= tolerance * MAX(fabs(expected), 1) * (1 + 1e-9);
 }
 
+static bool is_whole(struct span token)
+{
+    return !memchr(token.bytes, '.', token.size) && !memchr(token.bytes, 'e', token.size) &&
+           !memchr(token.bytes, 'E', token.size);
+}
+
 static struct span without_mark(struct span text)
 {
     size_t mark = text.size >= 3 && memcmp(text.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
@@ -96,7 +102,10 @@ bool outputs_match(sandpool_comparison comparison, double tolerance, struct span
         struct span right = take_token(&expected);
         if (ours.size == right.size && memcmp(ours.bytes, right.bytes, ours.size) == 0)
             continue;
-        if (comparison != SANDPOOL_COMPARE_TOLERANCE || !are_close(read_number(ours), read_number(right), tolerance))
+        /* A count that is off by one is wrong, however large. */
+        bool may_differ =
+            comparison == SANDPOOL_COMPARE_TOLERANCE && !(is_whole(ours) && is_whole(right) && read_number(ours) != 0);
+        if (!may_differ || !are_close(read_number(ours), read_number(right), tolerance))
             return differ("token", number, ours, right, difference);
     }
     return true;

@@ -31,6 +31,8 @@ struct attempt attempt_begin(struct grading *grading, struct job *job, size_t te
         attempt.limits.own_ms = MIN(2 * plan->cpu_ms + 1000, plan->profile->limits.max_timeout);
     if (tests->only_run) {
         attempt.capture.limit = USUAL_OUTPUT_LIMIT;
+        /* A program that prints for ever spends most of its time waiting for us, which does not count as its own. */
+        attempt.limits.output = SANDPOOL_MAX_TEST_OUTPUT;
         return attempt;
     }
     if (!attempt.limits.output)
@@ -129,9 +131,13 @@ int attempt_judge(struct attempt *attempt, const struct outcome *outcome, sandpo
     bool has_mark = remove_mark(&attempt->streams[1], attempt->grading->mark.text);
     TRY(fill_block(attempt, outcome, error));
     bool is_past_cpu = plan->cpu_ms && block->cpu_us > plan->cpu_ms * 1000;
-    if (block->status == SANDPOOL_OUT_OF_MEMORY)
+    if (plan->memory && block->peak_bytes > plan->memory)
         report_fail_test(report, test, SANDPOOL_VERDICT_MEMORY_LIMIT, "It needed more than its %s of memory.",
-                         show_size(plan->memory ? plan->memory : plan->profile->limits.memory).text);
+                         show_size(plan->memory).text);
+    else if (block->status == SANDPOOL_OUT_OF_MEMORY)
+        report_fail_test(report, test, SANDPOOL_VERDICT_MEMORY_LIMIT,
+                         "It filled the sandbox's %s of memory, which all its processes and files share.",
+                         show_size(plan->profile->limits.memory).text);
     else if (attempt->is_past_limit || outcome->ending == ENDING_OUTPUT_FULL)
         report_fail_test(report, test, SANDPOOL_VERDICT_OUTPUT_LIMIT, "It wrote more than its limit of output.");
     else if (block->status == SANDPOOL_TIMEOUT)
@@ -144,8 +150,9 @@ int attempt_judge(struct attempt *attempt, const struct outcome *outcome, sandpo
     else if (block->exit_code != 0)
         report_fail_test(report, test, SANDPOOL_VERDICT_RUNTIME_ERROR, "It exited with code %d.", block->exit_code);
     else if (attempt->needs_mark && !has_mark)
-        report_fail_test(report, test, SANDPOOL_VERDICT_RUNTIME_ERROR,
-                         "It exited with code 0 before the end of its code, so not every assert is known to have run.");
+        report_fail_test(
+            report, test, SANDPOOL_VERDICT_RUNTIME_ERROR,
+            "It exited with code 0, but early or past a skipped test, so not every assert is known to have run.");
     else
         return judge_output(attempt, error);
     return 0;

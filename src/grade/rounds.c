@@ -18,9 +18,10 @@ struct rounds {
     struct grading *grading;
     struct stage stage;
     struct buffer source;
-    bool is_set;    /* for the next test's program, as far as the host knows */
-    bool is_marked; /* a test has run since then */
-    size_t size;    /* of the next round */
+    bool is_set;     /* for the next test's program, as far as the host knows */
+    bool is_marked;  /* a test has run since then */
+    size_t size;     /* of the next round */
+    bool needs_room; /* the next test was killed for memory that was ours */
 };
 
 static void rounds_free(struct rounds *rounds)
@@ -111,6 +112,7 @@ static int set_stage(struct rounds *rounds, sandpool_error **error)
     int is_built = stage_set(&rounds->stage, step, buffer_text(&rounds->source), count_alike(grading, 2) == 1, error);
     TRY(is_built);
     TRY(note_build(grading->report, &rounds->stage, error));
+    TRY(is_built && rounds->needs_room ? stage_make_room(&rounds->stage, error) : 0);
     rounds->is_set = is_built;
     rounds->is_marked = false;
     rounds->size = 1;
@@ -121,10 +123,13 @@ static int set_stage(struct rounds *rounds, sandpool_error **error)
 
 static struct execution execution_for(struct rounds *rounds, struct attempt *attempt, size_t place, size_t count)
 {
+    const struct grading *grading = rounds->grading;
     struct execution execution = stage_execution(&rounds->stage, attempt->limits);
+    /* A mark changes access times, so a program's last test needs one too. */
+    bool has_earlier = grading->next > 0 && grading->blocks[grading->next - 1] == grading->blocks[grading->next];
     if (rounds->is_marked || place > 0)
         execution.flags |= RUN_IF_UNCHANGED;
-    else if (count_alike(rounds->grading, 2) > 1)
+    else if (has_earlier || count_alike(grading, 2) > 1)
         execution.flags |= RUN_MARKS;
     execution.flags |= place + 1 < count ? RUN_IS_FOLLOWED : 0U;
     execution.output = attempt_take_output;
@@ -161,7 +166,7 @@ static int send_round(struct rounds *rounds, size_t count, sandpool_error **erro
     return 0;
 }
 
-/* Gives 1 if the test ran, or 0 if the one before it left a trace. */
+/* Gives 1 if the test ran, or 0 if it must run again on a stage that is set anew. */
 static int await_test(struct rounds *rounds, size_t place, size_t count, sandpool_error **error)
 {
     struct grading *grading = rounds->grading;
@@ -173,6 +178,10 @@ static int await_test(struct rounds *rounds, size_t place, size_t count, sandpoo
     /* Else a sandbox could keep the job going round. */
     if (outcome.ending == ENDING_CHANGED)
         return rounds->is_marked ? 0 : conversation_fail_protocol(&job->sandbox->conversation, error);
+    rounds->needs_room = !rounds->needs_room && outcome.killed_for_memory && stage_has_idle_libraries(&rounds->stage) &&
+                         (!job->plan.memory || outcome.peak_bytes <= job->plan.memory);
+    if (rounds->needs_room)
+        return 0;
     TRY(attempt_judge(&attempt, &outcome, error));
     const struct graded_test *graded = &grading->report->tests[attempt.test];
     note_in_run(job, grading->blocks[attempt.test], &graded->block);

@@ -38,6 +38,13 @@ static int make_plan(struct job *job, sandpool_error **error)
     const struct profile *fallback = fallback_of(job, tenant);
     bool is_there = true;
     TRY(fallback ? job_in_sandbox(job, look_for_language, &is_there, error) : 0);
+    if (!is_there && job->plan.profile->has_own_walls && !fallback->is_configured)
+        return fail(error, SANDPOOL_E_INVALID,
+                    "the image of profile '%s' has no '%s', and the built-in profile '%s' lacks the limits and rules "
+                    "that the config gives '%s'; add the profile '%s: {extends: %s, image: %s}' to the config",
+                    job->plan.profile->name, language_first_program(language_of(job)), fallback->name,
+                    job->plan.profile->name, fallback->name, job->plan.profile->name,
+                    fallback->image ? fallback->image : "IMAGE");
     if (!is_there) {
         job_release_sandbox(job);
         job->plan.profile = fallback;

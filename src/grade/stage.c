@@ -29,10 +29,14 @@ void stage_free(struct stage *stage)
 
 static struct execution execution_of(struct stage *stage, const struct texts *command, struct own_limits limits)
 {
+    const struct sandbox *sandbox = stage->job->sandbox;
+    const struct traits *traits = &sandbox->conversation.link->traits;
+    unsigned unseen = sandbox->profile->waived | traits->waived | traits->proved;
     stage->is_used = true;
     return (struct execution){.command = command,
                               .path = "",
-                              .flags = RUN_WHOLE_COMMAND | RUN_ALONE,
+                              .flags = RUN_WHOLE_COMMAND | RUN_ALONE |
+                                       (set_holds(unseen, WAIVE_CPUS) ? 0U : RUN_OWNS_CGROUP),
                               .source = "",
                               .variables = {{0}, request_variables(stage->job->request)},
                               .timeout_ms = limits.own_ms * MOST_LOAD + LOAD_SLACK_MS,
@@ -54,10 +58,14 @@ struct execution stage_execution(struct stage *stage, struct own_limits limits)
     if (stage->sends_source) {
         execution.command = &language->command;
         execution.path = path_leaf(stage->command.items[stage->command.count - 1]);
-        execution.flags = RUN_ALONE;
+        execution.flags &= ~(unsigned)RUN_WHOLE_COMMAND;
         execution.source = stage->source;
     }
     execution.flags |= text_equal(language->name, "python") ? RUN_BUFFERED : 0U;
+    const struct sandbox *sandbox = stage->job->sandbox;
+    /* Each thread's stack would be as large, and count against an rlimit on memory. */
+    if (!sandbox->profile->limits.address_space && !sandbox->conversation.link->traits.by_rlimit)
+        execution.flags |= RUN_DEEP_STACK;
     execution.server = stage->server;
     return execution;
 }
@@ -189,7 +197,6 @@ static int make_build(struct stage *stage, const struct program *program, sandpo
 {
     struct job *job = stage->job;
     struct build *build = stage->build;
-    TRY(clean(stage, true, error));
     TRY(files_fail(job->plan.profile, "write", program->source,
                    program_put_source(job->sandbox, program, stage->source, error), error));
     struct execution execution =
@@ -218,6 +225,8 @@ static int set_built(struct stage *stage, bool is_same_step, sandpool_error **er
     TRY(program_describe(&job->plan, stage->step, &program, error));
     stage->command = program.command;
     if (!is_same_step || !stage->build || stage->build->files.size == 0) {
+        /* Not once the build is claimed: jobs that wait for it may hold every other sandbox. */
+        TRY(clean(stage, true, error));
         /* What lies outside the sandbox can change. */
         bool may_be_shared = profile->mount_count == 0 && profile->egress.count == 0;
         const struct digest key = key_of(stage, &program);
@@ -271,4 +280,14 @@ int stage_set(struct stage *stage, const struct step *step, const char *source, 
     stage->server = WIRE_NO_SERVER;
     stage->sends_source = is_for_one_start && !has_build;
     return has_build ? set_built(stage, is_same_step, error) : set_interpreted(stage, error);
+}
+
+bool stage_has_idle_libraries(const struct stage *stage)
+{
+    return stage->job->sandbox->best_server == WIRE_PRELOADED_SERVER && stage->server < WIRE_PRELOADED_SERVER;
+}
+
+int stage_make_room(struct stage *stage, sandpool_error **error)
+{
+    return stage_has_idle_libraries(stage) ? python_unload(stage->job->sandbox, error) : 0;
 }

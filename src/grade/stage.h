@@ -31,4 +31,9 @@ struct execution stage_execution(struct stage *stage, struct own_limits limits);
 /* As sandbox_await_execution. An ending that says nothing of the program is a failure, but for ENDING_CHANGED. */
 int stage_await(struct stage *stage, struct execution execution, struct outcome *outcome, sandpool_error **error);
 
+/* Whether the sandbox holds preloaded libraries that the program does not use. The second ends them, and with that the
+ * sandbox's further use. */
+bool stage_has_idle_libraries(const struct stage *stage);
+int stage_make_room(struct stage *stage, sandpool_error **error);
+
 void stage_free(struct stage *stage);

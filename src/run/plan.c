@@ -17,6 +17,7 @@ struct planning {
     const struct language *default_language;
     const char *drafted; /* hints, once such a block has been skipped */
     const char *not_run;
+    const struct language *turned_off; /* of a fence that was skipped for that */
 };
 
 static const char *allowed_languages(const struct planning *planning, struct buffer *names)
@@ -123,6 +124,8 @@ static int add_fence(const struct fence *fence, void *context, sandpool_error **
                                         fence->line);
     else if (language)
         planning->drafted = "Code inside <think> tags is not run; repeat it after the closing tag.";
+    else if (*fence->tag && !planning->turned_off)
+        planning->turned_off = plan_find_language(planning->config, fence->tag);
     return add_entry(planning->result, language ? language->name : fence->tag, SANDPOOL_SKIPPED, error);
 }
 
@@ -156,6 +159,9 @@ static void explain_no_code(const struct planning *planning, bool from_markdown)
             result,
             "There was no code to run; put it between ``` fences on lines of their own, tagged with one of: %s.",
             allowed_languages(planning, &names));
+    if (planning->turned_off && result->hint)
+        result->hint = result_line(result, "%s Profile '%s' skips %s, which is not in its extra_languages.",
+                                   result->hint, planning->plan->profile->name, planning->turned_off->name);
 }
 
 static int by_name(const void *left, const void *right)

@@ -32,7 +32,7 @@
 
 /* For an interrupted cell to end in, before its interpreter is killed. */
 enum { INTERRUPT_GRACE_MS = 2000 };
-enum { SHORT_BLOCK_MS = 10, LAST_SEND_MS = 5000, OWN_POLLS = HOST_POLLS + 3 };
+enum { SHORT_BLOCK_MS = 10, LAST_SEND_MS = 5000, OWN_POLLS = HOST_POLLS + 3, ROOMY_PIPE = 1 << 20 };
 
 struct outcome {
     enum ending ending;
@@ -170,9 +170,16 @@ static pid_t start(const struct settings *settings, struct block *block, int out
         return pid;
     AUTO(streams_close) struct streams streams = STREAMS_CLOSED;
     TRY(streams_open(&streams, input_take(), outputs));
+    /* Node drops what a pipe has not taken when it is told to exit, so a verdict would depend on our speed. */
+    if (block->flags & RUN_ALONE)
+        fcntl(outputs[0], F_SETPIPE_SZ, ROOMY_PIPE);
     char *buffered[] = {block->flags & RUN_BUFFERED ? (char *)WIRE_BUFFERED_VARIABLE : NULL, NULL};
-    const struct launch program = {block->command, &streams, -1, block->folder,
-                                   .variables = {block->variables[0], block->variables[1], buffered}};
+    const struct launch program = {block->command,
+                                   &streams,
+                                   -1,
+                                   block->folder,
+                                   .variables = {block->variables[0], block->variables[1], buffered},
+                                   .has_deep_stack = block->flags & RUN_DEEP_STACK};
     pid = servers_launch(block->server, streams.fds, block->flags, &block->share_kib);
     if (pid == 0)
         pid = launch(settings, &program);
@@ -224,7 +231,8 @@ static void report(struct outcome outcome, uint64_t oom_kills, const struct bloc
     struct usage usage = outcome.ending < ENDING_NOT_SAVED ? children_usage() : (struct usage){0};
     if (block->cell && outcome.ending < ENDING_NOT_SAVED)
         interpreter_add_usage(&usage);
-    frame_add_number(out, usage.cpu_us);
+    usage.peak_kib = MAX(usage.peak_kib, block->meter.seen.peak_kib);
+    frame_add_number(out, MAX(usage.cpu_us, block->meter.seen.cpu_us));
     frame_add_number(out, usage.peak_kib - MIN(usage.peak_kib, block->share_kib));
     frame_add_number(out, interpreter_number(block->place));
     frame_add_number(out, (uint64_t)block->wall_us);
@@ -347,7 +355,7 @@ void block_run(const struct settings *settings, struct frame *request)
     uint64_t place = frame_number(request);
     uint64_t number = frame_number(request);
     const char *start_cwd = frame_text(request);
-    struct meter meter = {.counts_all = flags & RUN_ALONE};
+    struct meter meter = {.counts_all = flags & RUN_ALONE, .owns_cgroup = flags & RUN_OWNS_CGROUP};
     meter.most_cpu_ms = frame_number(request);
     meter.most_own_ms = frame_number(request);
     meter.most_output = frame_number(request);

@@ -49,3 +49,15 @@ uint64_t cgroup_oom_kills(void)
     const char *line = strstr(buffer_text(&events), "\noom_kill ");
     return line ? strtoull(line + strlen("\noom_kill "), NULL, 10) : 0;
 }
+
+int64_t cgroup_cpu_us(void)
+{
+    static int fd = -1;
+    if (fd < 0 && (fd = open_control("cpuacct.usage")) < 0)
+        fd = open_control("cpu.stat");
+    char text[64] = "";
+    if (fd < 0 || pread(fd, text, sizeof text - 1, 0) <= 0)
+        return 0;
+    return text_starts_with(text, "usage_usec ") ? strtoll(text + strlen("usage_usec "), NULL, 10)
+                                                 : strtoll(text, NULL, 10) / 1000;
+}

@@ -10,3 +10,6 @@ int cgroup_read(const char *name, struct buffer *value);
 
 /* How many processes the kernel has killed here for memory, or 0 where it does not say. */
 uint64_t cgroup_oom_kills(void);
+
+/* The CPU time of all that has run here, or 0 where the kernel does not say. */
+int64_t cgroup_cpu_us(void);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 /* A failure comes back on a pipe that exec closes, where the code cannot imitate it. */
@@ -43,6 +44,9 @@ int launch_become(const struct settings *settings, const struct launch *launch)
     if (!launch->is_ungrouped && setsid() < 0)
         return -errno;
     TRY(confine_child(settings));
+    struct rlimit stack;
+    if (launch->has_deep_stack && getrlimit(RLIMIT_STACK, &stack) == 0)
+        setrlimit(RLIMIT_STACK, &(struct rlimit){WIRE_DEEP_STACK, stack.rlim_max});
     environ = settings->environment;
     if ((launch->folder >= 0 && fchdir(launch->folder) < 0) || (launch->control >= 0 && dup2(launch->control, 3) < 0) ||
         (launch->display > 0 && dup2(launch->display, 4) < 0) ||

@@ -34,6 +34,7 @@ struct launch {
     bool is_ungrouped;   /* it stays in its parent's session and process group */
     const char *file;    /* where a search for the program would end, if that is known */
     int display;         /* becomes its descriptor 4; 0 for none */
+    bool has_deep_stack; /* WIRE_DEEP_STACK, if the hard limit allows that */
 };
 
 /* Gives the pid or -errno. It does not wait for the program to start, since an earlier block's process could stop it on

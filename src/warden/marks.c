@@ -1,54 +1,104 @@
 #include "warden/marks.h"
 
 #include "base/cleanup.h"
+#include "warden/mounts.h"
 #include "warden/tree.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <string.h>
 #include <sys/inotify.h>
+#include <time.h>
 
 /* Watches count against a quota that every sandbox of this uid shares. */
 enum { MOST_FOLDERS = 256 };
 
+/* A read leaves an access time alone that lies ahead, under relatime. So reading leaves no trace either. */
+enum { AHEAD_S = 24 * 60 * 60 };
+
 #define TOUCHED (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_DELETE | IN_MOVE)
 
-/* It is kept, since closing one takes milliseconds. */
-static int events = -1;
-static int watches[MOST_FOLDERS];
-static size_t watch_count;
+/* These are all that shows of a change of only the access time, or of inode flags. */
+#define LOOKED_AT (IN_ACCESS | IN_OPEN)
+
+static struct folder {
+    int watch;
+    const char *mount;
+    size_t path;     /* from there; where it starts in `paths` */
+    bool is_stamped; /* a mount's root may be another user's */
+} folders[MOST_FOLDERS];
+
+static struct buffer paths;
+static size_t folder_count;
+static int events = -1; /* it is kept, since closing one takes milliseconds */
+static time_t stamp;
+static struct timespec marked_at;
 static bool is_complete;
 
-static void watch_folder(const char *path)
+static bool put_stamp(int folder, const char *name)
 {
-    int watch = is_complete && watch_count < MOST_FOLDERS
-                    ? inotify_add_watch(events, path, TOUCHED | IN_ONLYDIR | IN_DONT_FOLLOW)
-                    : -1;
-    is_complete = watch >= 0;
-    if (is_complete)
-        watches[watch_count++] = watch;
+    return utimensat(folder, name, (struct timespec[]){{stamp, 0}, {0, UTIME_OMIT}}, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static void watch_entry(const struct tree_entry *entry, void *mount)
+static void watch_folder(const char *mount, const char *path, bool is_stamped)
 {
-    if (!S_ISDIR(entry->status->st_mode))
-        return;
-    AUTO(buffer_free) struct buffer path = {0};
-    buffer_printf(&path, "%s/%s", (const char *)mount, entry->path);
-    is_complete &= !path.failed;
-    watch_folder(path.data);
+    AUTO(buffer_free) struct buffer whole = {0};
+    buffer_printf(&whole, "%s/%s", mount, path);
+    const struct folder folder = {
+        is_complete && folder_count < MOST_FOLDERS && !whole.failed
+            ? inotify_add_watch(events, whole.data, TOUCHED | LOOKED_AT | IN_ONLYDIR | IN_DONT_FOLLOW)
+            : -1,
+        mount, paths.size, is_stamped};
+    if (folder.watch >= 0)
+        folders[folder_count++] = folder;
+    buffer_append(&paths, path, strlen(path) + 1);
+    is_complete = folder.watch >= 0 && !paths.failed;
 }
 
-static bool take_events(void)
+static void mark_entry(const struct tree_entry *entry, void *mount)
 {
-    bool has_any = false;
-    for (char dropped[4096]; read(events, dropped, sizeof dropped) > 0;)
-        has_any = true;
-    return has_any;
+    is_complete &= put_stamp(entry->folder, entry->name);
+    if (S_ISDIR(entry->status->st_mode))
+        watch_folder(mount, entry->path, true);
+}
+
+static bool is_harmless(const struct inotify_event *event)
+{
+    const struct folder *folder = folders;
+    while (folder < folders + folder_count && folder->watch != event->wd)
+        folder++;
+    if ((event->mask & ~(uint32_t)(LOOKED_AT | IN_ISDIR)) || folder == folders + folder_count)
+        return false;
+    char path[PATH_MAX];
+    struct stat status;
+    int length = snprintf(path, sizeof path, "%s/%s", paths.data + folder->path, event->len ? event->name : ".");
+    if (length >= (int)sizeof path || fstatat(mount_fd(folder->mount), path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    bool is_newer = status.st_ctim.tv_sec != marked_at.tv_sec ? status.st_ctim.tv_sec > marked_at.tv_sec
+                                                              : status.st_ctim.tv_nsec > marked_at.tv_nsec;
+    bool has_stamp = status.st_atim.tv_sec == stamp && status.st_atim.tv_nsec == 0;
+    return !is_newer && (has_stamp || (!event->len && !folder->is_stamped));
+}
+
+/* Takes all of them. Without `judges`, any is harmless. */
+static bool events_are_harmless(bool judges)
+{
+    bool are_harmless = true;
+    _Alignas(struct inotify_event) char bytes[4096];
+    for (ssize_t size = 0; (size = read(events, bytes, sizeof bytes)) > 0;)
+        for (const char *at = bytes; judges && are_harmless && at < bytes + size;) {
+            const struct inotify_event *event = (const void *)at;
+            are_harmless = is_harmless(event);
+            at += sizeof *event + event->len;
+        }
+    return are_harmless;
 }
 
 void marks_forget(void)
 {
-    while (watch_count > 0)
-        inotify_rm_watch(events, watches[--watch_count]);
+    while (folder_count > 0)
+        inotify_rm_watch(events, folders[--folder_count].watch);
+    buffer_free(&paths);
     is_complete = false;
 }
 
@@ -57,17 +107,19 @@ void marks_set(const struct settings *settings)
     marks_forget();
     if (events < 0)
         events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    take_events();
     is_complete = events >= 0;
+    stamp = time(NULL) + AHEAD_S;
     for (char **mount = settings->writable; *mount; mount++) {
-        AUTO(close_p) int root = open(*mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        watch_folder(*mount);
-        size_t left_out = tree_walk(root, watch_entry, *mount);
+        AUTO(close_p) int root = openat(mount_fd(*mount), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        watch_folder(*mount, ".", put_stamp(root, "."));
+        size_t left_out = tree_walk(root, mark_entry, *mount);
         is_complete &= left_out == 0;
     }
+    clock_gettime(CLOCK_REALTIME, &marked_at);
+    events_are_harmless(false);
 }
 
 bool marks_are_untouched(void)
 {
-    return is_complete = is_complete && !take_events();
+    return is_complete = is_complete && events_are_harmless(true);
 }

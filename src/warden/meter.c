@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "warden/children.h"
+#include "warden/cgroup.h"
 #include "warden/mounts.h"
 
 #include <dirent.h>
@@ -12,8 +12,11 @@
 
 enum { LOOK_EVERY_MS = 25 };
 
+/* The cgroup also counts a fork server as it makes its next fork. */
+enum { SERVERS_ALLOWANCE_US = 50000 };
+
 /* Of /proc/PID/stat, counted as proc(5) does. The four times are its own and its reaped children's. */
-enum { FIELD_STATE = 3, FIELD_SESSION = 6, FIELD_FIRST_TIME = 14, FIELD_LAST_TIME = 17 };
+enum { FIELD_STATE = 3, FIELD_SESSION = 6, FIELD_FIRST_TIME = 14, FIELD_LAST_TIME = 17, FIELD_PAGES = 24 };
 
 DEFINE_RELEASE(DIR, closedir)
 
@@ -21,6 +24,7 @@ struct task {
     bool is_awake;
     pid_t session;
     int64_t ticks;
+    uint64_t pages;
 };
 
 /* All zero for one that has gone. Its name, which may hold anything, ends at the last parenthesis. */
@@ -33,12 +37,14 @@ static struct task read_task(int folder, const char *name)
     text[MAX(size, 0)] = '\0';
     struct task task = {0};
     const char *blank = strrchr(text, ')');
-    for (int field = FIELD_STATE; field <= FIELD_LAST_TIME && blank && (blank = strchr(blank + 1, ' ')); field++) {
+    for (int field = FIELD_STATE; field <= FIELD_PAGES && blank && (blank = strchr(blank + 1, ' ')); field++) {
         if (field == FIELD_STATE)
             task.is_awake = blank[1] == 'R' || blank[1] == 'D';
         else if (field == FIELD_SESSION)
             task.session = (pid_t)strtol(blank, NULL, 10);
-        else if (field >= FIELD_FIRST_TIME)
+        else if (field == FIELD_PAGES)
+            task.pages = strtoull(blank, NULL, 10);
+        else if (field >= FIELD_FIRST_TIME && field <= FIELD_LAST_TIME)
             task.ticks += strtoll(blank, NULL, 10);
     }
     return task;
@@ -55,6 +61,19 @@ static bool has_thread_awake(pid_t pid)
     return false;
 }
 
+/* It counts from the first look, so a short block pays nothing for it. */
+static void ask_cgroup(struct meter *meter)
+{
+    struct timespec own;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &own);
+    int64_t all = cgroup_cpu_us();
+    int64_t others = all - own.tv_sec * 1000000 - own.tv_nsec / 1000;
+    if (all && !meter->cgroup_at_start)
+        meter->cgroup_at_start = others;
+    else if (all)
+        meter->seen.cpu_us = (uint64_t)MAX(others - meter->cgroup_at_start - SERVERS_ALLOWANCE_US, 0);
+}
+
 static void look(struct meter *meter, bool is_awake)
 {
     AUTO(closedir_p) DIR *processes = mount_list("/proc", ".");
@@ -68,10 +87,15 @@ static void look(struct meter *meter, bool is_awake)
         if (!meter->counts_all && task.session != meter->pid && pid != meter->pid)
             continue;
         ticks += task.ticks;
+        if (meter->counts_all)
+            meter->seen.peak_kib = MAX(meter->seen.peak_kib, task.pages * (uint64_t)getpagesize() / 1024);
         is_awake = is_awake || task.is_awake || has_thread_awake(pid);
     }
     int64_t now = clock_now();
     int64_t cpu_us = (int64_t)children_usage().cpu_us + ticks * 1000000 / sysconf(_SC_CLK_TCK);
+    if (meter->owns_cgroup)
+        ask_cgroup(meter);
+    cpu_us = MAX(cpu_us, (int64_t)meter->seen.cpu_us);
     if (!is_awake)
         meter->asleep_us += MAX(now - meter->looked_at - MAX(cpu_us - meter->cpu_us, 0), 0);
     meter->cpu_us = cpu_us;

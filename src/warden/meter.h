@@ -2,18 +2,23 @@
  * for a core, or for the host to take its output. So it ends the same way on a busy machine as on an idle one. */
 #pragma once
 
+#include "warden/children.h"
 #include "wire/protocol.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Start with the first four members set. A limit of 0 is none. */
+/* Start with the first five members set. A limit of 0 is none. */
 struct meter {
     uint64_t most_cpu_ms, most_own_ms, most_output;
     bool counts_all; /* processes; otherwise only those of the block's session, as setsid(2) means it */
+    bool owns_cgroup;
     pid_t pid;
     int64_t began, looked_at, cpu_us, asleep_us;
+    /* With counts_all, what it has used at the least. A child whose parent ignores SIGCHLD is in nobody's rusage. */
+    struct usage seen;
+    int64_t cgroup_at_start;
     uint64_t output; /* the caller adds to this */
 };
 

@@ -145,7 +145,7 @@ int servers_start(const struct settings *settings, enum wire_server kind, char *
 
 pid_t servers_launch(enum wire_server kind, const int streams[3], uint64_t flags, uint64_t *share_kib)
 {
-    const char *job = flags & RUN_INSPECT ? "i" : flags & RUN_BUFFERED ? "b" : ".";
+    const char *job = flags & RUN_INSPECT ? "i" : flags & RUN_DEEP_STACK ? "d" : flags & RUN_BUFFERED ? "b" : ".";
     for (; kind > WIRE_NO_SERVER; kind--) {
         pid_t pid = launch_from(&servers[kind], job, streams, 3);
         uint64_t held = servers[kind].anonymous_kib;

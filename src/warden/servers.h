@@ -1,8 +1,8 @@
 /* The Python fork servers. Each keeps one fork waiting, so that no block waits for a fork.
  *
- * A fork's job is one letter: "." for a block or a lasting interpreter, "b" for a block that buffers its stdout, "i"
- * for the inspector, and "s" for the cell server. With it come three streams, perhaps a socket for descriptor 3, and
- * perhaps a folder to start in. */
+ * A fork's job is one letter: "." for a block or a lasting interpreter, "b" for a block that buffers its stdout, "d"
+ * for one that also has a deep stack, "i" for the inspector, and "s" for the cell server. With it come three streams,
+ * perhaps a socket for descriptor 3, and perhaps a folder to start in. */
 #pragma once
 
 #include "warden/children.h"

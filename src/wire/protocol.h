@@ -90,7 +90,12 @@ enum run_flags {
     RUN_MARKS = 1 << 11,        /* the files, as they are when it starts, are those that the next tests need */
     RUN_IF_UNCHANGED = 1 << 12, /* it runs only if no trace of any run since that mark is left */
     RUN_IS_FOLLOWED = 1 << 13,  /* further requests have been sent behind it, so it cannot be cancelled */
+    RUN_OWNS_CGROUP = 1 << 14,  /* the CPU cgroup that the warden sees is known to be the sandbox's */
+    RUN_DEEP_STACK = 1 << 15,   /* its stack may grow to WIRE_DEEP_STACK */
 };
+
+/* As a contest judge's. The fork server has this number too. */
+enum { WIRE_DEEP_STACK = 256 << 20 };
 
 /* Which lasting interpreter runs the source. The command starts one. */
 enum wire_cell { WIRE_NO_CELL, WIRE_PYTHON_CELL, WIRE_NODE_CELL, WIRE_BASH_CELL, WIRE_CELL_KINDS };

@@ -98,6 +98,11 @@ def test_long_output_is_whole(run):
     assert run("for n in range(300_000): print(n)").run_result.stdout.split() == list(map(str, range(300_000)))
 
 
+def test_endless_output_is_the_programs_failure(run):
+    reply = run("yes", "bash", run_timeout=PATIENCE)
+    assert (reply.status.value, reply.run_result.return_code) == ("Failed", 137)
+
+
 def test_verls_scores(daemon):
     cases = [("1", {"code": "print(1)"}), ("2", {"code": "print(1)", "memory_limit_MB": 10**6, "run_timeout": 10**4})]
     cases += [

@@ -116,6 +116,52 @@ def test_an_early_exit_does_not_pass(client, language, right, early, test):
         assert (graded["verdict"], graded["exit_code"]) == ("runtime_error", 0)
 
 
+@pytest.mark.parametrize("escape", ["pytest.skip()", "pytest.xfail()", "pytest.exit('', 0)"])
+def test_a_program_cannot_skip_its_tests(client, escape):
+    tests = [{"code": "def test_other(): pass\ndef test_f(): assert f() == 1"}]
+    assert client.grade(f"import pytest\ndef f(): {escape}", tests, "pytest")["verdict"] == "runtime_error"
+
+
+@pytest.mark.parametrize("env", [{}, {"NO_FORK": "1"}])
+def test_deep_recursion_has_room(client, env):
+    code = """
+import functools, sys, threading
+sys.setrecursionlimit(10**7)
+depth = functools.lru_cache(0)(lambda n: n and 1 + depth(n - 1))
+print(depth(60000))
+threading.Thread(target=lambda: print(depth(60000))).start()
+"""
+    assert client.grade(code, [{"stdout": "60000 60000"}], env=env)["verdict"] == "accepted"
+
+
+def test_node_may_exit_right_after_long_output(client):
+    code = 'console.log(Array(20000).fill("12345").join("\\n")); process.exit(0)'
+    assert client.grade(code, [{"stdout": "12345\n" * 20000}] * 8, "javascript")["passed"] == 8
+
+
+def test_preloaded_libraries_take_none_of_a_programs_memory(client):
+    tests = [{"stdin": str(size), "stdout": "1"} for size in (1, 485, 1)]
+    report = client.grade("held = b'x' * (int(input()) << 20); print(1)", tests, memory=512 * MIB)
+    assert verdicts(report) == ["accepted"] * 3
+
+
+def test_children_that_nobody_waits_for_are_counted(client):
+    code = """
+import os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+size = int(input())
+for _ in range(10):
+    if os.fork() == 0:
+        held = b"x" * (size << 20)
+        while time.process_time() < 0.15: pass
+        os._exit(0)
+    try: os.wait()
+    except ChildProcessError: pass
+"""
+    report = client.grade(code, [{"stdin": "1"}, {"stdin": "60"}], cpu_time=0.5, memory=32 * MIB)
+    assert verdicts(report) == ["time_limit", "memory_limit"]
+
+
 def test_humaneval(daemon, tmp_path):
     for name, body, accepted in (
         ("whole", lambda task: task["canonical_solution"], 164),
@@ -138,11 +184,12 @@ def test_humaneval(daemon, tmp_path):
 
 LOOK_AROUND = """
 import ctypes, glob, os, socket, subprocess, sys
-libc = ctypes.CDLL(None)
+libc, unread = ctypes.CDLL(None), os.stat("/workspace/look.py")
 files = [path for root in ("/workspace", "/tmp", "/dev/shm") for path in glob.glob(root + "/**", recursive=True, include_hidden=True)]
 seen = [(path, os.lstat(path).st_mode, os.path.isfile(path) and open(path, "rb").read()) for path in sorted(files)]
 names = sorted(open(path).read() for path in glob.glob("/proc/[0-9]*/comm") if "python" not in open(path).read())
 seen += [names, open("/proc/sysvipc/shm").read(), os.stat("given").st_mtime == 5, os.stat(".").st_mode]
+seen += [unread.st_atime_ns - os.stat("given").st_atime_ns]
 print(__import__("hashlib").sha256(repr(seen).encode()).hexdigest())
 exec(sys.stdin.read())
 """
@@ -155,6 +202,7 @@ TRACES = [
     "import mmap; file = open('given', 'r+b'); mmap.mmap(file.fileno(), 0)[0] = 0",
     "os.remove('given')",
     "os.utime('given', (5, 5))",
+    "libc.utimensat(-100, b'given', (ctypes.c_long * 4)(1 << 40, 0, 0, (1 << 30) - 2), 0)",
     "os.chmod('.', 0o700)",
     "open(__file__, 'w').write('print(0)')",
     "subprocess.Popen(['sleep', '60'], start_new_session=True)",
@@ -212,6 +260,20 @@ def test_a_program_is_built_once_and_kept_as_it_was_built(client):
         assert (report["build"]["cached"], report["tests"][0]["stdout"] in stamps) == (False, False)
 
 
+def test_jobs_that_wait_for_a_build_leave_its_maker_a_sandbox(client):
+    spoil = "python3 -c 'import socket as s; a = s.create_server((\"\", 0)); s.create_connection(a.getsockname()), a.accept()'"
+    tests = [{"code": f"{spoil}; echo {n}", "stdout": str(n)} for n in range(2)]
+    with ThreadPoolExecutor(2) as threads:
+        reports = threads.map(lambda _: type(client)(client.path).grade("", tests, "scripted", profile="single"), "ab")
+        assert [report["passed"] for report in reports] == [2, 2]
+
+
+def test_the_built_in_polyglot_profile_is_no_way_round_the_default_ones_rules(docker):
+    with serving(docker.socket, limits={"pids": 32}, python={"fork_server": False}, pool={"min": 1}) as daemon:
+        answer = daemon.client().try_grade("int main() {}", doubles(1), "c")
+    assert (answer.status, "'polyglot: {extends: default," in answer.json()["detail"]) == (400, True)
+
+
 def test_a_compile_error(client):
     report = client.grade("#build echo wrong >&2; exit 3", [{"stdout": ""}] * 2, "scripted")
     assert (verdicts(report), report["build"]["exit_code"], report["build"]["stderr"]) == (
@@ -257,6 +319,7 @@ def test_a_checker_sees_more_output_than_is_held_at_once(client):
         ({"tests": []}, 400, "no tests"),
         ({"tests": [{"output": "1"}]}, 400, "test 1 has the unknown field 'output'"),
         ({"tests": [{}] * 10001}, 413, "limit"),
+        ({"tests": [{"stdout": None}]}, 400, "'stdout' of test 1 is null"),
         ({"language": "cobol"}, 400, "unknown language"),
         ({"language": "absent"}, 400, "has no 'no-such-program'"),
         ({"language": "scripted", "tests": [{}]}, 400, "exits early would pass"),
@@ -266,7 +329,7 @@ def test_a_checker_sees_more_output_than_is_held_at_once(client):
         ({"compile_timeout": 0}, 400, "compile timeout"),
         ({"compare": "lines"}, 400, "tokens, exact or tolerance"),
         ({"compare": "exact", "tolerance": 0.1}, 400, "no meaning"),
-        ({"checker": {"language": "sh", "code": "echo broken; exit 3"}}, 400, "must exit with 0, 1 or 2: broken"),
+        ({"checker": {"language": "sh", "code": "echo broken; exit 3"}}, 400, "exited with 3 on test 1"),
         ({"checker": {"language": "scripted", "code": "#build false"}}, 400, "checker did not compile"),
     ],
 )

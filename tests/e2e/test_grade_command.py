@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 
@@ -55,6 +56,21 @@ def test_it_goes_on_where_it_was_stopped(grader):
     assert grader.raw("grade", "jobs", "--out", out).returncode == 0
     assert out.read_text().startswith(before)
     assert [(each["line"], each["verdict"]) for each in results(out)] == [(n, "accepted") for n in range(1, 13)]
+
+
+def test_results_and_an_interrupt_do_not_wait_for_the_next_job(grader):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(grader.argv("grade", "-"), env=grader.env, cwd=grader.folder, **pipes) as command:
+        print(job("echo right"), file=command.stdin, flush=True)
+        assert select.select([command.stdout], [], [], PATIENCE)[0]
+        assert json.loads(command.stdout.readline())["verdict"] == "accepted"
+        command.terminate()
+        assert command.wait(PATIENCE) == 130
+
+
+def test_one_job_over_many_lines(grader):
+    done = grader.raw("grade", "-", stdin=json.dumps([json.loads(job("true"))], indent=2).encode())
+    assert (done.returncode, b"one whole job on each line" in done.stderr) == (125, True)
 
 
 def test_a_bad_line_is_named_and_the_rest_are_graded(grader):

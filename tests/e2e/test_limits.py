@@ -90,5 +90,6 @@ def test_an_optional_language_runs_only_where_it_is_turned_on(client):
     reply = fenced(("extra", "echo ran"), ("cpp", "int main() {}"), ("go", "echo mine"))
     assert statuses(client.call("POST", "/v1/run", {"markdown": reply}).json()) == ["skipped", "skipped", "ok"]
     assert succeeded(client.call("POST", "/v1/run", {"markdown": reply, "profile": "more"}).json()) == "ran\nmine\n"
+    assert "skips cpp" in client.call("POST", "/v1/run", {"markdown": fenced(("c++", "int x;"))}).json()["hint"]
     assert "use the profile 'polyglot'" in client.try_run("1", "cpp").json()["detail"]
     assert "has no 'gcc'" in client.run("int main() {}", "c", profile="more")["error"]

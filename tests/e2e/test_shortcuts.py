@@ -48,6 +48,8 @@ def test_a_waiting_bash_is_like_a_new_one(client, session):
 
 
 NODE_SCRIPTS = [
+    'const written = require("fs").writeSync(1, "x".repeat(3e5)); console.error(written)',
+    'new (require("worker_threads").Worker)("console.log(42, process.execArgv)", {eval: true})',
     "console.log(process.argv, process.execArgv, process.env, require.main === module, Object.keys(require.cache))",
     "console.log(Object.keys(globalThis), module.paths, module.parent, process.cwd(), process.umask(), process.ppid)",
     "console.log(require('fs').readFileSync(0).length, process.stdout.isTTY, process.stdout.bytesWritten)",

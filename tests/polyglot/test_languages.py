@@ -68,10 +68,22 @@ def test_pytest_and_a_header_in_the_workspace(daemon):
 
 
 def test_the_precompiled_header_is_used_and_changes_nothing(daemon):
-    flags = "-O2 -std=gnu++17 -pthread -S -o - a.cpp"
+    flags = "-O2 -std=gnu++17 -DONLINE_JUDGE -pthread -S -o - a.cpp"
     script = f"cat >a.cpp; g++ -H {flags} 2>used >with; g++ -include cstddef {flags} >without; head -c 1 used; wc -l <with; wc -l <without"
     used, without = succeeded(daemon.client().run(script, "sh", profile="polyglot", stdin=PROGRAMS["cpp"])).split()
     assert used == f"!{without}"
+
+
+def test_a_contest_template_with_deep_recursion(daemon):
+    code = """#include <bits/stdc++.h>
+int main() {
+#ifndef ONLINE_JUDGE
+    freopen("input.txt", "r", stdin);
+#endif
+    std::function<long(long)> depth = [&](long n) { volatile long kept = n; return n ? depth(n - 1) + kept / n : 0; };
+    long n; std::cin >> n; std::cout << depth(n);
+}"""
+    assert daemon.client().grade(code, [{"stdin": "1000000", "stdout": "1000000"}], "cpp")["verdict"] == "accepted"
 
 
 def test_a_checker_in_cpp(daemon):

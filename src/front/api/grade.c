@@ -62,6 +62,10 @@ static int read_test(json_object *object, sandpool_tests *tests, sandpool_error 
     TRY(read_bytes(object, "stdin", &input, &test.input, &test.input_size, error));
     TRY(read_bytes(object, "stdout", &expected, &test.expected, &test.expected_size, error));
     TRY(body_name(object, "code", &test.code, error));
+    /* Missing data would otherwise pass any program. */
+    if (!test.expected && !test.code && !tests->checker_code && json_object_object_get_ex(object, "stdout", NULL))
+        return fail(error, SANDPOOL_E_INVALID, "'stdout' of %s is null; give the right output, or leave the field out",
+                    what);
     return sandpool_tests_add(tests, &test, error);
 }
 

@@ -15,6 +15,8 @@ CONTROL_FD = 3
 PR_SET_DUMPABLE = 4
 MADV_COLLAPSE = 25
 HUGE_PAGE = 2 << 20
+RLIMIT_STACK = 3
+DEEP_STACK = 256 << 20  # as in wire/protocol.h
 PR_GET_TID_ADDRESS = 40
 # For x86-64. The flags are SIGCHLD, CLONE_PARENT, CLONE_CHILD_CLEARTID and CLONE_CHILD_SETTID.
 SYS_CLONE, SYS_SET_ROBUST_LIST, SYS_GET_ROBUST_LIST = 56, 273, 274
@@ -241,6 +243,23 @@ def _preloading_would_show(roots: "set[str]", is_block: bool) -> bool:
     return False
 
 
+def _prepare_deep_stack() -> "Callable[[], object]":
+    """Gives what raises the limit, and as glibc would have at its start, the size of new threads' stacks."""
+    limit, attributes = (ctypes.c_ulong * 2)(), (ctypes.c_long * 16)()
+    _process.getrlimit(RLIMIT_STACK, limit)
+    limit[0] = DEEP_STACK
+    set_limit = _process.setrlimit
+    if not hasattr(_process, "gnu_get_libc_version") or not hasattr(_process, "pthread_setattr_default_np"):
+        return lambda: set_limit(RLIMIT_STACK, limit)
+    set_default = _process.pthread_setattr_default_np
+    _process.pthread_attr_init(attributes)
+    _process.pthread_attr_setstacksize(attributes, ctypes.c_size_t(DEEP_STACK))
+    return lambda: set_limit(RLIMIT_STACK, limit) or set_default(attributes)
+
+
+_deepen_stack = _prepare_deep_stack()
+
+
 def _rehearse() -> None:
     """Does what every block does, so that its pages are copied while nobody waits."""
     tracer = sys.gettrace()
@@ -273,7 +292,9 @@ def _wait_for_job(job: _socket.socket, roots: "set[str]") -> bool:
         logging = sys.modules["logging"].__dict__
         clock = logging["time"].time_ns if isinstance(logging["_startTime"], int) else logging["time"].time
         logging["_startTime"] = clock()
-    return message == b"b"
+    if message == b"d":
+        _deepen_stack()
+    return message in (b"b", b"d")
 
 
 def _start_anew_if_preloading_shows(roots: "set[str]", script: "str | None" = None, is_buffered: bool = False) -> None:
