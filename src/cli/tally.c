@@ -19,7 +19,7 @@ static struct task *find_task(struct tally *tally, const char *id)
     AUTO(free_p) struct task *made = calloc(1, sizeof *made + strlen(id) + 1);
     if (!made)
         return NULL;
-    memcpy(made->id, id, strlen(id));
+    memcpy(made->id, id, strlen(id) + 1);
     struct task **found = (struct task **)tsearch(made, &tally->tasks, by_id);
     return !found ? NULL : *found == made ? TAKE(made) : *found;
 }

@@ -34,7 +34,6 @@ static void unlist(struct build **link)
 {
     struct build *build = *link;
     *link = build->next;
-    build->is_listed = false;
     let_go(build);
 }
 
@@ -78,8 +77,7 @@ int builds_take(struct builds *builds, const struct digest *key, int cancel_fd, 
     if (taken)
         *link = taken->next;
     else if ((taken = malloc(sizeof *taken)))
-        *taken =
-            (struct build){.all = builds, .key = key ? *key : (struct digest){""}, .holds = !!key, .is_listed = key};
+        *taken = (struct build){.all = builds, .key = key ? *key : (struct digest){""}, .holds = !!key};
     else
         return fail_memory(error);
     if (key) {
@@ -97,8 +95,9 @@ void build_finish(struct build *build, bool may_be_shared)
     struct builds *builds = build->all;
     HOLD(&builds->lock);
     build->is_made = true;
-    if (build->is_listed && !may_be_shared)
-        unlist(link_of(builds, &build->key));
+    struct build **link = link_of(builds, &build->key);
+    if (*link == build && !may_be_shared)
+        unlist(link);
     trim(builds, INT64_MIN);
     pthread_cond_broadcast(&builds->changed);
 }

@@ -12,7 +12,7 @@ struct build {
     struct builds *all;
     struct digest key;
     size_t holds; /* the list has one */
-    bool is_made, is_listed;
+    bool is_made;
     int64_t used_at;
 
     /* Its maker fills these in. They do not change once it is made. */

@@ -111,12 +111,11 @@ void program_note_ending(const struct plan *plan, const struct outcome *outcome,
     block->peak_bytes = outcome->peak_bytes;
     block->exit_code = outcome_exit_code(outcome);
     /* The warden looks only now and then, so a block can end by itself just past its limit. */
-    if (plan->memory && outcome->peak_bytes > plan->memory)
+    bool is_late = ending_is_a_stop(outcome->ending) || (plan->cpu_ms && outcome->cpu_us > plan->cpu_ms * 1000);
+    if ((plan->memory && outcome->peak_bytes > plan->memory) || (!is_late && outcome_is_out_of_memory(outcome)))
         block->status = SANDPOOL_OUT_OF_MEMORY;
-    else if (ending_is_a_stop(outcome->ending) || (plan->cpu_ms && outcome->cpu_us > plan->cpu_ms * 1000))
+    else if (is_late)
         block->status = SANDPOOL_TIMEOUT;
-    else if (outcome_is_out_of_memory(outcome))
-        block->status = SANDPOOL_OUT_OF_MEMORY;
     else
         block->status = block->exit_code ? SANDPOOL_FAILED : SANDPOOL_OK;
     if (block->status != SANDPOOL_FAILED)

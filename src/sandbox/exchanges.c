@@ -189,7 +189,7 @@ int sandbox_has_language(struct sandbox *sandbox, const struct language *languag
                                         .output = drop_output};
     if (sandbox->probed == language)
         return sandbox->has_probed;
-    struct outcome outcome;
+    struct outcome outcome = {0};
     TRY(sandbox_execute(sandbox, &execution, &outcome, error));
     sandbox->probed = language;
     /* With no shell to ask, the language's own start will tell. */

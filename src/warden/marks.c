@@ -22,9 +22,9 @@ enum { AHEAD_S = 24 * 60 * 60 };
 #define LOOKED_AT (IN_ACCESS | IN_OPEN)
 
 static struct folder {
-    int watch;
     const char *mount;
-    size_t path;     /* from there; where it starts in `paths` */
+    size_t path; /* from there; where it starts in `paths` */
+    int watch;
     bool is_stamped; /* a mount's root may be another user's */
 } folders[MOST_FOLDERS];
 
@@ -44,11 +44,9 @@ static void watch_folder(const char *mount, const char *path, bool is_stamped)
 {
     AUTO(buffer_free) struct buffer whole = {0};
     buffer_printf(&whole, "%s/%s", mount, path);
-    const struct folder folder = {
-        is_complete && folder_count < MOST_FOLDERS && !whole.failed
-            ? inotify_add_watch(events, whole.data, TOUCHED | LOOKED_AT | IN_ONLYDIR | IN_DONT_FOLLOW)
-            : -1,
-        mount, paths.size, is_stamped};
+    struct folder folder = {mount, paths.size, -1, is_stamped};
+    if (is_complete && folder_count < MOST_FOLDERS && !whole.failed)
+        folder.watch = inotify_add_watch(events, whole.data, TOUCHED | LOOKED_AT | IN_ONLYDIR | IN_DONT_FOLLOW);
     if (folder.watch >= 0)
         folders[folder_count++] = folder;
     buffer_append(&paths, path, strlen(path) + 1);

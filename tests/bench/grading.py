@@ -127,9 +127,7 @@ def measure_build(daemon, _):
             lambda: seconds(lambda: execute("sh", "-c", "g++ -O2 -std=gnu++17 -Iplain a.cpp && echo 1 | ./a.out")),
             lambda: seconds(lambda: execute("sh", "-c", "g++ -O2 -std=gnu++17 -pthread a.cpp && echo 1 | ./a.out")),
         )
-    print(
-        f"build and run C++: {ours:.0f} ms; docker exec: {plain:.0f} ms, or {precompiled:.0f} with our precompiled header"
-    )
+    print(f"build and run C++: {ours:.0f} ms; docker exec: {plain:.0f} ms, or {precompiled:.0f} with our header")
     judge("build and run C++, times faster than docker exec", plain / ours, 3)
 
 

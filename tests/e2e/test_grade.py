@@ -185,7 +185,8 @@ def test_humaneval(daemon, tmp_path):
 LOOK_AROUND = """
 import ctypes, glob, os, socket, subprocess, sys
 libc, unread = ctypes.CDLL(None), os.stat("/workspace/look.py")
-files = [path for root in ("/workspace", "/tmp", "/dev/shm") for path in glob.glob(root + "/**", recursive=True, include_hidden=True)]
+roots = ("/workspace", "/tmp", "/dev/shm")
+files = [path for root in roots for path in glob.glob(root + "/**", recursive=True, include_hidden=True)]
 seen = [(path, os.lstat(path).st_mode, os.path.isfile(path) and open(path, "rb").read()) for path in sorted(files)]
 names = sorted(open(path).read() for path in glob.glob("/proc/[0-9]*/comm") if "python" not in open(path).read())
 seen += [names, open("/proc/sysvipc/shm").read(), os.stat("given").st_mtime == 5, os.stat(".").st_mode]
@@ -226,13 +227,14 @@ own, found = sys.stdin.buffer.read(), set()
 def search(read):
     try: found.update(re.findall(rb"secret-[0-9a-f]{8}", read()))
     except (OSError, OverflowError): pass
-for path in [*glob.glob("/proc/[0-9]*/fd/*"), *glob.glob("/proc/[0-9]*/environ"), *glob.glob("/tmp/**", recursive=True), *os.listdir()]:
+of_processes = glob.glob("/proc/[0-9]*/fd/*") + glob.glob("/proc/[0-9]*/environ")
+for path in [*of_processes, *glob.glob("/tmp/**", recursive=True), *os.listdir()]:
     if not path.startswith(f"/proc/{os.getpid()}/fd"):
         search(lambda: os.read(os.open(path, os.O_RDONLY | os.O_NONBLOCK), 1 << 20))
 for process in glob.glob("/proc/[0-9]*"):
-    try: regions = [[int(end, 16) for end in line.split()[0].split("-")] for line in open(process + "/maps") if " rw" in line]
+    try: spans = [line.split()[0].split("-") for line in open(process + "/maps") if " rw" in line]
     except OSError: continue
-    for start, end in regions:
+    for start, end in ([int(each, 16) for each in span] for span in spans):
         search(lambda: os.pread(os.open(process + "/mem", os.O_RDONLY), end - start, start))
 print(sorted(found - {own}))
 """
@@ -261,8 +263,8 @@ def test_a_program_is_built_once_and_kept_as_it_was_built(client):
 
 
 def test_jobs_that_wait_for_a_build_leave_its_maker_a_sandbox(client):
-    spoil = "python3 -c 'import socket as s; a = s.create_server((\"\", 0)); s.create_connection(a.getsockname()), a.accept()'"
-    tests = [{"code": f"{spoil}; echo {n}", "stdout": str(n)} for n in range(2)]
+    linger = 'import socket as s; a = s.create_server(("", 0)); s.create_connection(a.getsockname()), a.accept()'
+    tests = [{"code": f"python3 -c '{linger}'; echo {n}", "stdout": str(n)} for n in range(2)]
     with ThreadPoolExecutor(2) as threads:
         reports = threads.map(lambda _: type(client)(client.path).grade("", tests, "scripted", profile="single"), "ab")
         assert [report["passed"] for report in reports] == [2, 2]

@@ -68,16 +68,22 @@ from inspect_ai.tool import bash, python
 from inspect_ai.model import ModelUsage
 
 def reply(messages, *_):
-    calls = [("bash", {"command": "cat numbers.txt setup.txt >all.txt"}), ("python", {"code": "print(sum(map(int, open('all.txt'))))"})]
+    calls = [("bash", {"command": "cat numbers.txt setup.txt >all.txt"})]
+    calls += [("python", {"code": "print(sum(map(int, open('all.txt'))))"})]
     turn = sum(message.role == "tool" for message in messages)
-    output = ModelOutput.for_tool_call("mockllm", *calls[turn]) if turn < 2 else ModelOutput.from_content("mockllm", messages[-1].text)
+    if turn < 2:
+        output = ModelOutput.for_tool_call("mockllm", *calls[turn])
+    else:
+        output = ModelOutput.from_content("mockllm", messages[-1].text)
     output.usage = ModelUsage()
     return output
 
-samples = [Sample("Add them.", target=str(1000 + n), files={"numbers.txt": f"{n}\\n"}, setup="#!/bin/sh\\necho 1000 >setup.txt") for n in range(3)]
+setup = "#!/bin/sh\\necho 1000 >setup.txt"
+samples = [Sample("Add them.", target=str(1000 + n), files={"numbers.txt": f"{n}\\n"}, setup=setup) for n in range(3)]
 task = Task(dataset=samples, solver=[use_tools(bash(), python()), generate()], scorer=includes(), sandbox="sandpool")
 (log,) = eval(task, model=get_model("mockllm/model", custom_outputs=reply), display="none")
-print(json.dumps([log.status, log.error and log.error.message, [sample.scores["includes"].value for sample in log.samples]]))
+scores = [sample.scores["includes"].value for sample in log.samples]
+print(json.dumps([log.status, log.error and log.error.message, scores]))
 """
 
 

@@ -62,7 +62,8 @@ def test_the_command_line_has_those_flags(daemon):
     "ending", ["", "raise SystemExit(3)", "1 / 0", "import atexit; atexit.register(print, 'last')"]
 )
 def test_buffering_changes_only_when_output_comes(client, profile, ending):
-    code = f"import os, sys\nprint('é', sys.stdout.name, sys.stdout.encoding, [*os.environ])\nos.write(1, b'raw\\n')\n{ending}"
+    code = "import os, sys\nprint('é', sys.stdout.name, sys.stdout.encoding, [*os.environ])\n"
+    code += f"os.write(1, b'raw\\n')\n{ending}"
     plain, buffered = (client.run(code, profile=profile, buffered=each)["blocks"][0] for each in (False, True))
     assert (plain["stdout"].splitlines()[1], buffered["stdout"].splitlines()[0]) == ("raw", "raw")
     assert sorted(plain["stdout"].splitlines()) == sorted(buffered["stdout"].splitlines())

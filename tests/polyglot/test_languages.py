@@ -11,12 +11,33 @@ POLYGLOT = "sandpool-polyglot:latest"
 
 # Each doubles a number, fails on 0, and never ends on a negative one.
 PROGRAMS = {
-    "c": '#include <math.h>\n#include <stdio.h>\nint main(void) { volatile int n; scanf("%d", &n); while (n < 0); printf("%.0f", sqrt(4.0 * n * n)); return !n; }',
-    "cpp": "#include <bits/stdc++.h>\nint main() { long n; std::cin >> n; std::thread([&] { while (*(volatile long *)&n < 0); }).join(); if (!n) throw 1; std::cout << 2 * n; }",
-    "go": 'package main\nimport "fmt"\nfunc main() { var n int; fmt.Scan(&n); for n < 0 {}; fmt.Println(2 * n * n / n) }',
-    "java": "import java.util.*;\npublic class Doubler { public static void main(String[] words) { int n = new Scanner(System.in).nextInt(); while (n < 0); assert n > 0; System.out.println(2 * n); } }",
-    "rust": 'fn main() { let n: i64 = std::io::stdin().lines().next().unwrap().unwrap().parse().unwrap(); while n < 0 {} println!("{}", 2 * n * n / n); }',
-    "typescript": "import * as fs from 'fs';\nconst n: number = +fs.readFileSync(0, 'utf8'); while (n < 0); if (!n) throw 1;\nif (require.main === module) console.log(2 * n)",
+    "c": """#include <math.h>
+#include <stdio.h>
+int main(void) { volatile int n; scanf("%d", &n); while (n < 0); printf("%.0f", sqrt(4.0 * n * n)); return !n; }""",
+    "cpp": """#include <bits/stdc++.h>
+int main() {
+    long n; std::cin >> n;
+    std::thread([&] { while (*(volatile long *)&n < 0); }).join();
+    if (!n) throw 1;
+    std::cout << 2 * n;
+}""",
+    "go": """package main
+import "fmt"
+func main() { var n int; fmt.Scan(&n); for n < 0 {}; fmt.Println(2 * n * n / n) }""",
+    "java": """import java.util.*;
+public class Doubler {
+    public static void main(String[] words) {
+        int n = new Scanner(System.in).nextInt(); while (n < 0); assert n > 0; System.out.println(2 * n);
+    }
+}""",
+    "rust": """fn main() {
+    let n: i64 = std::io::stdin().lines().next().unwrap().unwrap().parse().unwrap();
+    while n < 0 {}
+    println!("{}", 2 * n * n / n);
+}""",
+    "typescript": """import * as fs from 'fs';
+const n: number = +fs.readFileSync(0, 'utf8'); while (n < 0); if (!n) throw 1;
+if (require.main === module) console.log(2 * n)""",
 }
 
 
@@ -69,7 +90,8 @@ def test_pytest_and_a_header_in_the_workspace(daemon):
 
 def test_the_precompiled_header_is_used_and_changes_nothing(daemon):
     flags = "-O2 -std=gnu++17 -DONLINE_JUDGE -pthread -S -o - a.cpp"
-    script = f"cat >a.cpp; g++ -H {flags} 2>used >with; g++ -include cstddef {flags} >without; head -c 1 used; wc -l <with; wc -l <without"
+    script = f"cat >a.cpp; g++ -H {flags} 2>used >with; g++ -include cstddef {flags} >without;"
+    script += "head -c 1 used; wc -l <with; wc -l <without"
     used, without = succeeded(daemon.client().run(script, "sh", profile="polyglot", stdin=PROGRAMS["cpp"])).split()
     assert used == f"!{without}"
 

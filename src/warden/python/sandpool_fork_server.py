@@ -125,7 +125,8 @@ def _teardown_would_show() -> bool:
         return True
     # All that the server made is frozen, and so is not listed.
     made = gc.get_objects()
-    layers = (sys.stdout, sys.stdout.buffer, getattr(sys.stdout.buffer, "raw", None))  # new ones, if it is buffered
+    buffer = getattr(sys.stdout, "buffer", None)
+    layers = (sys.stdout, buffer, getattr(buffer, "raw", None))  # new ones, if it is buffered
     for kind in set(map(type, made)):
         if kind in _FILES:
             if not all(each.closed or each in layers for each in made if type(each) is kind):
