@@ -56,28 +56,43 @@ static void describe_mounts(const struct settings *settings, struct buffer *stat
     }
 }
 
-static void describe_process(pid_t pid, struct buffer *state)
+static void describe_limits_of(pid_t pid, struct buffer *state)
 {
     struct rlimit limits[RLIMIT_NLIMITS] = {0};
-    cpu_set_t cpus = {0};
     for (unsigned i = 0; i < RLIMIT_NLIMITS; i++)
         prlimit(pid, i, NULL, &limits[i]);
+    buffer_append(state, limits, sizeof limits);
+}
+
+static void describe_priorities_of(pid_t pid, struct buffer *state)
+{
+    cpu_set_t cpus = {0};
     sched_getaffinity(pid, sizeof cpus, &cpus);
     const long ranks[] = {getpriority(PRIO_PROCESS, (id_t)pid), sched_getscheduler(pid),
                           syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, pid)};
-    buffer_append(state, limits, sizeof limits);
     buffer_append(state, &cpus, sizeof cpus);
     buffer_append(state, ranks, sizeof ranks);
 }
 
-/* The servers and their forks come and go in any order, and all have the same limits. */
-static void describe_processes(const struct settings *settings, struct buffer *state)
+/* The servers and their forks come and go in any order, and are all alike in these. */
+static void describe_processes(void (*describe)(pid_t, struct buffer *), struct buffer *state)
 {
-    (void)settings;
-    describe_process(0, state);
+    describe(0, state);
     for (size_t i = 0; i < CHILDREN_MAX_PROTECTED; i++)
         if (children_protected(i))
-            describe_process(children_protected(i), state);
+            describe(children_protected(i), state);
+}
+
+static void describe_limits(const struct settings *settings, struct buffer *state)
+{
+    (void)settings;
+    describe_processes(describe_limits_of, state);
+}
+
+static void describe_priorities(const struct settings *settings, struct buffer *state)
+{
+    (void)settings;
+    describe_processes(describe_priorities_of, state);
 }
 
 /* On a busy host, a server that has been killed may not have died yet. Signals that only stop it do no harm, since
@@ -136,7 +151,8 @@ static struct {
 } checks[] = {
     {describe_oom_kills, .doubt = "a process was killed for memory"},
     {describe_mounts, .doubt = "a writable folder is not as it was"},
-    {describe_processes, .doubt = "a limit or a priority has changed"},
+    {describe_limits, .doubt = "a limit or a priority has changed"},
+    {describe_priorities, .doubt = "a limit or a priority has changed"},
     {describe_pending_signals, .doubt = "a fork server has been signalled"},
     {describe_sockets, .doubt = "a socket is left"},
 };
@@ -213,7 +229,8 @@ static int scrub_with(const struct settings *settings, bool clears_files, const 
     *step = "a writable folder could not be cleared";
     TRY(clears_files ? scrub_clear(settings) : 0);
     for (size_t i = 0; i < COUNT(checks); i++) {
-        if (!clears_files && checks[i].describe == describe_mounts)
+        /* Between tests, the seccomp filter alone keeps the limits, which take a hundred calls to read. */
+        if (!clears_files && (checks[i].describe == describe_mounts || checks[i].describe == describe_limits))
             continue;
         AUTO(buffer_free) struct buffer state = {0};
         const struct buffer *baseline = &checks[i].baseline;

@@ -59,7 +59,7 @@ def test_the_command_line_has_those_flags(daemon):
 
 @pytest.mark.parametrize("profile", ["default", "more"])
 @pytest.mark.parametrize(
-    "ending", ["", "raise SystemExit(3)", "1 / 0", "import atexit; atexit.register(print, 'last')"]
+    "ending", ["", "raise SystemExit(3)", "1 / 0", "import atexit; atexit.register(print, 'last')", "sys.stdout = None"]
 )
 def test_buffering_changes_only_when_output_comes(client, profile, ending):
     code = "import os, sys\nprint('é', sys.stdout.name, sys.stdout.encoding, [*os.environ])\n"

@@ -125,11 +125,9 @@ def _teardown_would_show() -> bool:
         return True
     # All that the server made is frozen, and so is not listed.
     made = gc.get_objects()
-    buffer = getattr(sys.stdout, "buffer", None)
-    layers = (sys.stdout, buffer, getattr(buffer, "raw", None))  # new ones, if it is buffered
     for kind in set(map(type, made)):
         if kind in _FILES:
-            if not all(each.closed or each in layers for each in made if type(each) is kind):
+            if not all(each.closed for each in made if type(each) is kind):
                 return True
         elif hasattr(kind, "__del__"):
             return True
@@ -300,7 +298,7 @@ def _wait_for_job(job: _socket.socket, roots: "set[str]") -> bool:
 
 def _start_anew_if_preloading_shows(roots: "set[str]", script: "str | None" = None, is_buffered: bool = False) -> None:
     user_site = sys.modules["site"].USER_SITE
-    if (user_site and os.path.exists(user_site)) or (roots and _preloading_would_show(roots, not script)):
+    if (user_site and os.access(user_site, os.F_OK)) or (roots and _preloading_would_show(roots, not script)):
         with open("/proc/self/cmdline", "rb") as command:
             *words, block = command.read().split(b"\0")[:-1]
         if is_buffered:
@@ -313,6 +311,10 @@ def _fork_on_demand(control: _socket.socket, is_large: bool = False) -> _socket.
     if not _shares_nothing() or _prctl(PR_SET_DUMPABLE, 0) != 0:
         os._exit(1)
     thread = _thread_state()
+    gc.collect()
+    gc.freeze()
+    for _ in range(10):  # Python specialises code that has run often, which every fork would do again
+        _rehearse()
     gc.collect()
     gc.freeze()
     if is_large:
@@ -350,7 +352,7 @@ def _lacks_usercustomize_for_good() -> bool:
     return is_fixed and not any(each.find_spec("usercustomize", None) for each in finders)
 
 
-def _serve(buffer_stdout: "Callable[[], None]") -> None:
+def _serve(buffered_stdout: object) -> None:
     """Returns in a fork that has been given a block."""
     control = _socket.socket(fileno=CONTROL_FD)
     names = control.recv(1 << 16).decode().split()
@@ -372,7 +374,7 @@ def _serve(buffer_stdout: "Callable[[], None]") -> None:
     is_buffered = _wait_for_job(job, roots)
     _start_anew_if_preloading_shows(roots, is_buffered=is_buffered)
     if is_buffered:
-        buffer_stdout()
+        sys.stdout = sys.__stdout__ = buffered_stdout  # type: ignore[misc, assignment]
     if may_customize:
         site.execusercustomize()
     if not shortens_exit:
@@ -381,7 +383,7 @@ def _serve(buffer_stdout: "Callable[[], None]") -> None:
         sys.settrace(_catch_block_frame)
 
 
-def serve_once_started(buffer_stdout: "Callable[[], None]") -> None:
+def serve_once_started(buffered_stdout: object) -> None:
     """Whatever the server does before it forks, no block has to."""
 
     def hook(path: str) -> None:
@@ -390,7 +392,7 @@ def serve_once_started(buffer_stdout: "Callable[[], None]") -> None:
         sys.path_hooks.remove(hook)  # type: ignore[arg-type]
         del sys.modules["usercustomize"]
         try:
-            _serve(buffer_stdout)
+            _serve(buffered_stdout)
         except BaseException:
             os._exit(1)  # Python would go on to run the file, perhaps in the server
 

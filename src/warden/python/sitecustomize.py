@@ -23,14 +23,14 @@ def _step_aside() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-def _buffer_stdout() -> None:
-    """Undoes -u for stdout. The old object stays whole, for the libraries that hold it."""
+def _buffered_stdout() -> object:
+    """As stdout would be without -u. The old object stays whole, for the libraries that hold it."""
     io = sys.modules["_io"]
     raw = io.FileIO(1, "wb", closefd=False)
     raw.name = "<stdout>"
     stream = io.TextIOWrapper(io.BufferedWriter(raw, 1 << 16), sys.stdout.encoding, sys.stdout.errors, "\n")
     stream.mode = "w"
-    sys.stdout = sys.__stdout__ = stream  # type: ignore[misc]
+    return stream
 
 
 def _start() -> None:
@@ -44,9 +44,9 @@ def _start() -> None:
         sys.path.append(folder)
         server = __import__("sandpool_fork_server")
         sys.path.remove(folder)
-        server.serve_once_started(_buffer_stdout)
+        server.serve_once_started(_buffered_stdout())
     elif os.environ.pop("SANDPOOL_BUFFERED", None):
-        _buffer_stdout()
+        sys.stdout = sys.__stdout__ = _buffered_stdout()  # type: ignore[misc, assignment]
 
 
 _start()
