@@ -234,7 +234,7 @@ def draw(path):
         panel.bar_label(bars, fmt="%.1f ms", padding=3)
         panel.set_title(work, loc="left")
         panel.spines[["top", "right"]].set_visible(False)
-    panels[-1].set(xlabel="median time for one block, logarithmic", xlim=(1, 4000))
+    panels[-1].set(xlabel="median time for one block, logarithmic", xlim=(0.3, 4000))
     figure.savefig(path, dpi=100)
 
 
