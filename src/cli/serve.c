@@ -253,6 +253,8 @@ static void suit_a_daemon(sigset_t *signals)
     /* Left to itself, malloc keeps the memory of the largest request, once for each of many arenas. */
     mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
     mallopt(M_ARENA_MAX, 2);
+    /* A small piece that waits in a fast bin keeps the second arena from shrinking, which malloc_trim cannot mend. */
+    mallopt(M_MXFAST, 0);
 }
 
 int command_serve(int argc, char **argv)

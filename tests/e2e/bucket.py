@@ -43,6 +43,11 @@ def seaweedfs(also_on="127.0.0.1"):
                 port = ports["s3.port"]
                 wait_for(lambda: request(port, "PUT", "tests")[0] in (200, 409), "SeaweedFS")
                 wait_for(lambda: request(port, "PUT", "tests/ready", "-d", "x")[0] == 200, "its volumes")
+                # Its first request of each other kind can be slow too.
+                if_new = ("-d", "x", "-H", "If-None-Match: *")
+                wait_for(lambda: request(port, "PUT", "tests/once", *if_new)[0] == 412, "its conditional writes")
+                wait_for(lambda: request(port, "GET", "tests/ready") == (200, b"x"), "its reads")
+                wait_for(lambda: request(port, "GET", "tests?list-type=2")[0] == 200, "its listings")
                 yield port
             finally:
                 server.kill()

@@ -29,12 +29,14 @@ SIDES = {
 }
 
 
+def kind_of(source):
+    """The sanitized objects are less optimised. The warden has its own, and its two helpers only plain ones."""
+    return "sanitized" if source.parts[0] != "warden" else "small" if len(source.parts) == 2 else "plain"
+
+
 def symbols(sources, flag):
-    """Each source's external symbols. The sanitized objects are less optimised, but the warden has its own."""
-    objects = {
-        f"{BUILD}/{'small' if source.parts[0] == 'warden' else 'sanitized'}/src/{source.with_suffix('.o')}": source
-        for source in sources
-    }
+    """Each source's external symbols."""
+    objects = {f"{BUILD}/{kind_of(source)}/src/{source.with_suffix('.o')}": source for source in sources}
     found = {source: set() for source in sources}
     for line in subprocess.check_output(["nm", "-APg", flag, *objects], text=True).splitlines():
         path, _, symbol = line.rpartition(": ")
