@@ -16,10 +16,3 @@ struct json_writer *record_begin(struct audit_record *record, const char *event)
 bool record_finish(struct audit_record *record);
 
 void record_free(struct audit_record *record);
-
-/* UTC to the millisecond, in a form that sorts as text. */
-struct timestamp {
-    char text[48];
-};
-
-struct timestamp timestamp_of(time_t seconds, long milliseconds);

@@ -1,5 +1,7 @@
 #include "base/address.h"
 
+#include "base/text.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
@@ -96,6 +98,15 @@ bool is_host_name(const char *text)
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-_.");
     return length > 0 && length <= LONGEST_NAME && !text[length] && *text != '.' && text[length - 1] != '.' &&
            !strstr(text, "..");
+}
+
+bool is_loopback_host(const char *host)
+{
+    struct in6_addr address;
+    struct network loopback;
+    return text_equal(host, "localhost") || text_equal(host, "::1") ||
+           (address_parse(host, &address) && network_parse("127.0.0.0/8", &loopback) &&
+            network_holds(&loopback, &address));
 }
 
 uint16_t socket_port(int socket)

@@ -40,5 +40,8 @@ bool endpoint_parse(const char *text, size_t size, struct endpoint *endpoint);
 
 bool is_host_name(const char *text);
 
+/* Whether an endpoint's host is localhost or a loopback address. No name is looked up. */
+bool is_loopback_host(const char *host);
+
 /* The port at this end of a socket, or 0 for a Unix one. */
 uint16_t socket_port(int socket);

@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include "base/blanks.h"
+#include "base/calendar.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -37,8 +38,8 @@ json_object *json_member_item(json_object *object, const char *name, size_t inde
 
 time_t json_member_time(json_object *object, const char *name)
 {
-    struct tm parts = {0};
-    return strptime(json_member_text(object, name), "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) : 0;
+    int64_t milliseconds = 0;
+    return parse_time(json_member_text(object, name), &milliseconds) ? milliseconds / 1000 : 0;
 }
 
 int64_t json_member_integer(json_object *object, const char *name, int64_t otherwise)

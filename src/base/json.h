@@ -24,7 +24,7 @@ bool json_member_flag(json_object *object, const char *name);
 /* An item of an array member, or NULL past the last. */
 json_object *json_member_item(json_object *object, const char *name, size_t index);
 
-/* A member such as "2026-01-31T03:00:00Z", taken as UTC and to the second, or 0. */
+/* A member such as "2026-01-31T03:00:00Z", to the second, or 0. */
 time_t json_member_time(json_object *object, const char *name);
 
 /* An integer member, or `otherwise`. */

@@ -54,7 +54,7 @@ static bool ended_before(const char *path, const struct timestamp *since)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-           strcmp(timestamp_of(status.st_mtime + 1, 999).text, since->text) < 0;
+           strcmp(timestamp_ms(status.st_mtime * 1000 + 1999).text, since->text) < 0;
 }
 
 static int read_line(const struct log_line *line, void *context, sandpool_error **error)

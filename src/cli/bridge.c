@@ -5,10 +5,11 @@
 #include "cli/loopback.h"
 #include "client/transfer.h"
 #include "front/console/assets.h"
+#include "http/answer.h"
 #include "http/body.h"
 #include "http/origin.h"
 
-enum { MOST_CONNECTIONS = 128, SILENCE_S = 120, PIECE = 64 << 10 };
+enum { MOST_CONNECTIONS = 128, BROWSER_SILENCE_S = 120, PIECE = 64 << 10 };
 
 struct crossing {
     struct MHD_Connection *connection;
@@ -16,11 +17,6 @@ struct crossing {
     bool is_admitted;
     struct buffer body;
     struct transfer transfer;
-};
-
-struct problem {
-    unsigned status;
-    const char *code, *detail;
 };
 
 static const char *header_of(const struct crossing *crossing, const char *name)
@@ -40,39 +36,26 @@ static enum MHD_Result respond(const struct crossing *crossing, unsigned status,
     return result;
 }
 
-static void put_problem(struct json_writer *json, const void *context)
-{
-    const struct problem *problem = context;
-    json_put_text(json, "title", MHD_get_reason_phrase_for(problem->status));
-    json_put_integer(json, "status", problem->status);
-    json_put_text(json, "code", problem->code);
-    json_put_text(json, "detail", problem->detail);
-}
-
 static enum MHD_Result refuse(const struct crossing *crossing, unsigned status, const char *code, const char *detail)
 {
-    AUTO(buffer_free) struct buffer text = {0};
-    if (!json_compose(&text, put_problem, &(struct problem){status, code, detail}))
-        return MHD_NO;
-    struct MHD_Response *response = MHD_create_response_from_buffer(text.size, text.data, MHD_RESPMEM_MUST_COPY);
-    if (response)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "application/problem+json");
-    return respond(crossing, status, response);
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    error_set(&cause, SANDPOOL_E_DENIED, "%s", detail);
+    error_set_name(&cause, code);
+    return respond(crossing, status, answer_make_problem(status, cause));
 }
 
 /* A site that has pointed its name at this host still sends that name. Any port will do, for an SSH tunnel's sake. */
 static bool names_loopback(const char *host)
 {
     struct endpoint endpoint;
-    return endpoint_parse(host, strlen(host), &endpoint) &&
-           (text_equal(endpoint.host, "127.0.0.1") || text_equal(endpoint.host, "localhost"));
+    return endpoint_parse(host, strlen(host), &endpoint) && is_loopback_host(endpoint.host);
 }
 
 static bool holds_secret(const struct bridge *bridge, const char *authorization)
 {
     const size_t length = sizeof bridge->secret.text - 1;
-    return text_starts_with(authorization, "Bearer ") && strlen(authorization) == strlen("Bearer ") + length &&
-           sodium_memcmp(authorization + strlen("Bearer "), bridge->secret.text, length) == 0;
+    const char *token = bearer_token(authorization);
+    return strlen(token) == length && sodium_memcmp(token, bridge->secret.text, length) == 0;
 }
 
 /* Answers at once all that is not for the daemon, so that no stranger's body is read. */
@@ -82,7 +65,8 @@ static enum MHD_Result admit(const struct bridge *bridge, struct crossing *cross
     const char *host = header_of(crossing, MHD_HTTP_HEADER_HOST);
     const struct asset *asset = asset_find(path);
     if (!names_loopback(host))
-        return refuse(crossing, MHD_HTTP_FORBIDDEN, "denied", "the console answers only as 127.0.0.1 or localhost");
+        return refuse(crossing, MHD_HTTP_FORBIDDEN, "denied",
+                      "the console answers only as localhost or a loopback address");
     if (asset && text_equal(method, "GET"))
         return respond(crossing, MHD_HTTP_OK, asset_make_response(asset));
     if (origin_judge(header_of(crossing, MHD_HTTP_HEADER_ORIGIN), header_of(crossing, "Sec-Fetch-Site"), host) ==
@@ -180,7 +164,7 @@ int bridge_start(struct bridge *bridge, unsigned port, sandpool_error **error)
         0, NULL, NULL, on_request, bridge,
         MHD_OPTION_LISTEN_SOCKET, listener, /* which is its to close */
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_S,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)BROWSER_SILENCE_S,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, on_end, NULL,
         MHD_OPTION_END);

@@ -26,15 +26,6 @@ bool is_function_name(const char *text)
     return *text && strlen(text) <= 64 && !text[strspn(text, NAME_LETTERS "-")];
 }
 
-static bool is_loopback(const char *host)
-{
-    struct in6_addr address;
-    struct network loopback;
-    return text_equal(host, "localhost") || text_equal(host, "::1") ||
-           (address_parse(host, &address) && network_parse("127.0.0.0/8", &loopback) &&
-            network_holds(&loopback, &address));
-}
-
 /* Tokens and code go there. */
 static bool is_endpoint(const char *url)
 {
@@ -44,7 +35,7 @@ static bool is_endpoint(const char *url)
     const char *host = strchr(url, '/') + 2;
     struct endpoint endpoint;
     return !host[strspn(host, NAME_LETTERS ".-:[]/()%")] && endpoint_parse(host, strcspn(host, "/"), &endpoint) &&
-           (!is_plain || is_loopback(endpoint.host));
+           (!is_plain || is_loopback_host(endpoint.host));
 }
 
 static int read_endpoint(struct reader *reader, const yaml_node_t *node, const struct field *field, void *target)

@@ -107,20 +107,20 @@ void answer_put_error(struct json_writer *json, const sandpool_error *cause)
         json_put_text(json, "id", error_run(cause));
 }
 
-static void answer_problem(struct call *call, unsigned status, const sandpool_error *cause, const char *const header[2])
+struct MHD_Response *answer_make_problem(unsigned status, const sandpool_error *cause)
 {
     AUTO(json_answer_free) struct json_answer document = {0};
     if (answer_begin(&document, NULL) < 0)
-        return;
+        return NULL;
     json_open(&document.json, NULL, '{');
     json_put_text(&document.json, "title", MHD_get_reason_phrase_for(status));
     json_put_integer(&document.json, "status", status);
     answer_put_error(&document.json, cause);
     json_close(&document.json, '}');
     struct MHD_Response *response = answer_take_response(&document);
-    if (response && header)
-        MHD_add_response_header(response, header[0], header[1]);
-    answer(call, status, "application/problem+json", response, NULL);
+    if (response)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "application/problem+json");
+    return response;
 }
 
 unsigned answer_status_of(const struct call *call, const sandpool_error *cause)
@@ -150,5 +150,8 @@ void answer_error(struct call *call, const sandpool_error *cause)
         header[0] = status == MHD_HTTP_UNAUTHORIZED ? MHD_HTTP_HEADER_WWW_AUTHENTICATE : MHD_HTTP_HEADER_ALLOW;
         header[1] = status == MHD_HTTP_UNAUTHORIZED ? "Bearer" : call->allowed.data;
     }
-    answer_problem(call, status, cause, header[1] ? header : NULL);
+    struct MHD_Response *response = answer_make_problem(status, cause);
+    if (response && header[1])
+        MHD_add_response_header(response, header[0], header[1]);
+    answer(call, status, NULL, response, NULL);
 }

@@ -35,5 +35,8 @@ unsigned answer_status_of(const struct call *call, const sandpool_error *cause);
 /* As application/problem+json, or as the route's dialect has it. */
 void answer_error(struct call *call, const sandpool_error *cause);
 
-/* The members of that, also for an error in the middle of a stream. */
+/* That document as a response, for a server that has no call. NULL without memory. */
+struct MHD_Response *answer_make_problem(unsigned status, const sandpool_error *cause);
+
+/* Its members, also for an error in the middle of a stream. */
 void answer_put_error(struct json_writer *json, const sandpool_error *cause);

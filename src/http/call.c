@@ -58,10 +58,14 @@ const char *call_header(const struct call *call, const char *name)
     return exchange_header(call->exchange, name);
 }
 
+const char *bearer_token(const char *authorization)
+{
+    return strncasecmp(authorization, "Bearer ", 7) == 0 ? authorization + 7 + strspn(authorization + 7, " ") : "";
+}
+
 const char *call_bearer(const struct call *call)
 {
-    const char *value = call_header(call, MHD_HTTP_HEADER_AUTHORIZATION);
-    return strncasecmp(value, "Bearer ", 7) == 0 ? value + 7 + strspn(value + 7, " ") : "";
+    return bearer_token(call_header(call, MHD_HTTP_HEADER_AUTHORIZATION));
 }
 
 const char *call_parameter(const struct call *call, const char *name)

@@ -67,6 +67,7 @@ void call_find_route(struct call *call, const struct route *const *tables);
 
 /* Each gives the value, or "". */
 const char *call_header(const struct call *call, const char *name);
+const char *bearer_token(const char *authorization);
 const char *call_bearer(const struct call *call);
 const char *call_parameter(const struct call *call, const char *name);
 

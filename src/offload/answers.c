@@ -145,8 +145,7 @@ static void put_entry(struct lane *lane, const struct provider_file *file)
     struct buffer *out = &lane->backlog.bytes;
     size_t start = word_begin(out, CHANNEL_ENTRY);
     frame_add_text(out, file->path);
-    for (size_t i = 0; i < COUNT(numbers); i++)
-        frame_add_number(out, numbers[i]);
+    frame_add_numbers(out, numbers, COUNT(numbers));
     frame_add_text(out, file->target);
     frame_add_text(out, "");
     frame_end(out, start);

@@ -1,5 +1,6 @@
 #include "offload/lambda_keys.h"
 
+#include "base/calendar.h"
 #include "base/environment.h"
 #include "base/text.h"
 
@@ -33,9 +34,9 @@ static int assume_role(const struct offload_settings *settings, int cancel_fd, s
             return provider_fail_unavailable(error, "the reply of AWS's token service has no %s", elements[i]);
         buffer_append(secrets, text.data, text.size + 1);
     }
-    struct tm end = {0};
+    int64_t end_ms = 0;
     aws_next_element(buffer_text(&reply.body), "Expiration", &text);
-    *life_s = strptime(buffer_text(&text), "%Y-%m-%dT%H:%M:%S", &end) ? timegm(&end) - time(NULL) : 0;
+    *life_s = parse_time(buffer_text(&text), &end_ms) ? end_ms / 1000 - time(NULL) : 0;
     return 0;
 }
 

@@ -96,8 +96,7 @@ void lane_put_numbers(struct lane *lane, enum frame_type type, const uint64_t *n
 {
     struct buffer *out = &lane->backlog.bytes;
     size_t start = frame_begin(out, type);
-    for (size_t i = 0; i < count; i++)
-        frame_add_number(out, numbers[i]);
+    frame_add_numbers(out, numbers, count);
     frame_end(out, start);
 }
 

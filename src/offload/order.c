@@ -4,9 +4,6 @@
 
 #include <sys/param.h>
 
-/* Beyond any real block, and low enough that sums cannot overflow. */
-#define MOST_FIGURE (INT64_C(1) << 50)
-
 /* Parcels go by names, since the numbers of wire/protocol.h may differ between builds. */
 static const struct {
     const char *name;
@@ -60,7 +57,7 @@ void order_put(struct parcel_writer *writer, const struct profile *profile, cons
 static int64_t figure(json_object *object, const char *name)
 {
     int64_t value = json_member_integer(object, name, 0);
-    return MIN(MAX(value, 0), MOST_FIGURE);
+    return MIN(MAX(value, 0), WIRE_MOST_USAGE);
 }
 
 static bool read_texts(json_object *head, const char *key, struct arena *arena, struct texts *texts)

@@ -1,6 +1,5 @@
 /* Taking a sandbox, which in a warm pool means waiting in its queue, and giving it back. */
 #include "base/clock.h"
-#include "base/units.h"
 #include "pool/decide/growth.h"
 #include "pool/decide/queue.h"
 #include "pool/decide/shares.h"
@@ -8,8 +7,8 @@
 #include "pool/pool.h"
 #include "pool/slots.h"
 #include "pool/trips.h"
+#include "pool/waiting.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 
 static int wait_in_queue(sandpool_pool *pool, struct waiter *waiter, int cancel_fd, sandpool_error **error)
@@ -17,20 +16,10 @@ static int wait_in_queue(sandpool_pool *pool, struct waiter *waiter, int cancel_
     AUTO(close_p) int wake_fd = waiter->wake_fd = eventfd(0, EFD_CLOEXEC);
     if (wake_fd < 0)
         return fail_errno(error, "cannot wait for a sandbox");
-    int64_t limit = pool->roster.config->server.queue_timeout;
     while (!waiter->granted && !waiter->refusal) {
-        if (is_cancelled(cancel_fd))
-            return fail_cancelled(error);
-        if (pool->roster.closing)
-            return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
-        if (clock_now() - waiter->since > limit * 1000)
-            return fail(error, SANDPOOL_E_BUSY, "no sandbox came free within %s; try again, or raise pool.max",
-                        show_duration(limit).text);
-        struct pollfd polls[] = {{.fd = wake_fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
-        pthread_mutex_unlock(&pool->lock);
-        int ready = poll(polls, COUNT(polls), PATIENCE_MS);
-        pthread_mutex_lock(&pool->lock);
-        if (ready == 0 && pool->roster.queue == waiter)
+        int was_woken = waiting_sleep(pool, waiter->since, wake_fd, cancel_fd, error);
+        TRY(was_woken);
+        if (!was_woken && pool->roster.queue == waiter)
             slots_balance(pool);
     }
     return waiter->refusal ? fail_with(error, &waiter->refusal) : 0;
@@ -91,7 +80,7 @@ static int lease_cold(sandpool_pool *pool, struct run_wish wish, struct lease *l
 
 int pool_lease(sandpool_pool *pool, struct run_wish wish, struct lease *lease, sandpool_error **error)
 {
-    const struct trip_wish away = {wish.tenant, wish.profile->name, .cancel_fd = wish.watch->cancel_fd};
+    const struct trip_wish away = {wish.tenant, wish.profile->name, clock_now(), .cancel_fd = wish.watch->cancel_fd};
     if (wish.profile->offload.provider)
         return trip_begin(pool, away, lease, error);
     if (!pool->warm)
@@ -108,8 +97,8 @@ int pool_lease_for_session(sandpool_pool *pool, struct session_wish wish, struct
                            struct shortage *shortage, sandpool_error **error)
 {
     if (wish.profile->offload.provider)
-        return trip_begin(pool, (struct trip_wish){wish.tenant, wish.profile->name, wish.cancel_fd, true}, lease,
-                          error);
+        return trip_begin(pool, (struct trip_wish){wish.tenant, wish.profile->name, clock_now(), wish.cancel_fd, true},
+                          lease, error);
     const struct waiter waiter = {.tenant = wish.tenant,
                                   .for_session = true,
                                   .is_durable = wish.is_durable,

@@ -24,7 +24,9 @@ struct trip {
     struct tenant_name tenant;
     bool is_session, is_waiting, is_ending;
     int64_t since;
-    struct sandbox *sandbox; /* NULL until it has begun */
+    const struct tenant *rights; /* its caller's, and valid only while it waits */
+    int wake_fd;                 /* the same */
+    struct sandbox *sandbox;     /* NULL until it has begun */
 };
 
 struct sandpool_pool {
@@ -42,7 +44,7 @@ struct sandpool_pool {
     unsigned workers;
     struct ended_worker last_worker;
     struct sessions *sessions;
-    struct trip *trips;
+    struct trip *trips;   /* oldest first */
     struct passes passes; /* has its own lock, and is used without this one */
     struct builds builds; /* has its own lock, which is taken last */
     struct audit audit;   /* has its own locks, and is written without this one */

@@ -88,12 +88,15 @@ void pool_describe(sandpool_pool *pool, struct json_writer *json)
     json_open(json, "sandboxes", '[');
     for (const struct slot *slot = pool->roster.slots; slot; slot = slot->next)
         put_slot(json, slot);
-    for (const struct trip *trip = pool->trips; trip; trip = trip->next)
+    int64_t waiting = queue_length(&pool->roster, NULL);
+    for (const struct trip *trip = pool->trips; trip; trip = trip->next) {
+        waiting += trip->is_waiting;
         if (!trip->is_ending && trip->sandbox)
             put_trip(json, trip);
+    }
     json_close(json, ']');
     json_open(json, "queue", '{');
-    json_put_integer(json, "waiting", queue_length(&pool->roster, NULL));
+    json_put_integer(json, "waiting", waiting);
     json_put_integer(json, "limit", pool->roster.config->server.queue);
     json_close(json, '}');
 }

@@ -4,17 +4,17 @@
 #include "offload/offload.h"
 #include "offload/stand_in.h"
 #include "pool/decide/shares.h"
+#include "pool/waiting.h"
 #include "pool/workers.h"
 
 #include <strings.h>
-
-enum { CANCEL_CHECK_MS = 100 };
+#include <sys/eventfd.h>
 
 struct crowd {
     int64_t all, own, own_sessions, waiting, own_waiting;
 };
 
-/* The others that count against the same profile. Those that have waited longer come first. */
+/* The others that count against the same profile. */
 static struct crowd crowd_around(const sandpool_pool *pool, const struct trip *trip)
 {
     struct crowd crowd = {0};
@@ -24,7 +24,7 @@ static struct crowd crowd_around(const sandpool_pool *pool, const struct trip *t
             continue;
         bool is_own = strcasecmp(each->tenant.text, trip->tenant.text) == 0;
         crowd.all += !each->is_waiting;
-        crowd.own += is_own && (!each->is_waiting || each->since < trip->since);
+        crowd.own += is_own && !each->is_waiting;
         crowd.own_sessions += is_own && each->is_session;
         crowd.waiting += each->is_waiting;
         crowd.own_waiting += is_own && each->is_waiting;
@@ -32,8 +32,9 @@ static struct crowd crowd_around(const sandpool_pool *pool, const struct trip *t
     return crowd;
 }
 
-static bool has_room(const sandpool_pool *pool, const struct trip *trip, const struct tenant *tenant)
+static bool has_room(const sandpool_pool *pool, const struct trip *trip)
 {
+    const struct tenant *tenant = trip->rights;
     const struct profile *host = NULL;
     config_need_profile(trip->config, trip->profile->offload.counted_as, &host, NULL);
     const struct crowd crowd = crowd_around(pool, trip);
@@ -47,34 +48,55 @@ static bool has_room(const sandpool_pool *pool, const struct trip *trip, const s
              (!trip->is_session || crowd.own_sessions < share_most_sessions(&pool->roster, &group, tenant))));
 }
 
-static int wait_for_room(sandpool_pool *pool, const struct trip *trip, struct trip_wish wish, sandpool_error **error)
+/* Under the lock, whenever a place has come free. A newcomer therefore finds room only where no waiter does. */
+static void serve_waiters(sandpool_pool *pool)
 {
-    const struct server_settings *server = &trip->config->server;
-    const struct crowd crowd = crowd_around(pool, trip);
-    bool may_wait = !trip->is_session && crowd.waiting < server->queue &&
-                    (!wish.tenant || crowd.own_waiting < share_of_queue(&pool->roster));
-    while (!has_room(pool, trip, wish.tenant)) {
-        if (is_cancelled(wish.cancel_fd))
-            return fail_cancelled(error);
-        if (pool->roster.closing)
-            return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
-        if (!may_wait || clock_now() - trip->since > server->queue_timeout * 1000)
-            return fail(error, SANDPOOL_E_BUSY,
-                        "profile '%s' has as much at its provider as pool.max, or the tenant's share of that, allows; "
-                        "try again, close a session, or raise the limit",
-                        trip->profile->offload.counted_as);
-        condition_wait(&pool->changed, &pool->lock, clock_after_ms(CANCEL_CHECK_MS));
+    for (struct trip *trip = pool->trips; trip; trip = trip->next) {
+        if (trip->is_waiting && has_room(pool, trip)) {
+            trip->is_waiting = false;
+            eventfd_write(trip->wake_fd, 1);
+        }
     }
-    return 0;
+}
+
+static int fail_full(const struct trip *trip, sandpool_error **error)
+{
+    return fail(error, SANDPOOL_E_BUSY,
+                "profile '%s' has as much at its provider as pool.max, or the tenant's share of that, allows; "
+                "try again, close a session, or raise the limit",
+                trip->profile->offload.counted_as);
+}
+
+static int wait_for_room(sandpool_pool *pool, struct trip *trip, struct trip_wish wish, sandpool_error **error)
+{
+    const struct crowd crowd = crowd_around(pool, trip);
+    if (trip->is_session || crowd.waiting >= trip->config->server.queue ||
+        (wish.tenant && crowd.own_waiting >= share_of_queue(&pool->roster)))
+        return fail_full(trip, error);
+    AUTO(close_p) int wake_fd = trip->wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (wake_fd < 0)
+        return fail_errno(error, "cannot wait for a place at the provider");
+    int result = 0;
+    while (trip->is_waiting && result >= 0)
+        result = waiting_sleep(pool, wish.since, wake_fd, wish.cancel_fd, error);
+    return result == SANDPOOL_E_BUSY ? fail_full(trip, error) : result;
+}
+
+/* The link that points at it, or with NULL the list's end. */
+static struct trip **link_to(sandpool_pool *pool, const struct trip *trip)
+{
+    struct trip **link = &pool->trips;
+    while (*link != trip)
+        link = &(*link)->next;
+    return link;
 }
 
 /* Under the lock. */
 static void forget(sandpool_pool *pool, struct trip *trip)
 {
-    struct trip **link = &pool->trips;
-    while (*link != trip)
-        link = &(*link)->next;
-    *link = trip->next;
+    *link_to(pool, trip) = trip->next;
+    if (!trip->is_waiting && !trip->is_ending)
+        serve_waiters(pool);
     config_release(trip->config);
     free(trip);
     pthread_cond_broadcast(&pool->changed);
@@ -96,21 +118,21 @@ static int take_place(sandpool_pool *pool, struct trip_wish wish, struct trip **
     struct trip *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
-    *made = (struct trip){pool->trips,
-                          config_hold(pool->roster.config),
-                          profile,
-                          tenant_name_of(wish.tenant),
-                          wish.is_session,
-                          .is_waiting = true,
-                          .since = clock_now()};
-    pool->trips = made;
-    int result = wait_for_room(pool, made, wish, error);
-    made->is_waiting = false;
-    if (result < 0)
+    *made = (struct trip){.config = config_hold(pool->roster.config),
+                          .profile = profile,
+                          .tenant = tenant_name_of(wish.tenant),
+                          .is_session = wish.is_session,
+                          .since = wish.since,
+                          .rights = wish.tenant};
+    *link_to(pool, NULL) = made;
+    made->is_waiting = !has_room(pool, made);
+    int result = made->is_waiting ? wait_for_room(pool, made, wish, error) : 0;
+    if (result < 0) {
         forget(pool, made);
-    else
-        *trip = made;
-    return result;
+        return result;
+    }
+    *trip = made;
+    return 0;
 }
 
 int trip_begin(sandpool_pool *pool, struct trip_wish wish, struct lease *lease, sandpool_error **error)
@@ -150,6 +172,7 @@ static void outwait_cancelled_block(sandpool_pool *pool, void *argument)
     while (clock_now() < end && !pool->roster.closing)
         condition_wait(&pool->changed, &pool->lock, end);
     trip->is_ending = true;
+    serve_waiters(pool);
     pthread_mutex_unlock(&pool->lock);
     take_leave(pool, trip);
 }
@@ -160,7 +183,7 @@ void trip_end(sandpool_pool *pool, struct trip *trip)
     pthread_mutex_lock(&pool->lock);
     bool is_handed_over = pool->warm && worker_start(pool, goes_on ? outwait_cancelled_block : take_leave, trip);
     trip->is_ending = !(goes_on && is_handed_over);
-    pthread_cond_broadcast(&pool->changed);
+    serve_waiters(pool);
     pthread_mutex_unlock(&pool->lock);
     if (!is_handed_over)
         take_leave(pool, trip);

@@ -6,11 +6,12 @@
 struct trip_wish {
     const struct tenant *tenant;
     const char *profile; /* which offloads, or else has an overflow */
+    int64_t since;       /* when its caller began to wait, which for an overflow was in its own queue */
     int cancel_fd;
     bool is_session;
 };
 
-/* A run waits for a place as it would in the queue, and a session is refused. */
+/* A run waits for a place as it would in the queue, in order of arrival, and a session is refused. */
 int trip_begin(sandpool_pool *pool, struct trip_wish wish, struct lease *lease, sandpool_error **error);
 
 /* A warm pool takes leave of the provider in the background, and keeps the place while a cancelled block goes on. */

@@ -229,8 +229,7 @@ int channel_send_numbers(struct channel *channel, enum channel_word word, const 
                          sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer fields = {0};
-    for (size_t i = 0; i < count; i++)
-        frame_add_number(&fields, numbers[i]);
+    frame_add_numbers(&fields, numbers, count);
     return fields.failed ? fail_memory(error) : channel_send(channel, word, buffer_text(&fields), fields.size, error);
 }
 

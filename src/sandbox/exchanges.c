@@ -12,9 +12,6 @@ enum { SLOWEST_BYTES_PER_MS = 256 };
 /* About what a new sandbox would cost. */
 enum { ABANDONED_MS = 300 };
 
-/* Beyond any real block, and low enough that sums cannot overflow. */
-#define MOST_USAGE (UINT64_C(1) << 50)
-
 static int send_body(struct conversation *conversation, const char *bytes, size_t size, sandpool_error **error)
 {
     TRY(conversation_send_data(conversation, bytes, size, SANDBOX_PATIENCE_MS, error));
@@ -53,8 +50,9 @@ static int read_outcome(struct conversation *conversation, struct frame *frame, 
     uint64_t peak_kib = frame_number(frame);
     uint64_t interpreter = frame_number(frame);
     uint64_t wall_us = frame_number(frame);
-    if (frame->type != FRAME_ENDED || !frame_complete(frame) || ending >= ENDING_KINDS || cpu_us > MOST_USAGE ||
-        peak_kib > MOST_USAGE || wall_us > MOST_USAGE || value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
+    if (frame->type != FRAME_ENDED || !frame_complete(frame) || ending >= ENDING_KINDS || cpu_us > WIRE_MOST_USAGE ||
+        peak_kib > WIRE_MOST_USAGE || wall_us > WIRE_MOST_USAGE ||
+        value > (ending == ENDING_SIGNALLED ? 127 : UINT8_MAX))
         return conversation_fail_protocol(conversation, error);
     *outcome = (struct outcome){(enum ending)ending,      (int)value,  oom_kills > 0,   (int64_t)cpu_us,
                                 (int64_t)peak_kib * 1024, interpreter, (int64_t)wall_us};

@@ -63,8 +63,7 @@ static int ask(const struct access *access, struct question question, struct cha
     frame_add_text(&request, question.path);
     if (question.other)
         frame_add_text(&request, question.other);
-    for (size_t i = 0; i < question.count; i++)
-        frame_add_number(&request, question.numbers[i]);
+    frame_add_numbers(&request, question.numbers, question.count);
     if (question.last)
         frame_add_text(&request, question.last);
     frame_end(&request, start);

@@ -102,6 +102,12 @@ void frame_add_number(struct buffer *out, uint64_t number)
     buffer_append(out, &number, sizeof number);
 }
 
+void frame_add_numbers(struct buffer *out, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        frame_add_number(out, numbers[i]);
+}
+
 void frame_add_text(struct buffer *out, const char *text)
 {
     buffer_append(out, text, strlen(text) + 1);

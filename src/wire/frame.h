@@ -48,6 +48,7 @@ void frame_write(struct buffer *out, enum frame_type type, const void *bytes, si
 /* Writes a frame of fields: frame_end takes what frame_begin returned. */
 size_t frame_begin(struct buffer *out, enum frame_type type);
 void frame_add_number(struct buffer *out, uint64_t number);
+void frame_add_numbers(struct buffer *out, const uint64_t *numbers, size_t count);
 void frame_add_text(struct buffer *out, const char *text);
 void frame_add_list(struct buffer *out, const char *const *texts, size_t count);
 void frame_end(struct buffer *out, size_t start);

@@ -177,3 +177,6 @@ enum wire_rlimit {
     { \
         "open_files", "cpu_time", "address_space", "file_size", "processes", "memory" \
     }
+
+/* Of a block's time and memory: beyond any real one's, and low enough that sums cannot overflow. */
+#define WIRE_MOST_USAGE (1LL << 50)

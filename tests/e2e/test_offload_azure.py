@@ -440,6 +440,25 @@ def test_tenants_share_the_providers_places(start):
     a.open()
 
 
+def test_runs_that_wait_for_the_provider_are_served_in_order(start, azure):
+    daemon = start(pool={"max": 2}, server={"queue": 5})
+    client, released = daemon.client(), threading.Event()
+    client.open()
+    azure.fault = lambda request: released.wait(PATIENCE) and None
+    with ThreadPoolExecutor(6) as pool:
+        try:
+            runs = [pool.submit(daemon.client().run, "true", "sh")]
+            wait_for(lambda: azure.requests, "the first run")
+            while len(runs) < 6:
+                runs.append(pool.submit(daemon.client().run, "true", "sh"))
+                wait_for(lambda: client.status()["queue"]["waiting"] == len(runs) - 1, "one more to wait")
+            refusal(client.try_run("true", "sh"), 429, "busy", "pool.max")
+        finally:
+            released.set()
+    started = [each["id"] for each in records(daemon.audit_log, event="start")]
+    assert started == [each.result()["id"] for each in runs]
+
+
 def test_a_full_queue_overflows_under_its_own_policy(serve, azure):
     daemon = serve(
         image=BUSYBOX,

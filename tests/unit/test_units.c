@@ -1,3 +1,4 @@
+#include "base/calendar.h"
 #include "base/units.h"
 #include "unit.h"
 
@@ -34,6 +35,13 @@ static const struct {
     {parse_cpus, "250m", 250},
     {parse_count, "64", 64},
     {parse_count, "6.4", REFUSED},
+    {parse_time, "1970-01-02T00:00:01", 86401000},
+    {parse_time, "1970-01-02T00:00:01.5Z", 86401500},
+    {parse_time, "1970-01-02T01:30:01.123456789+01:30", 86401123},
+    {parse_time, "1970-01-01T19:00:01-0500", 86401000},
+    {parse_time, "1970-01-02T00:00:01.Z", REFUSED},
+    {parse_time, "1970-01-02T00:00:01Zulu", REFUSED},
+    {parse_time, "1970-01-02", REFUSED},
 };
 
 START_TEST(quantities_read_as_people_mean_them)
@@ -57,8 +65,20 @@ START_TEST(what_is_shown_reads_back)
     }
 }
 
+START_TEST(times_read_back_and_sort_as_text)
+{
+    const int64_t year_one = -62135596800000;
+    for (uint64_t round = 0, seed = 4; round < 2000; round++) {
+        int64_t time = year_one + (int64_t)random_below(&seed, 1 << 30) * 200003;
+        int64_t read = 0;
+        ck_assert(parse_time(timestamp_ms(time).text, &read) && read == time);
+        ck_assert_str_lt(timestamp_ms(time).text, timestamp_ms(time + (INT64_C(1) << round % 46)).text);
+    }
+}
+
 void add_units_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, quantities_read_as_people_mean_them, 0, COUNT(quantities));
     tcase_add_test(tests, what_is_shown_reads_back);
+    tcase_add_test(tests, times_read_back_and_sort_as_text);
 }

@@ -4,6 +4,7 @@
 #include "base/units.h"
 
 #include <strings.h>
+#include <time.h>
 
 /* Each key looks at a member, or at `item_key` in each item of a list, or with "" at the items themselves. */
 static const struct {
@@ -69,17 +70,8 @@ int audit_parse_time(const char *name, const char *text, struct timestamp *stamp
     if (!text || !*text)
         return 0;
     for (size_t i = 0; i < COUNT(forms); i++) {
-        struct tm parts = {0};
-        const char *rest = strptime(text, forms[i], &parts);
-        if (rest && *rest == '.' && strspn(rest + 1, "0123456789") == 3) {
-            milliseconds = strtol(rest + 1, NULL, 10);
-            rest += 4;
-        }
-        if (rest && *rest)
-            rest = strptime(rest, "%z", &parts);
-        if (rest && !*rest) {
-            long offset = parts.tm_gmtoff;
-            *stamp = timestamp_of(timegm(&parts) - offset, milliseconds);
+        if (parse_time_as(forms[i], text, &milliseconds)) {
+            *stamp = timestamp_ms(milliseconds);
             return 0;
         }
     }
@@ -87,7 +79,7 @@ int audit_parse_time(const char *name, const char *text, struct timestamp *stamp
         return fail(error, SANDPOOL_E_INVALID,
                     "%s: '%.80s' is not a time ago, such as 2h, or a date, such as 2026-01-31 or 2026-01-31T08:00",
                     name, text);
-    *stamp = timestamp_of(time(NULL) - milliseconds / 1000, 0);
+    *stamp = timestamp_ms((time(NULL) - milliseconds / 1000) * 1000);
     return 0;
 }
 

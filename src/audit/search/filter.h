@@ -1,8 +1,9 @@
 /* Which records a search wants. The command line's flags and the route's parameters have the same names. */
 #pragma once
 
-#include "audit/record.h"
+#include "base/calendar.h"
 #include "base/error.h"
+#include "base/json.h"
 
 enum audit_key {
     BY_ID,

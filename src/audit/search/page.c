@@ -53,9 +53,8 @@ static struct timestamp time_of(struct trail_line line)
 
 static struct timestamp shifted(const char *time, int64_t seconds)
 {
-    struct tm parts = {0};
-    return strptime(time, "%Y-%m-%dT%H:%M:%S", &parts) ? timestamp_of(timegm(&parts) + seconds, 0)
-                                                       : (struct timestamp){""};
+    int64_t milliseconds = 0;
+    return parse_time(time, &milliseconds) ? timestamp_ms(milliseconds + seconds * 1000) : (struct timestamp){""};
 }
 
 static bool is_before(const char *time, const char *bound)

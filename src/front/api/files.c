@@ -1,5 +1,6 @@
 #include "front/api/files.h"
 
+#include "base/calendar.h"
 #include "front/api/events.h"
 #include "front/api/form.h"
 #include "http/answer.h"
@@ -19,13 +20,9 @@ struct download {
     size_t size;
 };
 
-/* Not strftime, whose %Y does not pad an early year. */
 void files_put_time(struct json_writer *json, const char *key, int64_t seconds, int32_t nanoseconds)
 {
-    struct tm parts = {0};
-    gmtime_r(&(time_t){seconds}, &parts);
-    json_put_format(json, key, "%04d-%02d-%02dT%02d:%02d:%02d.%06dZ", parts.tm_year + 1900, parts.tm_mon + 1,
-                    parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec, nanoseconds / 1000);
+    json_put_text(json, key, timestamp_us(seconds, nanoseconds / 1000).text);
 }
 
 void files_put_time_ms(struct json_writer *json, const char *key, int64_t milliseconds)

@@ -1,5 +1,6 @@
 #include "front/e2b/listing.h"
 
+#include "base/calendar.h"
 #include "base/text.h"
 #include "front/api/files.h"
 #include "http/answer.h"
@@ -98,14 +99,8 @@ static int read_metadata(struct query *query, sandpool_error **error)
 static int read_earliest(struct query *query, sandpool_error **error)
 {
     const char *text = call_parameter(query->call, "startedAfter");
-    struct tm parts = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    char *zone = (char *)rest;
-    double fraction = rest && *rest == '.' ? strtod(rest, &zone) : 0;
-    if (*text && (!rest || !(fraction < 1) || (*zone && !strptime(zone, "%z", &parts))))
+    if (*text && !parse_time(text, &query->after_ms))
         return fail(error, SANDPOOL_E_INVALID, "'startedAfter' must be a time such as 2027-01-31T03:00:00Z");
-    long offset = parts.tm_gmtoff;
-    query->after_ms = *text ? (timegm(&parts) - offset) * 1000 + (int64_t)(fraction * 1000) : 0;
     return 0;
 }
 
