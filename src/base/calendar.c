@@ -2,7 +2,11 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <time.h>
+
+#define YEAR_0_BEGINS INT64_C(-62167219200000)
+#define YEAR_9999_ENDS INT64_C(253402300799999)
 
 bool parse_time_as(const char *format, const char *text, int64_t *milliseconds)
 {
@@ -39,6 +43,7 @@ static struct timestamp compose(time_t seconds, int digits, int fraction)
 
 struct timestamp timestamp_ms(int64_t milliseconds)
 {
+    milliseconds = MIN(MAX(milliseconds, YEAR_0_BEGINS), YEAR_9999_ENDS);
     int fraction = (int)(milliseconds % 1000 + 1000) % 1000;
     return compose((milliseconds - fraction) / 1000, 3, fraction);
 }

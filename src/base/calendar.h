@@ -11,10 +11,12 @@ bool parse_time(const char *text, int64_t *milliseconds);
 /* The same, with a format of strptime's for the part before the fraction. */
 bool parse_time_as(const char *format, const char *text, int64_t *milliseconds);
 
-/* In UTC. Those of one precision sort as text. */
+/* In UTC. */
 struct timestamp {
     char text[48];
 };
 
+/* These sort as text, so a time outside the years 0000 to 9999 gives the nearest one inside. */
 struct timestamp timestamp_ms(int64_t milliseconds);
+
 struct timestamp timestamp_us(int64_t seconds, int32_t microseconds);

@@ -16,8 +16,9 @@ static int wait_in_queue(sandpool_pool *pool, struct waiter *waiter, int cancel_
     AUTO(close_p) int wake_fd = waiter->wake_fd = eventfd(0, EFD_CLOEXEC);
     if (wake_fd < 0)
         return fail_errno(error, "cannot wait for a sandbox");
+    const struct waiting waiting = {waiter->since, pool->roster.config->server.queue_timeout, wake_fd, cancel_fd};
     while (!waiter->granted && !waiter->refusal) {
-        int was_woken = waiting_sleep(pool, waiter->since, wake_fd, cancel_fd, error);
+        int was_woken = waiting_sleep(pool, &waiting, error);
         TRY(was_woken);
         if (!was_woken && pool->roster.queue == waiter)
             slots_balance(pool);

@@ -6,6 +6,7 @@
 #include "pool/decide/queue.h"
 #include "pool/pool.h"
 #include "pool/slots.h"
+#include "pool/trips.h"
 #include "pool/vetting.h"
 #include "pool/workers.h"
 #include "sandbox/python.h"
@@ -166,6 +167,7 @@ static void adopt_config(sandpool_pool *pool, const sandpool_config *config, str
     config_move_hold(&pool->roster.config, config);
     for (size_t i = 0; i < config->profile_count; i++)
         adopt(pool, &candidates[i]);
+    trips_serve_waiters(pool);
     for (struct group *group = pool->roster.groups; group; group = group->next) {
         AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
         if (group->config == config && group->profile->offload.provider) {

@@ -2,11 +2,18 @@
 #include "base/clock.h"
 #include "pool/pool.h"
 #include "pool/state.h"
+#include "pool/trips.h"
 #include "sandbox/python.h"
 
 #include <inttypes.h>
 
 static const char *const states[] = {"starting", "idle", "busy", "session", "retiring"};
+
+/* With NULL, of all profiles. */
+static int64_t depth_of(const sandpool_pool *pool, const struct group *group)
+{
+    return queue_length(&pool->roster, group) + trips_count_waiting(pool, group ? group->profile->name : NULL);
+}
 
 bool pool_is_ready(sandpool_pool *pool)
 {
@@ -88,34 +95,31 @@ void pool_describe(sandpool_pool *pool, struct json_writer *json)
     json_open(json, "sandboxes", '[');
     for (const struct slot *slot = pool->roster.slots; slot; slot = slot->next)
         put_slot(json, slot);
-    int64_t waiting = queue_length(&pool->roster, NULL);
-    for (const struct trip *trip = pool->trips; trip; trip = trip->next) {
-        waiting += trip->is_waiting;
+    for (const struct trip *trip = pool->trips; trip; trip = trip->next)
         if (!trip->is_ending && trip->sandbox)
             put_trip(json, trip);
-    }
     json_close(json, ']');
     json_open(json, "queue", '{');
-    json_put_integer(json, "waiting", waiting);
+    json_put_integer(json, "waiting", depth_of(pool, NULL));
     json_put_integer(json, "limit", pool->roster.config->server.queue);
     json_close(json, '}');
 }
 
-static int64_t most_of(const struct roster *roster, const struct group *group)
+static int64_t most_of(const sandpool_pool *pool, const struct group *group)
 {
-    (void)roster;
+    (void)pool;
     return group->profile->pool.max;
 }
 
-static int64_t age_of(const struct roster *roster, const struct group *group)
+static int64_t age_of(const sandpool_pool *pool, const struct group *group)
 {
-    (void)roster;
+    (void)pool;
     return (clock_now() - group->generation_born) / 1000000;
 }
 
-static int64_t is_failing(const struct roster *roster, const struct group *group)
+static int64_t is_failing(const sandpool_pool *pool, const struct group *group)
 {
-    (void)roster;
+    (void)pool;
     return group->failures > 0;
 }
 
@@ -123,10 +127,10 @@ void pool_write_gauges(sandpool_pool *pool, struct buffer *text)
 {
     static const struct {
         const char *name;
-        int64_t (*value)(const struct roster *roster, const struct group *group);
+        int64_t (*value)(const sandpool_pool *pool, const struct group *group);
         const char *help;
     } gauges[] = {
-        {"sandpool_queue_depth", queue_length, "Requests that wait for a sandbox."},
+        {"sandpool_queue_depth", depth_of, "Requests that wait for a sandbox."},
         {"sandpool_pool_max", most_of, "The most sandboxes that the profile may have."},
         {"sandpool_rotation_age_seconds", age_of, "Time since the profile's last rotation."},
         {"sandpool_starts_failing", is_failing, "1 while the profile cannot start a sandbox."},
@@ -137,7 +141,7 @@ void pool_write_gauges(sandpool_pool *pool, struct buffer *text)
         for (const struct group *group = pool->roster.groups; group; group = group->next)
             if (!group->removed)
                 buffer_printf(text, "%s{profile=\"%s\"} %" PRId64 "\n", gauges[i].name, group->profile->name,
-                              gauges[i].value(&pool->roster, group));
+                              gauges[i].value(pool, group));
     }
     metrics_write_heading(text, "sandpool_sandboxes", "gauge", "Sandboxes, by what they are doing.");
     for (const struct group *group = pool->roster.groups; group; group = group->next) {

@@ -10,17 +10,23 @@
 #include <strings.h>
 #include <sys/eventfd.h>
 
+enum room { HAS_ROOM, SHARE_IS_USED_UP, PROFILE_IS_FULL };
+
 struct crowd {
     int64_t all, own, own_sessions, waiting, own_waiting;
 };
+
+static bool counts_as(const struct trip *trip, const char *profile)
+{
+    return strcasecmp(trip->profile->offload.counted_as, profile) == 0;
+}
 
 /* The others that count against the same profile. */
 static struct crowd crowd_around(const sandpool_pool *pool, const struct trip *trip)
 {
     struct crowd crowd = {0};
     for (const struct trip *each = pool->trips; each; each = each->next) {
-        if (each == trip || each->is_ending ||
-            strcasecmp(each->profile->offload.counted_as, trip->profile->offload.counted_as) != 0)
+        if (each == trip || each->is_ending || !counts_as(each, trip->profile->offload.counted_as))
             continue;
         bool is_own = strcasecmp(each->tenant.text, trip->tenant.text) == 0;
         crowd.all += !each->is_waiting;
@@ -32,31 +38,53 @@ static struct crowd crowd_around(const sandpool_pool *pool, const struct trip *t
     return crowd;
 }
 
-static bool has_room(const sandpool_pool *pool, const struct trip *trip)
+/* By the newest config that has the profile, so that one limit holds for waiters and newcomers. */
+static int64_t most_places(const sandpool_pool *pool, const struct trip *trip)
+{
+    const struct profile *host = NULL;
+    if (config_need_profile(pool->roster.config, trip->profile->offload.counted_as, &host, NULL) < 0)
+        config_need_profile(trip->config, trip->profile->offload.counted_as, &host, NULL);
+    return host->pool.max;
+}
+
+static enum room find_room(const sandpool_pool *pool, const struct trip *trip)
 {
     const struct tenant *tenant = trip->rights;
-    const struct profile *host = NULL;
-    config_need_profile(trip->config, trip->profile->offload.counted_as, &host, NULL);
     const struct crowd crowd = crowd_around(pool, trip);
     /* An overflow is shared among the tenants of the profile that overflows, which need no right to the other. */
     struct profile shared = *trip->profile;
-    shared.pool.max = host->pool.max;
+    shared.pool.max = most_places(pool, trip);
     const struct group group = {.profile = &shared};
-    return crowd.all < host->pool.max &&
-           (!tenant ||
-            (crowd.own < share_most_sandboxes(&pool->roster, &group, tenant) &&
-             (!trip->is_session || crowd.own_sessions < share_most_sessions(&pool->roster, &group, tenant))));
+    if (crowd.all >= shared.pool.max)
+        return PROFILE_IS_FULL;
+    if (tenant && (crowd.own >= share_most_sandboxes(&pool->roster, &group, tenant) ||
+                   (trip->is_session && crowd.own_sessions >= share_most_sessions(&pool->roster, &group, tenant))))
+        return SHARE_IS_USED_UP;
+    return HAS_ROOM;
 }
 
-/* Under the lock, whenever a place has come free. A newcomer therefore finds room only where no waiter does. */
-static void serve_waiters(sandpool_pool *pool)
+void trips_serve_waiters(sandpool_pool *pool)
 {
-    for (struct trip *trip = pool->trips; trip; trip = trip->next) {
-        if (trip->is_waiting && has_room(pool, trip)) {
+    const char *full = "";
+    for (struct trip *trip = pool->trips; trip && !pool->roster.closing; trip = trip->next) {
+        if (!trip->is_waiting || counts_as(trip, full))
+            continue;
+        enum room room = find_room(pool, trip);
+        if (room == PROFILE_IS_FULL) {
+            full = trip->profile->offload.counted_as;
+        } else if (room == HAS_ROOM) {
             trip->is_waiting = false;
             eventfd_write(trip->wake_fd, 1);
         }
     }
+}
+
+int64_t trips_count_waiting(const sandpool_pool *pool, const char *profile)
+{
+    int64_t count = 0;
+    for (const struct trip *trip = pool->trips; trip; trip = trip->next)
+        count += trip->is_waiting && (!profile || counts_as(trip, profile));
+    return count;
 }
 
 static int fail_full(const struct trip *trip, sandpool_error **error)
@@ -76,9 +104,10 @@ static int wait_for_room(sandpool_pool *pool, struct trip *trip, struct trip_wis
     AUTO(close_p) int wake_fd = trip->wake_fd = eventfd(0, EFD_CLOEXEC);
     if (wake_fd < 0)
         return fail_errno(error, "cannot wait for a place at the provider");
+    const struct waiting waiting = {wish.since, trip->config->server.queue_timeout, wake_fd, wish.cancel_fd};
     int result = 0;
     while (trip->is_waiting && result >= 0)
-        result = waiting_sleep(pool, wish.since, wake_fd, wish.cancel_fd, error);
+        result = waiting_sleep(pool, &waiting, error);
     return result == SANDPOOL_E_BUSY ? fail_full(trip, error) : result;
 }
 
@@ -96,7 +125,7 @@ static void forget(sandpool_pool *pool, struct trip *trip)
 {
     *link_to(pool, trip) = trip->next;
     if (!trip->is_waiting && !trip->is_ending)
-        serve_waiters(pool);
+        trips_serve_waiters(pool);
     config_release(trip->config);
     free(trip);
     pthread_cond_broadcast(&pool->changed);
@@ -122,10 +151,10 @@ static int take_place(sandpool_pool *pool, struct trip_wish wish, struct trip **
                           .profile = profile,
                           .tenant = tenant_name_of(wish.tenant),
                           .is_session = wish.is_session,
-                          .since = wish.since,
+
                           .rights = wish.tenant};
     *link_to(pool, NULL) = made;
-    made->is_waiting = !has_room(pool, made);
+    made->is_waiting = find_room(pool, made) != HAS_ROOM;
     int result = made->is_waiting ? wait_for_room(pool, made, wish, error) : 0;
     if (result < 0) {
         forget(pool, made);
@@ -151,6 +180,7 @@ int trip_begin(sandpool_pool *pool, struct trip_wish wish, struct lease *lease, 
         return result;
     }
     trip->sandbox = sandbox;
+    trip->since = clock_now();
     *lease = (struct lease){pool, sandbox, trip->config, .trip = trip};
     return 0;
 }
@@ -172,7 +202,7 @@ static void outwait_cancelled_block(sandpool_pool *pool, void *argument)
     while (clock_now() < end && !pool->roster.closing)
         condition_wait(&pool->changed, &pool->lock, end);
     trip->is_ending = true;
-    serve_waiters(pool);
+    trips_serve_waiters(pool);
     pthread_mutex_unlock(&pool->lock);
     take_leave(pool, trip);
 }
@@ -183,7 +213,7 @@ void trip_end(sandpool_pool *pool, struct trip *trip)
     pthread_mutex_lock(&pool->lock);
     bool is_handed_over = pool->warm && worker_start(pool, goes_on ? outwait_cancelled_block : take_leave, trip);
     trip->is_ending = !(goes_on && is_handed_over);
-    serve_waiters(pool);
+    trips_serve_waiters(pool);
     pthread_mutex_unlock(&pool->lock);
     if (!is_handed_over)
         take_leave(pool, trip);

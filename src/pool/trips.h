@@ -16,3 +16,9 @@ int trip_begin(sandpool_pool *pool, struct trip_wish wish, struct lease *lease, 
 
 /* A warm pool takes leave of the provider in the background, and keeps the place while a cancelled block goes on. */
 void trip_end(sandpool_pool *pool, struct trip *trip);
+
+/* Under the lock, whenever a place may have come free. A newcomer then finds room only where no waiter does. */
+void trips_serve_waiters(sandpool_pool *pool);
+
+/* Under the lock. Those that count against that profile, or with NULL all. */
+int64_t trips_count_waiting(const sandpool_pool *pool, const char *profile);

@@ -6,17 +6,16 @@
 
 #include <poll.h>
 
-int waiting_sleep(sandpool_pool *pool, int64_t since, int wake_fd, int cancel_fd, sandpool_error **error)
+int waiting_sleep(sandpool_pool *pool, const struct waiting *waiting, sandpool_error **error)
 {
-    int64_t limit = pool->roster.config->server.queue_timeout;
-    if (is_cancelled(cancel_fd))
+    if (is_cancelled(waiting->cancel_fd))
         return fail_cancelled(error);
     if (pool->roster.closing)
         return fail_named(error, SANDPOOL_E_ENGINE, "shutting_down", "the daemon is shutting down");
-    if (clock_now() - since > limit * 1000)
+    if (clock_now() - waiting->since > waiting->limit_ms * 1000)
         return fail(error, SANDPOOL_E_BUSY, "no sandbox came free within %s; try again, or raise pool.max",
-                    show_duration(limit).text);
-    struct pollfd polls[] = {{.fd = wake_fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
+                    show_duration(waiting->limit_ms).text);
+    struct pollfd polls[] = {{.fd = waiting->wake_fd, .events = POLLIN}, {.fd = waiting->cancel_fd, .events = POLLIN}};
     pthread_mutex_unlock(&pool->lock);
     int ready = poll(polls, COUNT(polls), PATIENCE_MS);
     pthread_mutex_lock(&pool->lock);

@@ -251,6 +251,7 @@ def test_pages_give_what_reading_the_files_gives_through_rotation(serve):
         since, until = sorted(chance.choice(plain)["time"] for _ in range(2))
         wanted = [each for each in plain if since <= each["time"] < until]
         assert walk(client, "after", since=since, until=until) == walk(client, since=since, until=until)[::-1] == wanted
+    assert walk(client, "after", since="1000000d", until="9999-12-31T23:59:59Z") == plain
 
 
 def test_a_runs_start_is_found_behind_other_records_and_stands_alone_until_it_ends(serve):

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import random
+import signal
 import tempfile
 import threading
 import time
@@ -453,10 +454,30 @@ def test_runs_that_wait_for_the_provider_are_served_in_order(start, azure):
                 runs.append(pool.submit(daemon.client().run, "true", "sh"))
                 wait_for(lambda: client.status()["queue"]["waiting"] == len(runs) - 1, "one more to wait")
             refusal(client.try_run("true", "sh"), 429, "busy", "pool.max")
+            assert b'sandpool_queue_depth{profile="default"} 5' in client.call("GET", "/metrics").body
         finally:
             released.set()
     started = [each["id"] for each in records(daemon.audit_log, event="start")]
     assert started == [each.result()["id"] for each in runs]
+
+
+def test_a_reload_that_raises_pool_max_serves_the_runs_that_wait(serve, azure):
+    def configured(most):
+        return {"pool": {"min": 0}, "others": {"cloud": {"offload": settings(azure), "pool": {"max": most}}}}
+
+    daemon = serve(**configured(2))
+    released = threading.Event()
+    azure.fault = lambda request: released.wait(PATIENCE) and (429, b"")
+    with ThreadPoolExecutor(3) as pool:
+        try:
+            for _ in range(3):
+                pool.submit(daemon.client().try_run, "true", "sh", profile="cloud")
+            wait_for(lambda: daemon.client().status()["queue"]["waiting"] == 1, "a run that waits")
+            daemon.configure(image=BUSYBOX, **configured(3))
+            daemon.process.send_signal(signal.SIGHUP)
+            wait_for(lambda: len(azure.requests) == 3, "the third run to be sent", PATIENCE / 2)
+        finally:
+            released.set()
 
 
 def test_a_full_queue_overflows_under_its_own_policy(serve, azure):

@@ -74,6 +74,8 @@ START_TEST(times_read_back_and_sort_as_text)
         ck_assert(parse_time(timestamp_ms(time).text, &read) && read == time);
         ck_assert_str_lt(timestamp_ms(time).text, timestamp_ms(time + (INT64_C(1) << round % 46)).text);
     }
+    ck_assert_str_eq(timestamp_ms(INT64_MIN).text, "0000-01-01T00:00:00.000Z");
+    ck_assert_str_eq(timestamp_ms(INT64_MAX).text, "9999-12-31T23:59:59.999Z");
 }
 
 void add_units_tests(TCase *tests)
