@@ -1,6 +1,6 @@
 # make         builds build/sandpool and libsandpool
 # make demo    sets up what is missing, and runs a sample reply
-# make test    sets up what is missing, and runs every test
+# make test    sets up what is missing, and runs the unit and end-to-end tests
 # make lint    runs the formatters' checks, the linters and the type checker
 # make image   builds sandpool-executor:latest; BASE=REF picks its base, ENGINE=podman its engine
 # make image-polyglot  builds sandpool-polyglot:latest on that, with the compiled languages
@@ -9,6 +9,7 @@
 # make soak    runs SOAK_REQUESTS while sessions are parked, sandboxes killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
+# make test-long       runs the long sweeps that make test leaves out
 # make test-pythons    runs the cases on each Python from 3.9 on; PYTHONS="3.9 3.15" picks some
 # make test-polyglot   builds sandpool-polyglot:latest, and tests each compiled language in it
 # make test-engines    runs the cases on newer Dockers, and on hosts with AppArmor, systemd and cron
@@ -42,6 +43,7 @@ SOAK_REQUESTS ?= 20000
 CHART ?= $(BUILD)/speed.png
 # Tests spend much of their time waiting for an engine.
 TEST_JOBS ?= 4
+TEST_MARKS ?= not long
 # How far clang's analyzer follows each function's paths. Its own default, 225000, takes several times as long.
 ANALYZER_NODES ?= 20000
 WARDEN_FILES := $(BUILD)/warden $(BUILD)/doctor-probe $(wildcard src/warden/wait.*) src/backend/command/local.sh $(wildcard src/warden/contexts/* src/warden/python/*.py src/warden/python/*/*.py)
@@ -53,7 +55,7 @@ SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci sr
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel have-libraries
+.PHONY: all demo test test-long lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -184,7 +186,10 @@ test:
 	@scripts/setup test
 	@$(MAKE) -s $(JOBS) test-images test-programs test-wheel
 	$(BUILD)/unit-tests
-	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder -m '$(TEST_MARKS)' $(PYTEST_ARGS)
+
+test-long:
+	@$(MAKE) test TEST_MARKS=long
 
 wheel:
 	@rm -rf $(BUILD)/wheel

@@ -31,7 +31,7 @@ def test_cells(once):
     assert output_of(once, "library-sessions", "cells", EXECUTOR) == "cells passed\n"
 
 
-@pytest.mark.parametrize("where", ["warm", "session", "cold"])
+@pytest.mark.parametrize("where", ["warm", "session", pytest.param("cold", marks=pytest.mark.long)])
 def test_each_failed_allocation_gives_an_error_or_the_right_result(once, where):
     in_a_run, in_a_refusal = map(int, output_of(once, "library-allocations", where).split())
     assert min(in_a_run, in_a_refusal) > 50

@@ -124,6 +124,7 @@ def test_strict_bans_every_name_on_its_lists(client):
     assert {verdict(client, f"{name}('a')", "strict") for name in calls.split()} == {"banned_calls:1"}
 
 
+@pytest.mark.long
 def test_the_default_refuses_nothing_in_the_standard_library(daemon):
     client = daemon.client()
     client.observer = None

@@ -66,7 +66,9 @@ def failures(client):
     return int(line.split()[-1])
 
 
-@pytest.mark.parametrize("action", ["checkpoint", "park", "resume"])
+@pytest.mark.parametrize(
+    "action", ["park", *(pytest.param(each, marks=pytest.mark.long) for each in ("checkpoint", "resume"))]
+)
 def test_a_crash_at_every_step_leaves_the_old_checkpoint_or_the_new(new_daemon, action):
     daemon = new_daemon(sections={"audit": {"fsync": "never"}})
     trigger = daemon.folder / "crash"
