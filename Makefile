@@ -55,7 +55,7 @@ SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci sr
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test test-long lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel have-libraries
+.PHONY: all demo test test-long lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel test-unit have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -177,6 +177,9 @@ test-images: $(BUILD)/sandpool
 test-wheel: test-programs
 	@$(MAKE) -s wheel INTO=".venv .venv/older"
 
+test-unit: $(BUILD)/unit-tests
+	@$<
+
 demo:
 	@scripts/setup demo
 	@$(MAKE) -s $(JOBS) all
@@ -184,8 +187,7 @@ demo:
 
 test:
 	@scripts/setup test
-	@$(MAKE) -s $(JOBS) test-images test-programs test-wheel
-	$(BUILD)/unit-tests
+	@$(MAKE) -s $(JOBS) test-images test-wheel test-unit
 	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder -m '$(TEST_MARKS)' $(PYTEST_ARGS)
 
 test-long:

@@ -8,6 +8,9 @@ from harness import ENGINES
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
+@pytest.mark.parametrize(
+    "engine", [ENGINES[0], *(pytest.param(each, marks=pytest.mark.long) for each in ENGINES[1:])], indirect=True
+)
 @every_case
 def test_cold(sandpool, case):
     (sandpool.folder / "stdin").write_text(case.stdin)
