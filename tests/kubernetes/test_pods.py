@@ -205,6 +205,8 @@ def test_wardens_end_with_a_killed_daemon_and_the_next_one_removes_their_pods(se
     daemon.process.kill()
     wait_for(lambda: all(pod["status"]["phase"] == "Succeeded" for pod in sandboxes().values()), "the wardens to end")
     with daemon.running():
+        # It listens before its sweep, and answers only after it.
+        daemon.client().status()
         assert left.isdisjoint(sandboxes())
 
 
