@@ -48,6 +48,12 @@ usable_engine() {
     fi
 }
 
+# Prints the hash of the sources from which that engine's executor image was built, or nothing if it has no image.
+# usage: executor_sources docker|podman
+executor_sources() {
+    "$1" image inspect --format '{{index .Config.Labels "sandpool.sources"}}' sandpool-executor:latest 2>/dev/null || true
+}
+
 # usage: build_image docker|podman OPTION...
 build_image() {
     local config=/dev/null
