@@ -471,7 +471,9 @@ paths:
         - name: position
           in: query
           schema: {type: integer, minimum: 0, default: 0}
-          description: Where to begin, in bytes of both streams. What is no longer kept is passed over.
+          description: >-
+            Where to begin, in bytes of both streams. What is no longer kept is passed over, and a position that the
+            output has not reached yet is waited for.
       responses:
         "101": {$ref: "#/components/responses/Upgraded"}
         "200": {$ref: "#/components/responses/ProcessEvents"}

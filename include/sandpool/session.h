@@ -194,7 +194,8 @@ int sandpool_process_start(sandpool_pool *pool, const sandpool_request *request,
 int sandpool_process_list(sandpool_pool *pool, const char *session, sandpool_process_fn *found, void *context,
                           sandpool_error **error);
 
-/* Gives the output from `position` on, or from the oldest that is still kept, and then the exit. */
+/* Gives the output from `position` on, or from the oldest that is still kept, and then the exit. A position that the
+ * output has not reached yet is waited for, and UINT64_MAX stands for the output's present end. */
 int sandpool_process_attach(sandpool_pool *pool, const char *session, uint64_t number, uint64_t position,
                             sandpool_channel **channel, sandpool_error **error);
 

@@ -27,7 +27,7 @@ struct reader {
     struct channel channel;
     struct reader *next;
     struct output *output;
-    uint64_t position;
+    uint64_t position; /* may be ahead of what has been written */
     bool wants_output, has_heard_all, closes_stdin;
     struct buffer input;
 };
@@ -182,7 +182,8 @@ static void open_reader(struct channel *channel, const struct settings *settings
         return;
     }
     uint64_t wanted = frame_number(request);
-    reader->position = MIN(MAX(wanted, output->written - MIN(output->written, KEPT)), output->written);
+    uint64_t oldest = output->written - MIN(output->written, KEPT);
+    reader->position = wanted == POSITION_NOW ? output->written : MAX(wanted, oldest);
     reader->wants_output = frame_number(request);
     reader->output = output;
     reader->next = output->readers;
@@ -246,7 +247,7 @@ static void step_reader(struct channel *channel)
             channel_wait_until(0); /* the sources have stopped being polled */
         send_piece(reader, room);
     }
-    bool has_all = reader->position == output->written && output->sources[0] < 0 && output->sources[1] < 0;
+    bool has_all = reader->position >= output->written && output->sources[0] < 0 && output->sources[1] < 0;
     if (has_all && (output->exit.size || output->is_released)) {
         buffer_append(&channel->backlog.bytes, output->exit.data, output->exit.size);
         channel_finish(channel, output->exit.size ? 0 : -ESRCH, 0);

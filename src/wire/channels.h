@@ -73,6 +73,9 @@ enum exit_cause { EXIT_BY_ITSELF, EXIT_TIMED_OUT, EXIT_TERMINATED, EXIT_OUT_OF_M
 /* In the order of sandpool_change. */
 enum change_kind { CHANGE_CREATE, CHANGE_WRITE, CHANGE_REMOVE, CHANGE_RENAME, CHANGE_CHMOD, CHANGE_OVERFLOW, CHANGES };
 
+/* As ATTACH's position: after all that has been written so far. */
+#define POSITION_NOW UINT64_MAX
+
 enum {
     CHANNEL_INPUT_WINDOW = 256 << 10,
     TURN_WINDOW = 512 << 10, /* channel 0's credit at the start */

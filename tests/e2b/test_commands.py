@@ -44,6 +44,15 @@ def test_a_background_command_outlives_its_stream_and_takes_input(sandbox):
     assert (sleeper.kill(), sandbox.commands.list(), sleeper.kill()) == (True, [], False)
 
 
+def test_connecting_to_a_command_gives_only_its_later_output(sandbox):
+    started = sandbox.commands.run("echo before; cat", background=True, stdin=True)
+    assert next(iter(started))[0] == "before\n"
+    again = sandbox.commands.connect(started.pid)
+    sandbox.commands.send_stdin(started.pid, "after")
+    sandbox.commands.close_stdin(started.pid)
+    assert again.wait().stdout == "after"
+
+
 def test_a_terminal(sandbox):
     shown = []
     terminal = sandbox.pty.create(PtySize(rows=10, cols=50))

@@ -109,6 +109,16 @@ def test_output_is_whole_for_a_slow_reader_and_its_end_is_kept_for_a_late_one(ow
     assert own.events(f"{unread}/output?position={len(expected) - 7}").rest() == (b"500000\n", b"", OK)
 
 
+def test_a_position_gives_the_same_output_before_and_after_it_is_reached(own):
+    data, process = os.urandom(300000), own.start("cat", stdin=True)
+    positions = [200000, len(data) - 1, len(data), len(data) + 1, 10**18 - 1]  # none before the 128 KiB that are kept
+    expected = [(data[position:], b"", OK) for position in positions]
+    early = [own.events(f"{process}/output?position={position}") for position in positions]
+    assert own.call("POST", f"{process}/input?close=true", data).status == 204
+    assert [stream.rest() for stream in early] == expected
+    assert [own.events(f"{process}/output?position={position}").rest() for position in positions] == expected
+
+
 def test_input(own):
     data, process = os.urandom(3 << 20), own.start("sha256sum", stdin=True)
     assert own.call("POST", f"{process}/input", data).status == 204

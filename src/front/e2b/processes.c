@@ -11,6 +11,7 @@
 #include "http/follower.h"
 #include "run/process.h"
 #include "session/streams.h"
+#include "wire/channels.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -216,7 +217,7 @@ static int serve_connect(struct call *call, sandpool_error **error)
     TRY(rpc_read_only_message(call, error));
     TRY(choose(&visit, call->body.value, false, &choice, error));
     TRY(call_claim_stream(call, error));
-    TRY(process_attach(&visit.caller, choice.number, UINT64_MAX, true, &channel, error));
+    TRY(process_attach(&visit.caller, choice.number, POSITION_NOW, true, &channel, error));
     return follow(call, &choice, &channel, rpc_deadline(call), error);
 }
 

@@ -153,7 +153,7 @@ const struct tool process_tools[] = {
             TYPED("terminal", "boolean", "Gives it a terminal in place of pipes."))},
     {"read_process", read_process, "Gives a process's output, and its exit code once it has ended.",
      SCHEMA("\"session\",\"process\"", SESSION "," PROCESS ","
-            TYPED("position", "integer", "Where the last read left off.") "," WAIT)},
+            TYPED("position", "integer", "Where the last read left off. No output before it is given.") "," WAIT)},
     {"write_process", write_process, "Writes to a process's stdin or terminal.",
      SCHEMA("\"session\",\"process\"", SESSION "," PROCESS "," TEXT("text", "End a line with a newline.") ","
             TYPED("close", "boolean", "Closes its stdin afterwards."))},
