@@ -161,8 +161,9 @@ static int lend_lasting_streams(int outputs[2])
         if ((outputs[i] = fcntl(current->outputs[i], F_DUPFD_CLOEXEC, 0)) < 0)
             return -errno;
     }
-    return ftruncate(current->display, 0) < 0 || (display = fcntl(current->display, F_DUPFD_CLOEXEC, 0)) < 0 ? -errno
-                                                                                                             : 0;
+    if (ftruncate(current->display, 0) < 0 || fchmod(current->display, S_IRUSR | S_IWUSR) < 0)
+        return -errno;
+    return (display = fcntl(current->display, F_DUPFD_CLOEXEC, 0)) < 0 ? -errno : 0;
 }
 
 static int send_order(const struct cell *cell, const int streams[3])
@@ -226,7 +227,7 @@ bool interpreter_cell_ended(int *exit_code)
 
 void interpreter_interrupt(void)
 {
-    /* The mode tells a cell that had not yet begun. The signal goes to the whole group, as Ctrl-C would. */
+    /* The signal goes to the whole group, as Ctrl-C would. */
     fchmod(display, 0);
     if (is_alive(current))
         kill(-current->pid, SIGINT);

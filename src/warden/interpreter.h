@@ -3,7 +3,10 @@
  * An interpreter gets an order for each cell on its descriptor 3. That is a list of texts, each ended by a NUL: the
  * cell's file, a folder or "", options, any variables, and an empty one. It answers with one byte, the exit code.
  * Python takes new streams, a display and the open file with each order. The others keep theirs, with the display as
- * descriptor 4. */
+ * descriptor 4.
+ *
+ * An interrupt sets the display's mode to 0 and then sends SIGINT. An interpreter ignores that signal between cells, so
+ * it looks at the mode once it is ready for the signal, and does not begin a cell that is marked. */
 #pragma once
 
 #include "warden/channels.h"

@@ -331,6 +331,34 @@ def test_a_timeout_interrupts_one_context_and_spares_them_all(notebook, language
     assert notebook.cell("kept")["value"] == "1"
 
 
+# Each gives its pid. SIGUSR2 then keeps the interpreter from its next cell, until that cell has been interrupted.
+HELD_UP = {
+    "python": """import os, signal
+def hold(*_):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    open('held', 'w').close()
+    signal.sigwait([signal.SIGINT])
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+signal.signal(signal.SIGUSR2, hold)
+os.getpid()""",
+    "javascript": "process.on('SIGUSR2', () => require('child_process').spawnSync('sleep', ['600'])); process.pid",
+    "bash": "trap 'sleep 600' USR2; echo $$",
+}
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [("python", "print(7)"), ("javascript", "console.log(7)"), ("bash", "echo 7")],
+)
+def test_a_cell_that_is_interrupted_before_it_begins_does_not_run(notebook, language, code):
+    pid = int(notebook.value(HELD_UP[language], language))
+    is_held = "[ -e held ]" if language == "python" else f"pgrep -xP {pid} sleep"
+    notebook.exec(f"kill -USR2 {pid}; until {is_held}; do :; done")
+    cell = notebook.cell(code, language, context=language, timeout=0.2)
+    assert (cell["status"], cell["state_lost"], "7" in cell["stdout"]) == ("timeout", False, False)
+    assert notebook.value(code, language) == "7\n"
+
+
 def test_scripts_habits_work_in_cells(notebook):
     script = (
         "if (require.main === module) require('child_process').exec('echo hi', (_, out) => console.log(out)); void 0"

@@ -29,6 +29,10 @@ do
     _sandpool_status=
     # shellcheck disable=SC1090,SC2043
     for _ in once; do
+        if [[ -e /dev/fd/4 && ! -r /dev/fd/4 ]]; then # the warden's mark on a cell that it has interrupted
+            _sandpool_status=130
+            break
+        fi
         [[ -z ${_sandpool_options-} ]] || set "-$_sandpool_options"
         builtin source "${_sandpool_order[0]}" 3<&- 4>&-
         _sandpool_status=$?

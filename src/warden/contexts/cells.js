@@ -105,12 +105,15 @@ function evaluate(code) {
   const order = { expression: `${code}\n//# sourceURL=cell-${++count}`, replMode: true, objectGroup: 'cell' };
   return new Promise((resolve, reject) => {
     interrupt = reject;
-    globalThis[OWN].begin = () =>
+    globalThis[OWN].begin = () => {
+      // The warden's mark on a cell that it has interrupted.
+      if (!(fs.fstatSync(DISPLAY_FD).mode & 0o777)) return onInterrupt();
       session.post('Runtime.evaluate', order, (error, reply) => {
         if (reply?.exceptionDetails) reject(fetchValue(reply.exceptionDetails.exception));
         else if (error) setImmediate(reject, error);
         else resolve({ value: fetchValue(reply.result) });
       });
+    };
     vm.runInThisContext("globalThis[Symbol.for('sandpool')].begin()", { breakOnSigint: true, filename: __filename });
   });
 }
@@ -167,6 +170,10 @@ async function settle(earlierWork) {
     if (pendingWork() > earlierWork) await pause((done) => setTimeout(done, 2));
     await pause((done) => setImmediate(done));
   }
+}
+
+function onInterrupt() {
+  interrupt?.(new Error('The cell was interrupted.'));
 }
 
 function onUncaught(error) {
@@ -226,5 +233,5 @@ Object.defineProperty(globalThis, 'require', {
   configurable: true,
 });
 process.on('uncaughtException', onUncaught);
-process.on('SIGINT', () => interrupt?.(new Error('The cell was interrupted.')));
+process.on('SIGINT', onInterrupt);
 serve();
