@@ -67,8 +67,11 @@ static void look(struct meter *meter, bool is_awake)
     if (meter->owns_cgroup)
         ask_cgroup(meter);
     cpu_us = MAX(cpu_us, (int64_t)meter->seen.cpu_us);
+    int64_t idle_us = MAX(now - meter->looked_at - MAX(cpu_us - meter->cpu_us, 0), 0);
+    /* A look comes late when the warden has waited for a core. A block that was awake may have waited too. */
     if (!is_awake)
-        meter->asleep_us += MAX(now - meter->looked_at - MAX(cpu_us - meter->cpu_us, 0), 0);
+        meter->asleep_us += meter->was_asleep ? idle_us : MIN(idle_us, LOOK_EVERY_MS * 1000);
+    meter->was_asleep = !is_awake;
     meter->cpu_us = cpu_us;
     meter->looked_at = now;
 }

@@ -16,6 +16,7 @@ struct meter {
     bool owns_cgroup;
     pid_t pid;
     int64_t began, looked_at, cpu_us, asleep_us;
+    bool was_asleep; /* at the last look */
     /* With counts_all, what it has used at the least. A child whose parent ignores SIGCHLD is in nobody's rusage. */
     struct usage seen;
     int64_t cgroup_at_start;

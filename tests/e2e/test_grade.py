@@ -4,15 +4,19 @@ import base64
 import json
 import os
 import random
+import re
+import signal
 import subprocess
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import contract
 import pytest
 from daemon import serving
-from harness import SCRIPTED, background, records, verdicts
+from harness import SCRIPTED, background, records, verdicts, wait_for
 from human_eval.data import read_problems
 
 import sandpool
@@ -366,6 +370,30 @@ def test_verdicts_near_a_limit_are_the_same_under_load(client):
     spin = f"for _ in $(seq {4 * os.cpu_count()}); do while :; do :; done & done; trap 'kill $(jobs -p)' EXIT; wait"
     with background(["bash", "-c", spin]):
         assert near() == expected
+
+
+def test_a_stall_of_the_whole_sandbox_is_not_charged_as_sleep(client):
+    name = uuid.uuid4().hex[:15]
+    code = f"""import ctypes, signal, time
+signal.signal(signal.SIGCONT, lambda *_: (time.sleep(0.5), print('done'), exit()))
+ctypes.CDLL(None).prctl(15, b'{name}')  # PR_SET_NAME
+while True: pass"""
+
+    def ask(*argv):
+        return subprocess.run(argv, capture_output=True, text=True).stdout.strip()
+
+    with ThreadPoolExecutor(1) as threads:
+        report = threads.submit(client.grade, code, [{"stdout": "done"}], timeout=4)
+        program = warden = wait_for(lambda: ask("pgrep", "-x", name), "the program")
+        while not re.search(r"^NSpid:.*\t1$", Path(f"/proc/{warden}/status").read_text(), re.MULTILINE):
+            warden = ask("ps", "-oppid=", warden)
+        for pid in (warden, program):
+            os.kill(int(pid), signal.SIGSTOP)
+        time.sleep(4)
+        os.kill(int(program), signal.SIGCONT)
+        wait_for(lambda: ask("ps", "-ostate=", program) != "R", "it to sleep")
+        os.kill(int(warden), signal.SIGCONT)
+        assert report.result()["verdict"] == "accepted"
 
 
 def test_the_figures_are_those_of_getrusage(client):
