@@ -10,7 +10,8 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-enum { START_TIMEOUT_MS = 1000 };
+/* A first start that takes longer turns spares off for good, so a busy host must not reach this. */
+enum { START_TIMEOUT_MS = 5000 };
 
 struct spare {
     pid_t pid;

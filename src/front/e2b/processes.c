@@ -322,7 +322,7 @@ static int serve_signal(struct call *call, sandpool_error **error)
     TRY(process_signal(&visit.caller, choice.number, signal, error));
     /* Clients expect the next List to be without it. */
     if (signal == SIGKILL)
-        TRY(process_wait(&visit.caller, choice.number, clock_after_ms(1000), note_process, &choice, error));
+        TRY(process_wait(&visit.caller, choice.number, clock_after_ms(5000), note_process, &choice, error));
     return rpc_answer_nothing(call, error);
 }
 
