@@ -80,7 +80,7 @@ def test_a_run_there_gives_what_it_gives_here(start, azure, serve):
         {"markdown": fenced(("sh", "echo $X; basename $PWD; cp data ../copy")), "env": {"X": "'$y"}, "cwd": "in"},
         {"markdown": fenced(("python", "# filename: a/b.py\nN = 3"), ("python", "import a.b; exit(a.b.N)"))},
         {"markdown": fenced(("python", "print('é' * 50_000, end='!')"))},
-        {"markdown": fenced(("sh", "echo before >&2; sleep 100")), "timeout": 0.5},
+        {"markdown": fenced(("sh", "echo before >&2; sleep 100")), "timeout": 2},
         {"markdown": fenced(("sh", "kill -TERM $$"))},
         {"markdown": fenced(("sh", "rm -rf /"))},
         {"markdown": fenced(("python", "eval('__builtins__')"))},
@@ -459,6 +459,24 @@ def test_runs_that_wait_for_the_provider_are_served_in_order(start, azure):
             released.set()
     started = [each["id"] for each in records(daemon.audit_log, event="start")]
     assert started == [each.result()["id"] for each in runs]
+
+
+def test_a_run_that_still_waits_at_shutdown_is_not_sent(start, azure):
+    daemon = start(pool={"max": 2}, server={"drain": 0})
+    client, released = daemon.client(), threading.Event()
+    client.open()
+    azure.fault = lambda request: released.wait(PATIENCE) and None
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            pool.submit(daemon.client().try_run, "true", "sh")
+            wait_for(lambda: azure.requests, "the first run")
+            waiting = pool.submit(daemon.client().try_run, "true", "sh")
+            wait_for(lambda: client.status()["queue"]["waiting"], "the second to wait")
+            daemon.process.terminate()
+            assert waiting.result().json()["code"] == "cancelled"
+        finally:
+            released.set()
+    assert (daemon.process.wait(PATIENCE), len(records(daemon.audit_log, event="start"))) == (0, 1)
 
 
 def test_a_reload_that_raises_pool_max_serves_the_runs_that_wait(serve, azure):
