@@ -98,8 +98,9 @@ def test_contexts_and_languages(sandbox):
 
 
 def test_a_client_that_gives_up_interrupts_its_cell(sandbox):
+    sandbox.run_code("import time")
     with pytest.raises(TimeoutException):
-        sandbox.run_code("kept = 1\nimport time; time.sleep(600)", timeout=3)
+        sandbox.run_code("kept = 1\ntime.sleep(600)", timeout=3)
     assert sandbox.run_code("kept").text == "1"
 
 

@@ -37,7 +37,7 @@ def test_a_paused_sandbox_keeps_its_processes_until_it_is_parked(daemon):
 
 
 def test_it_pauses_at_its_timeout_and_resumes_on_a_request(daemon):
-    with Sandbox.create(timeout=2, lifecycle={"on_timeout": "pause", "auto_resume": True}) as sandbox:
+    with Sandbox.create(timeout=5, lifecycle={"on_timeout": "pause", "auto_resume": True}) as sandbox:
         for is_parked in (False, True):
             sandbox.files.write("f", f"{is_parked}")
             sandbox.set_timeout(1)

@@ -209,8 +209,8 @@ def refused(result, *words):
 
 
 def records(path, **wanted):
-    """Those of an audit log's records that have these values."""
-    every = map(json.loads, path.read_bytes().splitlines())
+    """Those of an audit log's records that have these values. A line that is still being written is left out."""
+    every = map(json.loads, path.read_bytes().split(b"\n")[:-1])
     return [record for record in every if wanted.items() <= record.items()]
 
 

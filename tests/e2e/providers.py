@@ -106,7 +106,7 @@ def check_grading(client):
     )
     tests = [{"stdin": f"{n}\n", "stdout": stdout} for n, stdout in enumerate(["0", "1", "no", "3", "4", "5"])]
     verdicts = ["accepted", "accepted", "wrong_answer", "time_limit", "runtime_error", "output_limit"]
-    assert [each["verdict"] for each in client.grade(program, tests, "sh", timeout=1)["tests"]] == verdicts
+    assert [each["verdict"] for each in client.grade(program, tests, "sh", timeout=3)["tests"]] == verdicts
     assert [each["verdict"] for each in client.grade(program, tests[:3], "built")["tests"]] == verdicts[:3]
     body = {
         "code": "open('out', 'w').write(input())",

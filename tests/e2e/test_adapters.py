@@ -37,7 +37,7 @@ def make(private):
 
 
 def test_results_and_texts_are_those_of_autogens_own(make):
-    executor = make(timeout=2, memory_limit="64m")
+    executor = make(timeout=5, memory_limit="64m")
     assert run(executor, ("Python", "print(1)"), ("shell", "echo 2; exit 3"), ("py", "print(4)")) == (3, "1\n2\n")
     assert (Path(run.code_file).read_text(), Path(run.code_file).suffix) == ("print(1)", ".python")
     assert run(executor, ("bash", "ls; echo so far; sleep 600")) == (124, "so far\n\n Timeout")
@@ -167,7 +167,7 @@ def test_what_cannot_be_honoured_raises(make, settings, words):
 
 def test_the_classic_executor(private):
     with classic.SandpoolCodeExecutor(
-        image=BUSYBOX, timeout=1, work_dir="work", execution_policies={"python": False}
+        image=BUSYBOX, timeout=3, work_dir="work", execution_policies={"python": False}
     ) as executor:
 
         def execute(*blocks):

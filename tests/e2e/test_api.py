@@ -172,6 +172,7 @@ def test_a_transfer_that_fails_loses_nothing(daemon, client, session):
     ]:
         with raw(daemon, f"{method} {path} HTTP/1.1\r\nHost: x\r\n{extra}".encode()):
             wait_for(lambda: client.status()["sessions"][0]["busy"], "the transfer")
+        wait_for(lambda: not client.status()["sessions"][0]["busy"], "its end")
     assert client.call("GET", route).body == b"old"
     assert succeeded(client.run("ls -A | grep -v sandpool-block", "bash", session)) == "kept\nlarge\n"
 
@@ -218,7 +219,7 @@ def test_a_client_that_disconnects_cancels_its_run(daemon, client, session, acce
 
 
 def test_restart_ends_processes_and_keeps_files(client, session):
-    client.run("touch kept; sleep 600 &", "sh", session)
+    client.run("touch kept; sleep 600 & until pgrep -x sleep; do :; done", "sh", session)
     assert succeeded(client.run("pgrep -c sleep", "sh", session)) == "1\n"
     assert client.call("POST", f"/v1/sessions/{session}/restart").status == 204
     assert succeeded(client.run("ls; pgrep sleep || echo none", "sh", session)) == "kept\nnone\n"

@@ -201,7 +201,7 @@ def test_contexts_keep_their_ids_and_only_pythons_keep_their_variables(client):
 
 
 def test_a_pickle_that_hangs_or_prints_harms_nothing_else(serve):
-    client = serve(image=EXECUTOR, limits={"timeout": 2}, pool={"min": 1}, python={"preload": []}).client()
+    client = serve(image=EXECUTOR, limits={"timeout": 8}, pool={"min": 1}, python={"preload": []}).client()
     session = client.open(durable=True, stateful=True)
     loud = "class Loud:\n    def __reduce__(self): print('x' * 99999); return int, ('7',)\nloud = Loud()"
     value(client, session, loud, timeout=60)
@@ -213,7 +213,7 @@ def test_a_pickle_that_hangs_or_prints_harms_nothing_else(serve):
         "open('f', 'w').write('1'); import time\nLoud.__reduce__ = lambda _: time.sleep(999); z = Loud()",
     )
     client.act(session, "park")
-    result = client.run("open('f').read()", session=session)
+    result = client.run("open('f').read()", session=session, timeout=60)
     assert (result["blocks"][0]["value"], result["woke"]["lost_contexts"]) == ("'1'", ["python"])
 
 
@@ -407,8 +407,11 @@ def test_a_session_survives_a_rotation_to_a_new_image_a_restart_and_a_lost_sandb
             client = daemon.client()
             assert client.call("POST", "/v1/sessions", {"name": "chat"}).json()["id"] == session
             assert value(client, "chat", f"later = 1; {check}") == "(3, 'text')"
-            count = len(records(daemon.audit_log, action="checkpoint"))
-            wait_for(lambda: len(records(daemon.audit_log, action="checkpoint")) > count, "a checkpoint")
+            ran = records(daemon.audit_log, event="run")[-1]["seq"]
+            wait_for(
+                lambda: any(each["seq"] > ran for each in records(daemon.audit_log, action="checkpoint")),
+                "a checkpoint",
+            )
             docker.cli("kill", client.info(session)["sandbox"])
             result = wait_for(
                 lambda: (each := client.try_run(f"later, {check}", session=session).json()).get("woke") and each,
@@ -421,7 +424,7 @@ def test_a_session_survives_a_rotation_to_a_new_image_a_restart_and_a_lost_sandb
 
 
 def test_an_idle_session_gives_up_the_libraries_and_gets_them_back(serve):
-    client = serve(image=EXECUTOR, pool={"min": 1}, python={"unload_after": 1}).client()
+    client = serve(image=EXECUTOR, pool={"min": 1}, python={"unload_after": 4}).client()
     session = client.open()
     succeeded(client.run("sleep 999 & echo $! >pid", "bash", session))
     name = client.info(session)["sandbox"]

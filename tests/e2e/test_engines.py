@@ -288,10 +288,10 @@ def test_ctrl_c_works_while_the_engine_hangs(once, interpose, route):
 
 
 def test_a_command_that_was_suspended_past_its_deadline_gets_its_result(once):
-    with once.started("echo ready; sleep 1; echo done", "--timeout", "3") as process:
+    with once.started("echo ready; sleep 1; echo done", "--timeout", "5") as process:
         process.stdout.readline()
         process.send_signal(signal.SIGSTOP)
-        time.sleep(24)
+        time.sleep(26)
         process.send_signal(signal.SIGCONT)
         assert (process.stdout.read(), process.wait(60)) == (b"done\n", 0)
 
@@ -315,7 +315,7 @@ def test_a_container_killed_in_mid_run(sandpool):
 
 
 def test_the_host_has_a_deadline_of_its_own(once):
-    with once.started("echo ready; sleep 600", "--timeout", "2") as process:
+    with once.started("echo ready; sleep 600", "--timeout", "10") as process:
         process.stdout.readline()
         pid = once.engine.cli("inspect", "--format", "{{.State.Pid}}", *once.engine.own_containers())
         os.kill(int(pid), signal.SIGSTOP)

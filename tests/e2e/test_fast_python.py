@@ -1,6 +1,7 @@
 """A fork of a waiting Python behaves as a plain interpreter does."""
 
 import base64
+import contextlib
 import re
 
 import pytest
@@ -50,7 +51,7 @@ PROGRAMS = {
     "hard exit": "import os; print('a'); os._exit(5)",
     "abort": "import os; os.abort()",
     "interrupt": "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(9)",
-    "alarm": "import signal; signal.signal(14, lambda *_: print('rang')); signal.setitimer(0, 0.01); signal.pause()",
+    "alarm": "import signal; signal.signal(14, lambda *_: exit('rang')); signal.setitimer(0, 0.01); signal.pause()",
     "excepthook": "import sys; sys.excepthook = lambda *a: print('hook', a[1]); 1 / 0",
     "atexit": "import atexit; atexit.register(print, 1); atexit.register(lambda: 1 / 0); atexit.register(print, 2)",
     "threads": "import threading; threading.Timer(0.05, print, ['late']).start()",
@@ -101,12 +102,18 @@ MODULES = {"helper.py": "VALUE = 5", "settings.py": "import os; os.environ['MPLB
 
 
 @pytest.fixture(scope="module")
-def client(docker):
+def daemon(docker):
     plain = {"plain": {"python": {"fork_server": False}, "pool": {"min": 1}}}
     # Outside a virtual environment, where Python reads the user site.
     plain["system"] = {"env": {"PATH": "/usr/bin"}, "pool": {"min": 0}, "python": {"preload": ["json"]}}
-    with serving(docker.socket, pool={"min": 1}, others=plain) as daemon:
-        yield daemon.client()
+    with serving(docker.socket, pool={"min": 1}, others=plain) as running:
+        yield running
+
+
+@pytest.fixture
+def client(daemon):
+    with contextlib.closing(daemon.client()) as own:
+        yield own
 
 
 def outcome(client, code, profile, files):

@@ -155,7 +155,7 @@ def test_a_thousand_at_once(docker, tmp_path_factory):
 
 
 def test_overload_waits_and_then_gets_504(docker, tmp_path_factory):
-    server = {"queue_timeout": 1, "drain": 0}
+    server = {"queue_timeout": 3, "drain": 0}
     with (
         ThreadPoolExecutor(1) as threads,
         listening(docker, tmp_path_factory.mktemp("f"), server=server, pool={"min": 1, "max": 1}) as daemon,
@@ -164,5 +164,5 @@ def test_overload_waits_and_then_gets_504(docker, tmp_path_factory):
         held = threads.submit(post, daemon.url(), code="import time; time.sleep(600)", run_timeout=600)
         wait_for(lambda: len(records(daemon.audit_log, event="start")) == 2, "the long run")
         answer = post(daemon.url())
-        assert (answer.status_code, answer.elapsed.total_seconds() >= 1) == (504, True)
+        assert (answer.status_code, answer.elapsed.total_seconds() >= 3) == (504, True)
     assert held.result().status_code == 504

@@ -43,11 +43,13 @@ def test_the_summary_and_the_results(grader):
 
 
 def test_it_goes_on_where_it_was_stopped(grader):
-    (grader.folder / "jobs").write_text("\n".join(job(f"sleep 0.{n % 3}; echo right") for n in range(12)))
-    out = grader.folder / "out"
-    with subprocess.Popen(
-        grader.argv("grade", "jobs", "--out", out, "--parallel", 2), env=grader.env, cwd=grader.folder
-    ) as first:
+    jobs, out = grader.folder / "jobs", grader.folder / "out"
+    jobs.write_text("\n".join(job(f"sleep 0.{n % 3}; echo right") for n in range(12)))
+    argv = grader.argv("grade", "-", "--out", out, "--parallel", 2)
+    with subprocess.Popen(argv, env=grader.env, cwd=grader.folder, stdin=subprocess.PIPE) as first:
+        # The last line has no end yet, so the command cannot finish before it is interrupted.
+        first.stdin.write(jobs.read_bytes())
+        first.stdin.flush()
         wait_for(lambda: out.exists() and out.read_text().count("\n") >= 2, "some results")
         first.send_signal(signal.SIGINT)
         assert first.wait(PATIENCE) == 130

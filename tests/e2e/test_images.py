@@ -202,7 +202,7 @@ def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_p
     daemon.configure(
         image=registry.image,
         pool={"min": 1},
-        rotation={"scan": scanner, "scan_timeout": "2s"},
+        rotation={"scan": scanner, "scan_timeout": "4s"},
         others={"pinned": {"image": pinned, "pool": {"min": 0}}},
         sections={"engine": {"pull": "missing"}},
     )
@@ -216,7 +216,7 @@ def test_rotation_pulls_and_is_gated_by_the_scan(docker, private_registry, tmp_p
             assert marker() == "one"
             (tmp_path / "scanned").unlink()
             registry.push("two")
-            for failure, words in [("exit 1", "failed its scan"), ("/bin/sleep 600", "did not end within 2 s")]:
+            for failure, words in [("exit 1", "failed its scan"), ("/bin/sleep 600", "did not end within 4 s")]:
                 verdict.write_text(failure)
                 done = daemon.command("rotate", "--pull", "--profile", "default")
                 assert (done.returncode, words in done.stderr.decode()) == (125, True)

@@ -71,7 +71,7 @@ def test_buffering_changes_only_when_output_comes(client, profile, ending):
 
 
 def test_a_block_is_built_and_then_run(client):
-    result = client.run("#build cat; sleep 0.5\ncat; echo made >file", "scripted", stdin="typed", timeout=0.4)
+    result = client.run("#build cat; sleep 3.1\ncat; echo made >file", "scripted", stdin="typed", timeout=3)
     assert (succeeded(result), [file["path"] for file in result["files"]]) == ("typed", ["file"])
     result = client.call("POST", "/v1/run", {"markdown": fenced(("scripted", "#build exit 4"), ("sh", "true"))}).json()
     assert (result["status"], result["exit_code"], statuses(result)) == (

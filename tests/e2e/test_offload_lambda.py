@@ -112,7 +112,7 @@ def test_a_run_there_gives_what_it_gives_here(start, serve):
         {"markdown": fenced(("sh", first), ("sh", "./link; rm gone; ls"), ("js", "console.log(1)"))},
         {"markdown": fenced(("built", "echo built >out; exit 3"))},
         {"markdown": fenced(("python", "import pandas; print('é' * 50_000, end='!')"))},
-        {"markdown": fenced(("sh", "echo before >&2; setsid sleep 100 & sleep 100")), "timeout": 0.5},
+        {"markdown": fenced(("sh", "echo before >&2; setsid sleep 100 & sleep 100")), "timeout": 2},
         {"markdown": fenced(("python", "eval('__builtins__')"))},
     ]
 

@@ -11,9 +11,9 @@ from harness import BUILD, BUSYBOX, stderr_of, stdout_of, succeeded, untimed, wa
 
 
 def test_the_result_has_every_field(sandpool):
-    result = sandpool.sh("echo out; sleep 0.2; echo err >&2; sleep 0.2; echo more; echo >f", flags=["--agent", "ann"])
+    result = sandpool.sh("echo out; sleep 1; echo err >&2; sleep 1; echo more; echo >f", flags=["--agent", "ann"])
     assert re.fullmatch("[0-9a-f]{32}", result.pop("id"))
-    assert result.pop("duration_ms") - result.pop("queue_ms") >= result["blocks"][0]["wall_ms"] >= 400
+    assert result.pop("duration_ms") - result.pop("queue_ms") >= result["blocks"][0]["wall_ms"] >= 2000
     result["blocks"] = untimed(result["blocks"])
     newline = "01ba4719c80b6fe911b091a7c05124b64eeece964e09c058ef8f9805daca546b"
     block = {"language": "sh", "status": "ok", "exit_code": 0, "stdout": "out\nmore\n", "stderr": "err\n"}
@@ -36,12 +36,12 @@ def test_bad_bytes_are_replaced(sandpool):
 
 
 def test_a_character_may_be_split_between_writes(sandpool):
-    result = sandpool.sh(r"printf '\360\237'; sleep 0.1; printf ! >&2; sleep 0.1; printf '\220\215'")
+    result = sandpool.sh(r"printf '\360\237'; sleep 0.1; printf ! >&2; sleep 1; printf '\220\215'")
     assert (succeeded(result), result["output"]) == ("🐍", "!🐍")
 
 
 def test_a_flood_keeps_its_head_its_tail_and_the_error(sandpool):
-    result = sandpool.sh("seq 500000; sleep 0.2; echo 'gave up' >&2; exit 1")
+    result = sandpool.sh("seq 500000; sleep 1; echo 'gave up' >&2; exit 1")
     block = result["blocks"][0]
     assert (block["truncated"], block["stdout_bytes"], block["stderr"]) == (True, 3388895, "gave up\n")
     head, omitted, tail = re.fullmatch(

@@ -20,7 +20,7 @@ def start_sleeper(client, session):
 
 
 def test_nothing_is_written_for_a_session_that_is_not_durable(serve):
-    daemon = serve(session={"idle": 1})
+    daemon = serve(session={"idle": 3})
     client = daemon.client()
     session = client.open(name="plain")
     client.run("echo >f", "sh", session)

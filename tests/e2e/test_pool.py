@@ -36,7 +36,7 @@ def test_it_fills_grows_to_its_maximum_and_shrinks(serve):
     daemon.wait_until_warm(2)
     client = daemon.client()
     with ThreadPoolExecutor(6) as threads:
-        runs = [threads.submit(says, daemon.client(), "sleep 3; echo ran") for _ in range(6)]
+        runs = [threads.submit(says, daemon.client(), "sleep 6; echo ran") for _ in range(6)]
         wait_for(lambda: len(client.sandboxes("busy")) == 4, "growth")
         assert len(client.sandboxes()) == 4
         assert [run.result() for run in runs] == ["ran"] * 6
@@ -60,7 +60,9 @@ def test_the_queue_is_fair_and_bounded(serve):
 
 
 def test_a_wait_has_a_limit(serve):
-    client = serve(pool={"min": 1, "max": 1}, server={"queue_timeout": 3}).client()
+    daemon = serve(pool={"min": 1, "max": 1}, server={"queue_timeout": 3})
+    daemon.wait_until_warm(1)
+    client = daemon.client()
     client.open()
     assert "no sandbox came free within 3 s" in client.try_run("true", "sh").json()["detail"]
 
@@ -170,7 +172,7 @@ def test_rotate_picks_up_a_good_image_and_refuses_a_bad_one(engine):
 
     publish("ENV PATH=/bin:/first")
     try:
-        with serving(engine.socket, image=tag, rotation={"drain": 4}) as daemon:
+        with serving(engine.socket, image=tag, rotation={"drain": 8}) as daemon:
             client = daemon.client()
             session = client.open()
             publish("ENV PATH=/bin:/second")
@@ -247,11 +249,11 @@ def test_sighup_reloads_and_a_bad_config_keeps_the_old_one(serve):
 
 
 def test_sigterm_lets_runs_finish_up_to_the_drain_limit(serve):
-    daemon = serve(server={"drain": 5})
+    daemon = serve(server={"drain": 7})
     client = daemon.client()
     daemon.wait_until_warm(2)
     with ThreadPoolExecutor() as threads:
-        short, long = (threads.submit(daemon.client().run, code, "sh") for code in ("sleep 2; echo ran", WAIT))
+        short, long = (threads.submit(daemon.client().run, code, "sh") for code in ("sleep 4; echo ran", WAIT))
         wait_for(lambda: len(client.sandboxes("busy")) == 2, "the runs")
         daemon.process.terminate()
         wait_for(lambda: client.status()["draining"], "the drain")

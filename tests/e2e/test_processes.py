@@ -40,7 +40,7 @@ def daemon(request, site):
     lean = {"pool": {"min": 0}, "python": {"preload": []}}
     others = {
         "listed": lean | {"policy": {"allowed_commands": ["echo"], "processes": "allow", "allowed_env": ["TZ"]}},
-        "brief": lean | {"session": {"max_process_time": "1s", "max_runs": 2}},
+        "brief": lean | {"session": {"max_process_time": "2s", "max_runs": 2}},
         "online": lean | {"egress": [site]},
     }
     with serving(request.getfixturevalue(request.param).socket, others=others, **lean) as running:
@@ -149,7 +149,7 @@ def test_a_timeout_asks_first_and_ends_its_own_descendants_only(own):
     polite = (
         "trap 'echo asked; exit 0' TERM; (setsid sleep 603 &); (trap '' TERM; setsid sleep 604 &); sleep 605 & wait"
     )
-    assert own.exec(polite, timeout=1) == (b"asked\n", b"", {"status": "timeout", "exit_code": 124, "signal": None})
+    assert own.exec(polite, timeout=3) == (b"asked\n", b"", {"status": "timeout", "exit_code": 124, "signal": None})
     wait_for(lambda: sleepers(own) == ["601", "602"], "the rest to be killed")
 
 

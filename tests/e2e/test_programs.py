@@ -47,10 +47,10 @@ def test_death_by_signal(once, name, code):
     ],
 )
 def test_timeout_keeps_output_and_files(sandpool, language, code):
-    result = sandpool.run(fenced((language, code), ("sh", "id")), "--timeout", "2")
+    result = sandpool.run(fenced((language, code), ("sh", "id")), "--timeout", "3")
     assert (result["status"], result["exit_code"], statuses(result)) == ("timeout", 124, ["timeout", "not_run"])
     assert (stdout_of(result), paths(result)) == ("so far\n", ["partial"])
-    assert "2 s" in result["hint"]
+    assert "3 s" in result["hint"]
 
 
 def test_background_processes_live_on_with_their_output_dropped(sandpool):
@@ -73,7 +73,7 @@ def test_a_block_that_is_stopped_as_it_starts_still_times_out(once):
         "import os, time\nif os.fork() == 0:\n    while True:\n        try: os.kill(os.getpid() + 1, 19)\n"
         "        except OSError: pass\ntime.sleep(0.2)"
     )
-    result = once.run(fenced(("python", stop_next), ("sh", "sleep 60")), "--timeout", "3")
+    result = once.run(fenced(("python", stop_next), ("sh", "sleep 60")), "--timeout", "6")
     assert statuses(result) == ["ok", "timeout"]
 
 

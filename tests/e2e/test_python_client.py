@@ -101,7 +101,7 @@ def test_the_async_client_cancels_with_its_task(serve):
             assert await session.download("a") == b"1"
 
     asyncio.run(use())
-    assert records(daemon.audit_log, event="run")[-1]["status"] == "cancelled"
+    assert wait_for(lambda: records(daemon.audit_log, event="run")[9:], "its record")[0]["status"] == "cancelled"
 
 
 def test_a_full_queue_an_expired_session_and_a_dead_daemon_raise_their_own_errors(serve, docker):

@@ -149,8 +149,8 @@ def test_a_large_workspace_reports_what_a_background_process_maps(client, sessio
     script = f'mkfifo /tmp/go; (python3 -c "import mmap, time; {code}; time.sleep(600)" &) | head -1'
     for each in (script, "true", "true"):
         assert paths(client.run(each, "bash", session)) == []
-    client.run("(sleep 0.2; : >/tmp/go) &", "bash", session)
-    assert wait_for(lambda: paths(client.run("true", "bash", session)), "the change") == ["x"]
+    at_once = paths(client.run("(sleep 0.2; : >/tmp/go) &", "bash", session))
+    assert wait_for(lambda: at_once or paths(client.run("true", "bash", session)), "the change") == ["x"]
 
 
 def test_a_remembered_program_is_the_one_that_a_search_finds(daemon):

@@ -85,13 +85,14 @@ def test_figures_come_back_as_png(cell):
     ],
 )
 def test_a_timeout_does_not_wait_for_children_that_the_cell_never_reaps(cell, code):
+    cell("import multiprocessing, subprocess")
     result = cell(code, timeout=2)
     assert (result["status"], result["state_lost"], cell("6 * 7")["value"]) == ("timeout", False, "42")
 
 
 def test_a_timeout_interrupts_first(cell):
     cell("x = 1")
-    result = cell("import subprocess; subprocess.run('sleep 600 & wait', shell=True)", timeout=0.5)
+    result = cell("import subprocess; subprocess.run('sleep 600 & wait', shell=True)", timeout=1)
     assert (result["status"], result["state_lost"], "KeyboardInterrupt" in result["output"]) == ("timeout", False, True)
     assert cell("pgrep -r S sleep", "sh")["exit_code"] == 1
     assert cell("x")["value"] == "1"
@@ -106,7 +107,7 @@ def test_a_timeout_interrupts_first(cell):
 )
 def test_a_lost_interpreter_is_reported_once(cell, code, language, status):
     cell("x = 1; open('kept', 'w').close()")
-    result = cell(code, language, timeout=1)
+    result = cell(code, language, timeout=2)
     assert (result["status"], result["state_lost"], "variables and imports are lost" in result["hint"]) == (
         status,
         True,

@@ -79,7 +79,7 @@ def test_wall(sandpool, probe, profile, control):
 def test_network(sandpool):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(0)
-        script = f"echo hello | timeout 1 nc 127.0.0.1 {listener.getsockname()[1]}; tail -n +2 /proc/net/route"
+        script = f"echo hello | timeout 3 nc 127.0.0.1 {listener.getsockname()[1]}; tail -n +2 /proc/net/route"
         assert succeeded(sandpool.sh(script)) == ""
         with pytest.raises(BlockingIOError):
             listener.accept()

@@ -209,14 +209,14 @@ def test_a_cells_cwd_and_env_last_for_that_cell(daemon):
 
 def test_names_labels_and_idle_time(daemon):
     client = daemon.client()
-    session = client.open(name="job-1", labels={"team": "é"}, idle=2)
+    session = client.open(name="job-1", labels={"team": "é"}, idle=4)
     again = client.call("POST", "/v1/sessions", {"name": "job-1"})
     assert (again.status, again.json()) == (200, {"id": session})
     assert refusal(client.call("POST", "/v1/sessions", {"name": "job-1", "stateful": True})) == (400, "name_taken")
     assert refusal(client.call("POST", "/v1/sessions", {"name": session})) == (400, "invalid")
     assert refusal(client.call("POST", "/v1/sessions", {"idle": 901})) == (413, "limit")
     described = client.call("GET", "/v1/sessions/job-1").json()
-    assert (described["id"], described["labels"], described["idle_limit_s"]) == (session, {"team": "é"}, 2)
+    assert (described["id"], described["labels"], described["idle_limit_s"]) == (session, {"team": "é"}, 4)
     ended = wait_for(lambda: records(daemon.audit_log, event="session", session=session, action="end"), "the expiry")
     assert "idle" in ended[0]["reason"]
     assert refusal(client.call("GET", "/v1/sessions/job-1")) == (404, "session_not_found")

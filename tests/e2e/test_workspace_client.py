@@ -96,8 +96,9 @@ def test_a_real_job(client, tmp_path):
     (project / "site").mkdir(parents=True)
     (project / "site/index.html").write_text("first draft")
     (project / "check.py").write_text(
-        "import signal, sys, time, urllib.request\n"
+        "import signal, sys, time\n"
         "signal.signal(signal.SIGTERM, lambda *_: sys.exit('asked to stop'))\n"
+        "import urllib.request\n"
         "print('waiting', flush=True)\n"
         "while urllib.request.urlopen('http://127.0.0.1:8000/').read() != b'edited': time.sleep(0.05)\n"
         "open('report.txt', 'w').write('saw the edit')\n"
