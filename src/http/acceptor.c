@@ -22,6 +22,9 @@ static int accept_one(const struct acceptor *acceptor, sandpool_error **error)
     acceptor->clients->arriving = TAKE_FD(copy);
     bool is_added =
         MHD_add_connection(acceptor->loop->daemon, TAKE_FD(socket), (struct sockaddr *)&address, size) == MHD_YES;
+    /* From version 1.0 on, libmicrohttpd announces the connection only in its next run. */
+    if (is_added && acceptor->clients->arriving >= 0)
+        loop_advance(acceptor->loop);
     close_p(&acceptor->clients->arriving);
     return is_added ? 0 : fail_errno(error, "cannot serve a connection");
 }
