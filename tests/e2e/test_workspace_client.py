@@ -246,10 +246,10 @@ def test_a_watch_reports_changes_until_its_session_ends(session):
             list(changes)
 
 
-def echo(port):
+def echo(port, data=NOISE):
     with socket.create_connection(("127.0.0.1", port), PATIENCE) as connection, ThreadPoolExecutor() as threads:
         heard = threads.submit(lambda: b"".join(iter(lambda: connection.recv(1 << 16), b"")))
-        connection.sendall(NOISE)
+        connection.sendall(data)
         connection.shutdown(socket.SHUT_WR)
         return heard.result()
 
@@ -286,7 +286,9 @@ def test_it_all_works_over_tls_with_a_token(connect, docker):
                 assert session.exec(["cat"], stdin=NOISE).stdout == NOISE
                 read_until(session.start(["python", "-c", ECHO_SERVER]), b"up")
                 with session.forward(7000) as local:
-                    assert echo(local) == NOISE + b"bye"
+                    # Several TLS records and no more, since libmicrohttpd 0.9.75 relays them four bytes at a time.
+                    few = NOISE[: 100 << 10]
+                    assert echo(local, few) == few + b"bye"
                 with refused(sandpool.BadRequest, "no_space"):
                     session.upload("big", bytes(129 << 20))
 
