@@ -30,7 +30,8 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -fstack-clash-p
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lunistring -pthread
 CLI_LIBRARIES = $(LIBRARIES) $(shell pkg-config --libs libmicrohttpd zlib)
-SANITIZE := -O1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# -g1 gives a sanitizer's report its lines, and compiles a quarter faster than -g.
+SANITIZE := -O1 -g1 -U_FORTIFY_SOURCE -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 LIBRARY_SOURCES := $(wildcard $(foreach part,base config wire blocks policy audit egress store offload backend backend/* images sandbox pool pool/* session run grade,src/$(part)/*.c))
 CLI_SOURCES := $(wildcard src/cli/*.c src/audit/search/*.c src/client/*.c src/doctor/*.c src/http/*.c src/cluster/*.c src/front/*/*.c)
@@ -85,7 +86,7 @@ $(BUILD)/sanitized/%.o: %.c | have-libraries
 $(BUILD)/threads/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
 	@echo "cc $< (for ThreadSanitizer)"
-	@$(COMPILE) -O1 -U_FORTIFY_SOURCE -fsanitize=thread -c $< -o $@
+	@$(COMPILE) -O1 -g1 -U_FORTIFY_SOURCE -fsanitize=thread -c $< -o $@
 
 $(BUILD)/fuzzing/%.o: %.c | have-libraries
 	@mkdir -p $(@D)
@@ -233,7 +234,7 @@ lint:
 	@$(MAKE) -s $(JOBS) $(BUILD)/generated/filter.inc $(BUILD)/generated/warden_files.inc
 	@echo clang-format; clang-format --dry-run -Werror $(C_FILES)
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(shell nproc) sh -c \
-		'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)' clang-tidy
+		'clang-tidy --quiet "$$@" -- $(LANGUAGE) -Wreserved-identifier -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)' clang-tidy
 	shellcheck -x $(SHELL_FILES)
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .

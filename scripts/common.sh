@@ -20,6 +20,9 @@ as_root() {
     fi
 }
 
+# The tests run as root, who must leave no files in another user's checkout.
+tests_may_write_bytecode() { [ "$(stat -c %u .)" = 0 ]; }
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
     if ! have apt-get || ! have dpkg-query; then

@@ -2,11 +2,13 @@
 
 import re
 
-import jsonschema
 import yaml
 from harness import ROOT
 
-SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
+# jsonschema.validate would check the schema itself at every exchange, which test_api.py does once.
+from jsonschema import Draft202012Validator as Validator
+
+SPEC = yaml.load((ROOT / "docs/openapi.yaml").read_text(), yaml.CSafeLoader)
 OPERATIONS = {
     (method.upper(), path) for path, item in SPEC["paths"].items() for method in item if method != "parameters"
 }
@@ -45,7 +47,7 @@ def check(method, route, body, answer):
     response = described["responses"][str(answer.status) if answer.status < 400 else "default"]
     content = response["content"][answer.headers["Content-Type"]] if answer.status not in (101, 204) else {}
     if "schema" in content:
-        jsonschema.validate(answer.json(), content["schema"])
+        Validator(content["schema"]).validate(answer.json())
     if answer.status < 400 and isinstance(body, dict):
-        jsonschema.validate(body, described["requestBody"]["content"]["application/json"]["schema"])
+        Validator(described["requestBody"]["content"]["application/json"]["schema"]).validate(body)
     return operation
