@@ -205,7 +205,11 @@ def test_writers_killed_in_mid_write_leave_a_log_that_goes_on(once):
     assert records(once.audit_log, event="recovered")[0]["fragment"].startswith('{"v":1,')
 
 
-@pytest.mark.parametrize("how", ["create 0600", "nocreate"])
+# logrotate's own "create" moves aside a file that a writer has made first, so config/logrotate makes it in this way.
+REMADE = 'nocreate\npostrotate\numask 077; : >>"$1"\nendscript'
+
+
+@pytest.mark.parametrize("how", [REMADE, "nocreate"], ids=["remade", "left to the writers"])
 def test_processes_append_at_once_through_logrotate(once, how):
     once.binary = BUILD / "sandpool"
     reject(once)
