@@ -9,7 +9,7 @@
 # make soak    runs SOAK_REQUESTS while sessions are parked, sandboxes killed and the engine restarts
 # make fuzz    runs each fuzz target for FUZZ_SECONDS
 # make wheel   builds the Python package, with the program in it, into build/wheel
-# make test-long       runs the long sweeps that make test leaves out
+# make test-long       runs the long sweeps and the repeats that make test leaves out
 # make test-pythons    runs the cases on each Python from 3.9 on; PYTHONS="3.9 3.15" picks some
 # make test-polyglot   builds sandpool-polyglot:latest, and tests each compiled language in it
 # make test-engines    runs the cases on newer Dockers, and on hosts with AppArmor, systemd and cron
@@ -56,7 +56,7 @@ SHELL_FILES = $(shell grep -rlI -e '^\#!.*sh$$' -e '^\# shellcheck shell' .ci sr
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(2))
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all demo test test-long lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel test-unit have-libraries
+.PHONY: all demo test test-long lint format image image-polyglot bench bench-growth soak fuzz wheel clean test-programs test-images test-wheel test-bytecode test-unit have-libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -178,6 +178,10 @@ test-images: $(BUILD)/sandpool
 test-wheel: test-programs
 	@$(MAKE) -s wheel INTO=".venv .venv/older"
 
+# Compiles what the tests import, once and not in every worker. An error here is reported by the run that follows.
+test-bytecode: test-wheel
+	@.venv/bin/pytest --collect-only >/dev/null 2>&1 || true
+
 test-unit: $(BUILD)/unit-tests
 	@$<
 
@@ -188,7 +192,7 @@ demo:
 
 test:
 	@scripts/setup test
-	@$(MAKE) -s $(JOBS) test-images test-wheel test-unit
+	@$(MAKE) -s $(JOBS) test-images test-bytecode test-unit
 	@scripts/with-engines .venv/bin/pytest -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder -m '$(TEST_MARKS)' $(PYTEST_ARGS)
 
 test-long:

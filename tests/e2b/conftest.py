@@ -1,6 +1,7 @@
 """One daemon for a whole run. Both of the clients' URLs lead to it, so that none calls E2B's own hosts."""
 
 import hashlib
+import importlib.util
 import json
 import os
 import subprocess
@@ -12,10 +13,13 @@ from e2b import Sandbox
 from harness import PROGRAM, free_port
 
 IMAGE = {"image": os.environ["SANDPOOL_TEST_IMAGE"]} if "SANDPOOL_TEST_IMAGE" in os.environ else {}
+LEAN = {"python": {"preload": []}}
+# Only the interpreter's client has a use for the preloaded libraries, which take seconds in each new sandbox.
+PRELOAD = {} if importlib.util.find_spec("e2b_code_interpreter") else LEAN
 PROFILES = {
-    "e2b": {"extends": "e2b", "pool": {"min": 1}} | IMAGE,
-    "web": {"extends": "e2b", "pool": {"min": 0}, "session": {"ports_by_host": True}, "python": {"preload": []}},
-    "online": {"extends": "e2b", "pool": {"min": 0}, "egress": ["127.0.0.1:9"]},
+    "e2b": {"extends": "e2b", "pool": {"min": 1}} | IMAGE | PRELOAD,
+    "web": {"extends": "e2b", "pool": {"min": 0}, "session": {"ports_by_host": True}} | LEAN,
+    "online": {"extends": "e2b", "pool": {"min": 0}, "egress": ["127.0.0.1:9"]} | LEAN,
 }
 
 

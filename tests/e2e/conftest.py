@@ -21,6 +21,18 @@ FEW_BUT_LONG = [
     "test_library",
 ]
 
+# What these files test happens in sandpool and its warden, so only `make test-long` repeats them on a second engine.
+ALIKE_ON_EACH_ENGINE = {
+    *("test_api", "test_durable", "test_files", "test_interfaces", "test_output", "test_processes"),
+    *("test_programs", "test_replies", "test_stateful", "test_workspace"),
+}
+
+
+def pytest_itemcollected(item):
+    given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if item.path.stem in ALIKE_ON_EACH_ENGINE and any(value in ENGINES[1:] for value in given):
+        item.add_marker(pytest.mark.long)
+
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):

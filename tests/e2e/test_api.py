@@ -21,7 +21,7 @@ from harness import BUSYBOX, ROOT, background, free_port, paths, succeeded, wait
 @pytest.fixture(scope="module", params=["docker", "podman"])
 def daemon(request):
     engine = request.getfixturevalue(request.param)
-    with serving(engine.socket, observer=contract.check, pool={"min": 1}) as running:
+    with serving(engine.socket, observer=contract.check, pool={"min": 1}, python={"preload": []}) as running:
         yield running
 
 
@@ -54,8 +54,17 @@ def routes_in_the_source():
     return {(method, macros[macro] + rest.replace("?}", "}")) for method, macro, rest in found}
 
 
-def test_the_openapi_file_is_valid_and_has_the_servers_routes(daemon, client):
+def test_the_openapi_file_is_valid():
     openapi_spec_validator.validate(contract.SPEC)
+    # That leaves out the schemas of requests.
+    bodies = [contract.PATHS[path][method.lower()].get("requestBody") for method, path in contract.OPERATIONS]
+    schemas = [form["schema"] for body in bodies if body for form in body["content"].values() if "schema" in form]
+    assert schemas
+    for schema in schemas:
+        contract.Validator.check_schema(schema)
+
+
+def test_the_openapi_file_has_the_servers_routes(daemon, client):
     assert routes_in_the_source() == contract.OPERATIONS
     # The errors of these reach only E2B's clients, in their own forms.
     others = {*ROOT.glob("src/front/e2b/*"), ROOT / "src/session/watchers.c", ROOT / "src/http/follower.c"}

@@ -63,9 +63,8 @@ def following(daemon, token=None, query="", **headers):
 
 @pytest.fixture(scope="module")
 def python(docker):
-    with serving(
-        docker.socket, observer=contract.check, sections=tenants(a={}, b={"audit": "b.jsonl"}, boss={"admin": True})
-    ) as daemon:
+    sections = tenants(a={}, b={"audit": "b.jsonl"}, boss={"admin": True})
+    with serving(docker.socket, observer=contract.check, sections=sections, python={"preload": []}) as daemon:
         yield daemon
 
 

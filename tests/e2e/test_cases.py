@@ -5,13 +5,15 @@ from cases import CASES
 from daemon import serving
 from harness import ENGINES
 
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+# Each takes a container of its own, so `make test` runs every fourth, on one engine.
+COLD = [
+    pytest.param(engine, case, id=f"{name}-{engine}", marks=pytest.mark.long if place or index % 4 else ())
+    for place, engine in enumerate(ENGINES)
+    for index, (name, case) in enumerate(CASES.items())
+]
 
 
-@pytest.mark.parametrize(
-    "engine", [ENGINES[0], *(pytest.param(each, marks=pytest.mark.long) for each in ENGINES[1:])], indirect=True
-)
-@every_case
+@pytest.mark.parametrize(("engine", "case"), COLD, indirect=["engine"])
 def test_cold(sandpool, case):
     (sandpool.folder / "stdin").write_text(case.stdin)
     case.check(sandpool.run(case.reply, "--timeout", case.timeout, *(["--stdin", "stdin"] if case.stdin else [])))
@@ -23,6 +25,6 @@ def client(request):
         yield daemon.client()
 
 
-@every_case
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_warm(client, case):
     case.check(client.reply(case))

@@ -94,7 +94,9 @@ class World:
             action(model)
 
 
-@pytest.mark.parametrize(("seed", "program"), [(1, SANITIZED), (2, BUILD / "sandpool-threads")])
+@pytest.mark.parametrize(
+    ("seed", "program"), [(1, SANITIZED), pytest.param(2, BUILD / "sandpool-threads", marks=pytest.mark.long)]
+)
 def test_nothing_that_a_checkpoint_held_is_lost_and_nothing_crosses(docker, tmp_path_factory, seed, program):
     daemon = Daemon(docker.socket, tmp_path_factory.mktemp("d"), program)
     settings = {"pool": {"min": 1, "max": 4}, "python": {"preload": []}, "session": {"checkpoint_every": 1}}

@@ -145,6 +145,7 @@ def test_tokens_and_bad_requests(daemon):
     assert post(daemon.url(), files={"/etc/a": ""}).json()["status"] == "SandboxError"
 
 
+@pytest.mark.long
 def test_a_thousand_at_once(docker, tmp_path_factory):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     cases = [(text, body | {"compile_timeout": PATIENCE}) for text, body in doubling(1000)]

@@ -3,6 +3,7 @@
 import json
 import random
 
+import pytest
 from daemon import serving
 from harness import succeeded
 
@@ -52,9 +53,10 @@ def program(chance):
     )
 
 
-def test_the_kind_is_the_one_that_node_needs(docker):
+@pytest.mark.parametrize("count", [40, pytest.param(150, marks=pytest.mark.long)])
+def test_the_kind_is_the_one_that_node_needs(docker, count):
     chance = random.Random(5)
-    codes = [program(chance) for _ in range(150)]
+    codes = [program(chance) for _ in range(count)]
     with serving(docker.socket, pool={"min": 1}, python={"fork_server": False}) as daemon:
         client = daemon.client()
         needed = succeeded(client.run(JUDGE, "js", stdin=json.dumps(codes))).split()

@@ -189,7 +189,9 @@ with Sandbox.create("default") as sandbox:
 """
 
 
-@pytest.mark.parametrize("way", ["from_the_deb", "from_the_wheel", "from_a_git_url"])
+@pytest.mark.parametrize(
+    "way", ["from_the_deb", "from_the_wheel", pytest.param("from_a_git_url", marks=pytest.mark.long)]
+)
 def test_an_install_runs_a_block_an_e2b_command_and_the_console(way, request, docker, page, tmp_path):
     program = request.getfixturevalue(way)
     notices = {path.read_bytes() for path in (tmp_path / "installed").rglob("*copyright")}

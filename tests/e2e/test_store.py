@@ -381,6 +381,7 @@ def test_any_daemon_wakes_a_session_from_the_bucket(new_daemon, relay, s3):
     assert b"<Key>" not in bucket.request(s3, "GET", f"tests?list-type=2&prefix={relay.prefix[6:]}")[1]
 
 
+@pytest.mark.long
 def test_a_bucket_that_is_cut_off_at_any_request_loses_nothing(new_daemon, relay):
     with new_daemon(relay.store).running() as daemon:
         client = daemon.client()
