@@ -1,7 +1,8 @@
 #include "cli/audit_source.h"
 
-#include "audit/files.h"
 #include "audit/reader.h"
+#include "audit/search/logs.h"
+#include "audit/search/rotated.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "client/client.h"
@@ -23,12 +24,22 @@ void audit_files_free(struct audit_files *files)
     sandpool_config_free(files->config);
     arena_free(&files->arena);
     buffer_free(&files->paths);
+    buffer_free(&files->listed);
 }
 
 static int end_log(struct audit_files *files, sandpool_error **error)
 {
     buffer_append(&files->paths, (const void *)&(const char *){NULL}, sizeof(char *));
     return files->paths.failed ? fail_memory(error) : 0;
+}
+
+static int add_log(struct audit_files *files, const char *path, sandpool_error **error)
+{
+    struct log_files log;
+    TRY(log_files_list(path, &files->arena, &log, error));
+    buffer_append(&files->listed, &log, sizeof log);
+    buffer_append(&files->paths, (const void *)log.paths, log.count * sizeof *log.paths);
+    return files->listed.failed ? fail_memory(error) : end_log(files, error);
 }
 
 int audit_files_find(struct audit_files *files, const char *tenant, sandpool_error **error)
@@ -44,9 +55,15 @@ int audit_files_find(struct audit_files *files, const char *tenant, sandpool_err
     TRY(log_list_logs(files->config, found, &files->arena, &logs, error));
     for (size_t i = 0; i < BUFFER_COUNT(&logs, const char *); i++) {
         const char *path = BUFFER_ITEMS(&logs, const char *)[i];
-        TRY(*path ? log_list_files(path, &files->arena, &files->paths, error) : 0);
-        TRY(*path ? end_log(files, error) : 0);
+        TRY(*path ? add_log(files, path, error) : 0);
     }
+    return 0;
+}
+
+int audit_files_confirm(const struct audit_files *files, sandpool_error **error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&files->listed, struct log_files); i++)
+        TRY(log_files_confirm(&BUFFER_ITEMS(&files->listed, struct log_files)[i], error));
     return 0;
 }
 
@@ -77,12 +94,15 @@ int audit_read_files(struct audit_files *files, const struct audit_filter *filte
     if (files->paths.size == 0)
         return fail(error, SANDPOOL_E_INVALID,
                     "audit.path is 'none'; name a file, or - for stdin, or set SANDPOOL_URL to ask the daemon");
-    for (size_t i = 0; i < BUFFER_COUNT(&files->paths, const char *); i++) {
+    AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
+    int result = 0;
+    for (size_t i = 0; result >= 0 && i < BUFFER_COUNT(&files->paths, const char *); i++) {
         const char *path = BUFFER_ITEMS(&files->paths, const char *)[i];
         if (path && !ended_before(path, &filter->since))
-            TRY(log_read(path, read_line, &reading, &(struct chain_head){0}, error));
+            result = log_read(path, read_line, &reading, &(struct chain_head){0}, &cause);
     }
-    return 0;
+    TRY(audit_files_confirm(files, error));
+    return result < 0 ? fail_with(error, &cause) : 0;
 }
 
 static void add_parameter(struct buffer *query, const char *name, const char *value)

@@ -10,13 +10,17 @@ struct audit_files {
     const char *config_path;
     sandpool_config *config;
     struct arena arena;
-    struct buffer paths; /* of const char *: each log's files, oldest first, and then NULL */
+    struct buffer paths;  /* of const char *: each log's files, oldest first, and then NULL */
+    struct buffer listed; /* of struct log_files: one for each log, unless files were named */
 };
 
 /* The files that were named; else this tenant's log; else, with NULL, every log of the config.
  * It finds none if the config keeps no file. */
 int audit_files_find(struct audit_files *files, const char *tenant, sandpool_error **error);
 void audit_files_free(struct audit_files *files);
+
+/* Fails if one of the logs has been rotated since its files were found. */
+int audit_files_confirm(const struct audit_files *files, sandpool_error **error);
 
 /* Each gives the view the wanted records, oldest first. */
 int audit_read_files(struct audit_files *files, const struct audit_filter *filter, struct audit_view *view,

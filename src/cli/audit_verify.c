@@ -43,13 +43,15 @@ static void verification_free(struct verification *verification)
 }
 
 /* `paths` ends with NULL. */
-static int verify_log(const char **paths, struct verification verification, bool json, bool *intact,
-                      sandpool_error **error)
+static int verify_log(const struct audit_files *logs, const char **paths, struct verification verification, bool json,
+                      bool *intact, sandpool_error **error)
 {
     AUTO(sandpool_error_free_p) sandpool_error *fault = NULL;
     int result = 0;
     for (; result == 0 && *paths; paths++)
         result = verify_file(&verification, *paths, &fault);
+    /* A file that has moved away looks like a gap in the chain. */
+    TRY(result < 0 ? audit_files_confirm(logs, error) : 0);
     if (result < 0 && result != SANDPOOL_E_AUDIT)
         return fail_with(error, &fault);
     if (!fault && verification.wanted_hash && !verification.has_wanted_hash)
@@ -92,7 +94,7 @@ int audit_verify(int argc, char **argv, bool *intact, sandpool_error **error)
                        &verification.key, error));
     const char **paths = BUFFER_ITEMS(&logs.paths, const char *);
     for (size_t i = 0; i < BUFFER_COUNT(&logs.paths, const char *); i++) {
-        TRY(verify_log(paths + i, verification, json, intact, error));
+        TRY(verify_log(&logs, paths + i, verification, json, intact, error));
         verification.wanted_hash = NULL;
         while (paths[i])
             i++;

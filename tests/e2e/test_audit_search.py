@@ -3,11 +3,13 @@
 import contextlib
 import gzip
 import json
+import os
 import random
 import shutil
 import signal
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import contract
@@ -251,6 +253,61 @@ def test_pages_give_what_reading_the_files_gives_through_rotation(serve):
         wanted = [each for each in plain if since <= each["time"] < until]
         assert walk(client, "after", since=since, until=until) == walk(client, since=since, until=until)[::-1] == wanted
     assert walk(client, "after", since="1000000d", until="9999-12-31T23:59:59Z") == plain
+
+
+def rotated_once(daemon, suffix):
+    """Gives the file that the log has become. Both that and the new one have a run."""
+    reject(daemon.client(), random.Random(16).randbytes(20000).hex())
+    old = daemon.audit_log.rename(f"{daemon.audit_log}{suffix}")
+    reject(daemon.client())
+    return old
+
+
+@pytest.mark.parametrize("written", [0, 0.5, 1])
+def test_a_file_that_is_being_compressed_is_read_once(serve, written):
+    daemon = serve(pool={"min": 0})
+    old = rotated_once(daemon, "-20260101")
+    packed, plain = gzip.compress(old.read_bytes()), records(old) + records(daemon.audit_log)
+    old.with_name(f"{old.name}.gz").write_bytes(packed[: int(len(packed) * written)])
+    assert walk(daemon.client(), "after", join="false", limit=1) == walk(daemon.client(), join="false")[::-1] == plain
+    assert [json.loads(line) for line in daemon.command("audit", "--json").stdout.splitlines()] == plain
+    assert f"intact: {len(plain)} records".encode() in daemon.command("audit", "verify").stdout
+
+
+def test_a_compressed_file_that_only_shares_a_name_is_read_too(serve):
+    daemon = serve(pool={"min": 0})
+    old = rotated_once(daemon, ".1")
+    runs = ids(records(old, event="run") + records(daemon.audit_log, event="run"))
+    old.with_name(f"{old.name}.gz").write_bytes(gzip.compress(old.read_bytes()))
+    daemon.audit_log.rename(old)
+    assert ids(walk(daemon.client(), "after", event="run")) == runs
+
+
+def rotate_during(daemon, reading):
+    """A pipe among the log's files holds the reader up, after it has listed them. Gives its result, and the runs."""
+    old, pipe = rotated_once(daemon, "-20260101"), daemon.audit_log.with_name("audit.jsonl-20260102")
+    runs = ids(records(old, event="run") + records(daemon.audit_log, event="run"))
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor(1) as threads:
+        result = threads.submit(reading)
+        with open(pipe, "wb"):
+            pipe.unlink()
+            daemon.audit_log.rename(f"{daemon.audit_log}-20260103")
+            runs.append(reject(daemon.client()))
+    return result.result(), runs
+
+
+def test_a_rotation_in_the_middle_of_a_page_hides_no_file(serve):
+    daemon = serve(pool={"min": 0})
+    found, runs = rotate_during(daemon, lambda: walk(daemon.client(), "after", event="run"))
+    assert ids(found) == runs
+
+
+@pytest.mark.parametrize("action", [[], ["verify"]])
+def test_the_command_says_that_the_files_moved_while_it_read_them(serve, action):
+    daemon = serve(pool={"min": 0})
+    done, _ = rotate_during(daemon, lambda: daemon.command("audit", *action))
+    assert (done.returncode, b"was rotated while it was read" in done.stderr) == (125, True), done
 
 
 def test_a_runs_start_is_found_behind_other_records_and_stands_alone_until_it_ends(serve):

@@ -21,6 +21,7 @@ struct page {
     struct buffer next;    /* the cursor that goes on the same way; empty once there is no more */
     struct buffer latest;  /* the cursor from which TO_NEWER gives what is later than this page */
     uint64_t damaged;      /* lines that were passed over */
+    bool is_bounded;       /* one of the logs is only the daemon's latest records */
 };
 
 struct page_entry {

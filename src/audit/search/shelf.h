@@ -1,23 +1,10 @@
-/* The logs that a daemon can search, as they are at one moment. */
+/* Searches the logs that a daemon has. */
 #pragma once
 
 #include "audit/audit.h"
-#include "audit/search/trail.h"
+#include "audit/search/page.h"
 
-struct shelf {
-    struct arena arena;
-    struct trail *logs;
-    size_t count;
-    int recent[2];
-    bool is_bounded; /* one of them is only the daemon's latest records */
-};
-
-#define SHELF_INITIALIZER \
-    { \
-        .recent = { -1, -1 } \
-    }
-
-/* Those that may hold this tenant's records, or with NULL all. */
-int shelf_open(struct shelf *shelf, struct audit *audit, const sandpool_config *config, const struct tenant *tenant,
-               sandpool_error **error);
-void shelf_free(struct shelf *shelf);
+/* Reads from those that may hold this tenant's records, or with NULL from all. If one is rotated meanwhile, it begins
+ * again. */
+int shelf_read_page(struct audit *audit, const sandpool_config *config, const struct tenant *tenant,
+                    const struct page_order *order, struct page *page, sandpool_error **error);

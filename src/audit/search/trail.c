@@ -99,7 +99,7 @@ static int enter(struct trail *trail, size_t index, uint64_t mark, sandpool_erro
     return measure(trail, error);
 }
 
-/* The nearest other file that way which has a line. While one is being compressed, it is there twice. */
+/* The nearest other file that way which has a line. */
 static int find_neighbour(const struct trail *trail, enum trail_way way, size_t *index, uint64_t *mark,
                           sandpool_error **error)
 {

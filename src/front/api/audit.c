@@ -1,6 +1,5 @@
 #include "front/api/audit.h"
 
-#include "audit/search/page.h"
 #include "audit/search/shelf.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -101,13 +100,9 @@ static int read_query(const struct call *call, struct query *query, sandpool_err
     return 0;
 }
 
-static int read_page(const struct call *call, const struct query *query, struct page *page, bool *is_bounded,
-                     sandpool_error **error)
+static int read_page(const struct call *call, const struct query *query, struct page *page, sandpool_error **error)
 {
-    AUTO(shelf_free) struct shelf shelf = SHELF_INITIALIZER;
-    TRY(shelf_open(&shelf, pool_audit(call->pool), call->config, query->tenant, error));
-    *is_bounded = shelf.is_bounded;
-    return page_read(shelf.logs, shelf.count, &query->order, page, error);
+    return shelf_read_page(pool_audit(call->pool), call->config, query->tenant, &query->order, page, error);
 }
 
 static const char *text_of(const struct page *page, size_t index)
@@ -122,8 +117,7 @@ static int answer_page(struct call *call, const struct query *query, sandpool_er
     AUTO(page_free) struct page page = {0};
     AUTO(json_answer_free) struct json_answer document = {0};
     struct json_writer *json = &document.json;
-    bool is_bounded = false;
-    TRY(read_page(call, query, &page, &is_bounded, error));
+    TRY(read_page(call, query, &page, error));
     TRY(answer_begin(&document, error));
     json_open(json, NULL, '{');
     json_open(json, "records", '[');
@@ -133,8 +127,8 @@ static int answer_page(struct call *call, const struct query *query, sandpool_er
     json_put_text(json, "next", page.next.data);
     json_put_text(json, "latest", page.latest.data);
     json_put_integer(json, "damaged", (int64_t)page.damaged);
-    json_put_text(json, "source", is_bounded ? "memory" : "file");
-    if (is_bounded)
+    json_put_text(json, "source", page.is_bounded ? "memory" : "file");
+    if (page.is_bounded)
         json_put_format(json, "note",
                         "This daemon logs to stdout, and keeps only its own latest %s to %s of records for searching.",
                         show_size(RECENT_FILE_BYTES).text, show_size(2 * (int64_t)RECENT_FILE_BYTES).text);
@@ -171,7 +165,7 @@ static int follow(struct call *call, struct query *query, sandpool_error **error
         struct query now = *query;
         /* With nowhere to start from, it starts at the end. */
         now.order.limit = now.order.way == TO_OLDER ? 0 : now.order.limit;
-        TRY(read_page(call, &now, &page, &(bool){false}, error));
+        TRY(read_page(call, &now, &page, error));
         /* After the reading, so that the page cannot hold a record from after the token was revoked. */
         if (!keeps_its_rights(call))
             break;

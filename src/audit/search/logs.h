@@ -1,14 +1,10 @@
-/* The logs of a config, and the files that a log has become through rotation. */
+/* The logs of a config. */
 #pragma once
 
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/error.h"
 #include "config/config.h"
-
-/* Appends their paths, as const char *, oldest first: NAME-DATE and NAME.NUMBER as logrotate makes them, then NAME.
- * With none at all it appends NAME, so that reading it names what is missing. */
-int log_list_files(const char *path, struct arena *arena, struct buffer *paths, sandpool_error **error);
 
 /* Appends the path of this tenant's log, or with NULL of each log of the config, as const char *. A log that tenants
  * share comes once. Records that go only to stdout have the path "". */
