@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "warden/cgroup.h"
 #include "warden/children.h"
+#include "warden/discard.h"
 #include "warden/host.h"
 #include "warden/input.h"
 #include "warden/interpreter.h"
@@ -88,7 +89,7 @@ static void drain(int outputs[2])
         for (size_t left = (size_t)waiting[i], moved = 1; left > 0 && moved > 0; left -= moved)
             moved = forward(&outputs[i], output_frames[i], MIN(left, FRAME_CHUNK));
         if (outputs[i] >= 0)
-            children_discard(TAKE_FD(outputs[i]));
+            discard_pipe(TAKE_FD(outputs[i]));
     }
 }
 

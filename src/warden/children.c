@@ -9,25 +9,17 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
-
-/* Past this many the oldest is closed, so that blocks cannot use up the warden's descriptors. */
-enum { MAX_DISCARDED = 256 };
 
 /* To stop every process at once disturbs those that are spared, so that is kept for code that outruns these rounds. */
 enum { GENTLE_ROUNDS = 50 };
 
 static bool is_bare;
-static int events = -1;
 static int exits = -1;
-static int discarded[MAX_DISCARDED];
-static size_t next_discarded;
 static pid_t protected[CHILDREN_MAX_PROTECTED];
 static pid_t *supervisors[MOST_PROCESSES];
 static size_t supervisor_count;
@@ -38,31 +30,22 @@ static struct {
     struct usage usage;
 } followed;
 
-static int watch(int fd, uint32_t slot)
-{
-    struct epoll_event event = {.events = EPOLLIN, .data.u32 = slot};
-    return epoll_ctl(events, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
-}
-
 int children_open(bool shares_host)
 {
     if ((is_bare = shares_host) && prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return -errno;
-    for (size_t i = 0; i < MAX_DISCARDED; i++)
-        discarded[i] = -1;
     /* The one signal that reaches the warden. A forged one costs a waitpid that finds nothing. */
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    if (sigprocmask(SIG_BLOCK, &signals, NULL) < 0 || (events = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (exits = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+    if (sigprocmask(SIG_BLOCK, &signals, NULL) < 0 || (exits = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return -errno;
-    return watch(exits, MAX_DISCARDED);
+    return 0;
 }
 
 int children_fd(void)
 {
-    return events;
+    return exits;
 }
 
 static pid_t *place_of(pid_t pid)
@@ -143,28 +126,11 @@ static bool reap_one(int options)
     return pid > 0;
 }
 
-/* A fork may hold a copy for a moment, and epoll would go on reporting that. */
-static void stop_discarding(size_t slot)
-{
-    if (discarded[slot] >= 0)
-        epoll_ctl(events, EPOLL_CTL_DEL, discarded[slot], NULL);
-    close_p(&discarded[slot]);
-}
-
 void children_tend(void)
 {
-    struct epoll_event ready[16];
-    int count = epoll_wait(events, ready, COUNT(ready), 0);
-    for (int i = 0; i < count; i++) {
-        char dropped[16 << 10];
-        uint32_t slot = ready[i].data.u32;
-        ssize_t got = read(slot == MAX_DISCARDED ? exits : discarded[slot], dropped, sizeof dropped);
-        if (slot == MAX_DISCARDED)
-            while (reap_one(WNOHANG))
-                continue;
-        else if (got == 0)
-            stop_discarding(slot);
-    }
+    if (read(exits, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0)
+        while (reap_one(WNOHANG))
+            continue;
 }
 
 void children_follow(pid_t pid)
@@ -183,28 +149,6 @@ bool children_ended(int *status)
 {
     *status = followed.status;
     return followed.ended;
-}
-
-void children_discard(int pipe)
-{
-    size_t slot = next_discarded;
-    for (size_t tried = 0; tried < MAX_DISCARDED && discarded[slot] >= 0; tried++)
-        slot = (slot + 1) % MAX_DISCARDED;
-    next_discarded = (slot + 1) % MAX_DISCARDED;
-    stop_discarding(slot);
-    discarded[slot] = pipe;
-    if (watch(pipe, (uint32_t)slot) < 0)
-        close_p(&discarded[slot]);
-}
-
-void children_stop_discarding(int pipe)
-{
-    struct stat wanted;
-    struct stat each;
-    for (size_t slot = 0; slot < MAX_DISCARDED; slot++)
-        if (discarded[slot] >= 0 && fstat(pipe, &wanted) == 0 && fstat(discarded[slot], &each) == 0 &&
-            each.st_ino == wanted.st_ino)
-            stop_discarding(slot);
 }
 
 /* Such a one stays listed until that parent waits for it, which may be never. */

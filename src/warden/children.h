@@ -1,4 +1,4 @@
-/* PID 1's duties: reaping, ending every process, and swallowing what background processes write. */
+/* PID 1's duties: reaping processes, and ending them. */
 #pragma once
 
 #include "base/buffer.h"
@@ -29,12 +29,6 @@ struct usage {
 
 /* Of the processes that have ended since children_follow, but for protected ones. */
 struct usage children_usage(void);
-
-/* Takes over a pipe, and reads it until its last writer has gone, so that writers neither block nor die. */
-void children_discard(int pipe);
-
-/* Closes the one that reads the same pipe as this descriptor, if there is one. */
-void children_stop_discarding(int pipe);
 
 enum { CHILDREN_MAX_PROTECTED = 8 + WIRE_INTERPRETERS };
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "warden/channels.h"
 #include "warden/children.h"
+#include "warden/discard.h"
 #include "wire/seal.h"
 
 #include <fcntl.h>
@@ -146,6 +147,7 @@ void host_wait(struct pollfd *polls, size_t count, int timeout_ms)
     own[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
     own[1] = (struct pollfd){.fd = leaving.size && !lingers ? STDOUT_FILENO : -1, .events = POLLOUT};
     own[2] = (struct pollfd){.fd = children_fd(), .events = POLLIN};
+    own[3] = (struct pollfd){.fd = discard_fd(), .events = POLLIN};
     if (has_passed || (wants_room && leaving.size == 0))
         timeout_ms = 0;
     else if (deadline != INT64_MAX)
@@ -160,6 +162,8 @@ void host_wait(struct pollfd *polls, size_t count, int timeout_ms)
         receive_some();
     if (polls[2].revents)
         children_tend();
+    if (polls[3].revents)
+        discard_tend();
 }
 
 bool host_await(int socket, void *bytes, size_t size, int64_t deadline)

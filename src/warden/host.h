@@ -7,7 +7,7 @@
 
 #include <poll.h>
 
-enum { HOST_POLLS = 3 };
+enum { HOST_POLLS = 4 };
 
 /* See wire/seal.h. */
 void host_open(bool is_sealed);

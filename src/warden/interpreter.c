@@ -1,6 +1,7 @@
 #include "warden/interpreter.h"
 
 #include "base/cleanup.h"
+#include "warden/discard.h"
 #include "warden/host.h"
 #include "warden/servers.h"
 #include "warden/usage.h"
@@ -157,7 +158,7 @@ static int lend_lasting_streams(int outputs[2])
     for (int i = 0; i < 2; i++) {
         if (current->outputs[i] < 0)
             current->outputs[i] = TAKE_FD(outputs[i]);
-        children_stop_discarding(current->outputs[i]);
+        discard_stop(current->outputs[i]);
         if ((outputs[i] = fcntl(current->outputs[i], F_DUPFD_CLOEXEC, 0)) < 0)
             return -errno;
     }

@@ -7,6 +7,7 @@
 #include "warden/changes.h"
 #include "warden/children.h"
 #include "warden/confine.h"
+#include "warden/discard.h"
 #include "warden/entries.h"
 #include "warden/facts.h"
 #include "warden/host.h"
@@ -213,7 +214,7 @@ int main(int argc, char **argv)
     facts_note_kernel();
     if (confine_warden() < 0)
         warden_abort("the seccomp wall is missing: the kernel or the runtime refused sandpool's filter");
-    if (children_open(settings.is_bare) < 0)
+    if (children_open(settings.is_bare) < 0 || discard_open() < 0)
         warden_abort("cannot watch for children");
 
     /* On a shared host, a link could lead it to what the code may not read. */

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "warden/abort.h"
-#include "warden/children.h"
+#include "warden/discard.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -106,7 +106,7 @@ static size_t room_of(const struct output *output)
 static void end_source(struct output *output, int stream)
 {
     if (!output->is_terminal && output->sources[stream] >= 0)
-        children_discard(TAKE_FD(output->sources[stream]));
+        discard_pipe(TAKE_FD(output->sources[stream]));
     close_p(&output->sources[stream]);
 }
 

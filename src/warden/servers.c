@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "warden/children.h"
+#include "warden/discard.h"
 #include "warden/host.h"
 #include "warden/launch.h"
 #include "warden/usage.h"
@@ -98,7 +99,7 @@ static pid_t start_process(const struct settings *settings, enum wire_server kin
     if (input < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     AUTO(close_p) int output = ends[1];
-    children_discard(ends[0]);
+    discard_pipe(ends[0]);
     if (kind == WIRE_CELL_SERVER) {
         pid_t pid = launch_from(&servers[WIRE_PRELOADED_SERVER], "s", (const int[]){input, output, output, control}, 4);
         return pid ? pid : -ESRCH;
