@@ -7,6 +7,7 @@
 #include "session/files.h"
 #include "session/processes.h"
 #include "session/sessions.h"
+#include "session/snapshots.h"
 
 #include <ctype.h>
 

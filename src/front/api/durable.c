@@ -6,6 +6,7 @@
 #include "run/surroundings.h"
 #include "session/copies.h"
 #include "session/durable.h"
+#include "session/snapshots.h"
 
 #include <sandpool/session.h>
 

@@ -13,9 +13,9 @@
 #include "front/e2b/routes.h"
 #include "http/answer.h"
 #include "run/surroundings.h"
-#include "session/copies.h"
 #include "session/durable.h"
 #include "session/sessions.h"
+#include "session/snapshots.h"
 #include "session/usage.h"
 
 #include <poll.h>

@@ -6,6 +6,7 @@
 #include "session/copies.h"
 #include "session/durable.h"
 #include "session/keyed.h"
+#include "session/snapshots.h"
 
 #include <sys/param.h>
 
