@@ -170,8 +170,5 @@ void audit_causes_print(struct audit_gathering *gathering)
         json_object_array_add(rows, json_object_get(group));
     }
     json_object_array_sort(rows, by_runs);
-    if (gathering->json)
-        remote_print_json(rows);
-    else
-        remote_print_table(rows, (const char *const[]){"runs", "cause", "latest", "detail", NULL});
+    remote_print_rows(rows, (const char *const[]){"runs", "cause", "latest", "detail", NULL}, gathering->json);
 }

@@ -88,3 +88,11 @@ bool remote_print_piece(void *context, const char *bytes, size_t size)
     (void)context;
     return console_write(SANDPOOL_STDOUT, bytes, size) == 0;
 }
+
+void remote_print_rows(json_object *rows, const char *const *keys, bool as_json)
+{
+    if (as_json)
+        remote_print_json(rows);
+    else
+        remote_print_table(rows, keys);
+}

@@ -20,3 +20,6 @@ bool remote_print_piece(void *context, const char *bytes, size_t size);
 
 /* A row for each object of `rows`, under headings that are its keys. `keys` ends with NULL. */
 void remote_print_table(json_object *rows, const char *const *keys);
+
+/* That table, or with `as_json` the rows whole. */
+void remote_print_rows(json_object *rows, const char *const *keys, bool as_json);

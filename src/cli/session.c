@@ -72,11 +72,9 @@ static int list(const struct session_command *command, struct daemon_call call, 
         const char *next = json_member_text(page, "next");
         snprintf(query, sizeof query, "%s%.*s", *next ? "?after=" : "", (int)strspn(next, NAME_LETTERS), next);
     } while (*query);
-    if (command->json)
-        remote_print_json(rows);
-    else
-        remote_print_table(rows, (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", "processes",
-                                                  "name", "state", NULL});
+    remote_print_rows(
+        rows, (const char *[]){"id", "profile", "tenant", "busy", "runs", "idle_s", "processes", "name", "state", NULL},
+        command->json);
     return 0;
 }
 

@@ -59,10 +59,7 @@ static int list_snapshots(const struct session_command *command, struct daemon_c
     AUTO(json_object_put_p) json_object *answer = NULL;
     TRY(daemon_send(&command->daemon, &call, &answer, error));
     json_object *rows = json_member(answer, "snapshots", json_type_array);
-    if (command->json)
-        remote_print_json(rows);
-    else
-        remote_print_table(rows, (const char *[]){"id", "profile", "created", "size", "name", NULL});
+    remote_print_rows(rows, (const char *[]){"id", "profile", "created", "size", "name", NULL}, command->json);
     return 0;
 }
 

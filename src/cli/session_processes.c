@@ -94,10 +94,7 @@ static int list(const struct session_command *command, struct daemon_call call, 
     AUTO(json_object_put_p) json_object *answer = NULL;
     TRY(daemon_send(&command->daemon, &call, &answer, error));
     json_object *rows = json_member(answer, "processes", json_type_array);
-    if (command->json)
-        remote_print_json(rows);
-    else
-        remote_print_table(rows, (const char *[]){"number", "pid", "status", "exit_code", "command", NULL});
+    remote_print_rows(rows, (const char *[]){"number", "pid", "status", "exit_code", "command", NULL}, command->json);
     return 0;
 }
 
