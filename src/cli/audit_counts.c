@@ -142,7 +142,11 @@ bool audit_causes_add(struct audit_gathering *gathering, json_object *record)
         return false;
     AUTO(buffer_free) struct buffer cause = {0};
     name_cause(record, &cause);
-    json_object *group = need_member(gathering->gathered, buffer_text(&cause), json_object_new_object);
+    /* The hint tells one missing module from another. */
+    AUTO(buffer_free) struct buffer key = {0};
+    buffer_printf(&key, "%s\n%s", buffer_text(&cause),
+                  json_member(record, "exception", json_type_object) ? json_member_text(record, "hint") : "");
+    json_object *group = need_member(gathering->gathered, buffer_text(&key), json_object_new_object);
     if (!group)
         return false;
     json_object_int_inc(need_member(group, "runs", new_count), 1);
@@ -157,7 +161,8 @@ static int by_runs(const void *left, const void *right)
     json_object *a = *(json_object *const *)left;
     json_object *b = *(json_object *const *)right;
     int64_t more = json_member_integer(b, "runs", 0) - json_member_integer(a, "runs", 0);
-    return more ? (more > 0) - (more < 0) : strcmp(json_member_text(a, "cause"), json_member_text(b, "cause"));
+    int order = more ? (more > 0) - (more < 0) : strcmp(json_member_text(a, "cause"), json_member_text(b, "cause"));
+    return order ? order : strcmp(json_member_text(a, "detail"), json_member_text(b, "detail"));
 }
 
 void audit_causes_print(struct audit_gathering *gathering)

@@ -85,6 +85,9 @@ static void note_in_run(struct job *job, size_t index, const sandpool_block *ran
     if (job->result->status == SANDPOOL_OK) {
         job->result->status = ran->status;
         job->result->exit_code = ran->exit_code;
+        /* The record's exception is read from this. */
+        if (ran->status != SANDPOOL_OK)
+            buffer_append(&block->err.text, buffer_text(&ran->err.text), ran->err.text.size);
     }
 }
 

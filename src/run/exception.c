@@ -79,7 +79,8 @@ struct exception_summary exception_of(const sandpool_result *result)
             continue;
         struct exception_summary found = find_in_block(block);
         found.message_size = MIN(found.message_size, LONGEST_MESSAGE);
-        return found;
+        if (found.type_size)
+            return found;
     }
     return (struct exception_summary){0};
 }

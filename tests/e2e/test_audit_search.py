@@ -96,6 +96,15 @@ def test_a_failed_run_names_its_exception_and_keeps_the_message_out(python):
         assert (record["blocks"][0]["code"].rstrip(), record["started"] <= record["time"]) == (code, True)
 
 
+def test_a_graded_job_names_the_exception_of_its_first_failure(python):
+    client = python.client()
+    tests = [{"stdin": "1", "stdout": "1"}, {"stdin": "1", "code": "assert not x"}, {"stdin": "0", "stdout": "0"}]
+    report = client.grade("x = 1 // int(input()); print(x)", tests)
+    assert [test["verdict"] for test in report["tests"]] == ["accepted", "runtime_error", "runtime_error"]
+    (record,) = page(client, id=report["id"])["records"]
+    assert (record["status"], record["exception"]) == ("failed", {"type": "AssertionError"})
+
+
 def test_a_log_that_keeps_output_has_the_message_and_the_pictures(serve):
     client = serve(image=None, sections={"audit": {"output": True}}).client()
     shown = "class P:\n def _repr_html_(s): return '<b>'\n def _repr_png_(s): return b'png'\n"
@@ -112,6 +121,7 @@ def test_a_log_that_keeps_output_has_the_message_and_the_pictures(serve):
 def test_an_operator_learns_why_a_tenants_runs_failed(python):
     a = python.client("a")
     missing = [a.run("import absent_module", agent="why")["id"] for _ in range(3)]
+    a.run("import other_module", agent="why")
     a.run("print(1)", agent="why")
     a.run("exit 4", "sh", agent="why")
     a.run("rm -rf /", "sh", agent="why")
@@ -131,11 +141,12 @@ def test_an_operator_learns_why_a_tenants_runs_failed(python):
         causes = json.loads(both(*chosen, "--causes", "--json"))
         assert [(each["runs"], each["cause"]) for each in causes] == [
             (3, "ModuleNotFoundError"),
+            (1, "ModuleNotFoundError"),
             (1, "exit code 4"),
             (1, "rejected by remove_root"),
         ]
         assert (causes[0]["latest"], "absent_module" in causes[0]["detail"]) == (missing[-1], True)
-        assert both(*chosen, "--status", "failed").count("ModuleNotFoundError") == 3
+        assert both(*chosen, "--status", "failed").count("ModuleNotFoundError") == 4
         assert both(*chosen, "--summary").count("rejected") == 2
         whole = both("show", missing[0][:12])
         assert all(
