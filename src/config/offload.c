@@ -72,6 +72,7 @@ const struct field offload_fields[] = {
     {"region", read_text, IN(offload_settings, region), .detail = &region_rule},
     {"aws_profile", read_text, IN(offload_settings, aws_profile)},
     {"client_secret", read_misplaced, .detail = "put it in a file, and name that in 'client_secret_file'"},
+    {"tenant_id", read_misplaced, .detail = "give Microsoft Entra's tenant as 'directory_id'"},
     {0},
 };
 

@@ -154,11 +154,16 @@ static const char *const package_names[][2] = {
     {"yaml", "pyyaml"},
 };
 
+static int module_length(const char *text)
+{
+    return (int)MIN(strspn(text, NAME_LETTERS ".-/@"), 80);
+}
+
 static const char *describe_missing_module(sandpool_result *result, const char *after, bool is_python)
 {
     static const char format[] =
         "The module '%.*s' is not installed, and there is no network to fetch it; use what is installed";
-    int length = (int)MIN(strspn(after, NAME_LETTERS ".-/@"), 80);
+    int length = module_length(after);
     const char *opening = result_line(result, format, length, after);
     const char *package = result_line(result, "%.*s", length, after);
     /* A missing part of a package that is there cannot be installed. */
@@ -175,6 +180,9 @@ static const char *describe(sandpool_result *result, const struct profile *profi
     if (profile->egress.count > 0 && (cause == MODULE || cause == NODE_MODULE || cause == COMMAND || cause == NETWORK))
         return describe_egress(
             result, profile, cause == NETWORK ? "There is no direct network and no DNS" : "That is not installed yet");
+    if (profile->offload.provider && (cause == MODULE || cause == NODE_MODULE))
+        return result_line(result, "The module '%.*s' is not in the provider's image; use what is installed.",
+                           module_length(after), after);
     switch (cause) {
     case MODULE:
     case NODE_MODULE:

@@ -144,6 +144,11 @@ def test_a_session_keeps_variables_and_files(start):
     assert client.status()["sandboxes"] == []
 
 
+def test_the_hint_for_a_missing_module_names_the_providers_image(start):
+    hint = start().client().run("import absent_module")["hint"]
+    assert hint == "The module 'absent_module' is not in the provider's image; use what is installed."
+
+
 def test_what_azure_cannot_do_is_refused_and_costs_nothing(start):
     client = start().client()
     session = client.open()
@@ -573,6 +578,7 @@ LAMBDA = {"provider": "lambda", "trust_provider": True, "function": "f", "region
         ({"offload": AZURE | {"endpoint": "http://127.0.0.1.invalid"}}, "only for a loopback"),
         ({"offload": AZURE | {"endpoint": "https://me:secret@127.0.0.1"}}, "no user"),
         ({"offload": AZURE | {"directory_id": "d"}}, "needs all of"),
+        ({"offload": AZURE | {"tenant_id": "d"}}, "'directory_id'"),
         ({"offload": LAMBDA | {"region": None}}, "'region'"),
         ({"offload": AZURE, "mounts": [{"source": "/srv", "path": "/data"}]}, "'mounts', which cannot hold on azure"),
         ({"offload": LAMBDA, "egress": ["localhost"]}, "'egress', which cannot hold on lambda"),
