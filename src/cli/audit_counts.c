@@ -142,10 +142,11 @@ bool audit_causes_add(struct audit_gathering *gathering, json_object *record)
         return false;
     AUTO(buffer_free) struct buffer cause = {0};
     name_cause(record, &cause);
+    bool has_raised =
+        text_equal(json_member_text(record, "status"), "failed") && json_member(record, "exception", json_type_object);
     /* The hint tells one missing module from another. */
     AUTO(buffer_free) struct buffer key = {0};
-    buffer_printf(&key, "%s\n%s", buffer_text(&cause),
-                  json_member(record, "exception", json_type_object) ? json_member_text(record, "hint") : "");
+    buffer_printf(&key, "%s\n%s", buffer_text(&cause), has_raised ? json_member_text(record, "hint") : "");
     json_object *group = need_member(gathering->gathered, buffer_text(&key), json_object_new_object);
     if (!group)
         return false;

@@ -50,8 +50,8 @@ static int verify_log(const struct audit_files *logs, const char **paths, struct
     int result = 0;
     for (; result == 0 && *paths; paths++)
         result = verify_file(&verification, *paths, &fault);
-    /* A file that has moved away looks like a gap in the chain. */
-    TRY(result < 0 ? audit_files_confirm(logs, error) : 0);
+    /* A file that has moved away looks like a gap in the chain, or leaves a shorter one that passes. */
+    TRY(audit_files_confirm(logs, error));
     if (result < 0 && result != SANDPOOL_E_AUDIT)
         return fail_with(error, &fault);
     if (!fault && verification.wanted_hash && !verification.has_wanted_hash)

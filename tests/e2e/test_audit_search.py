@@ -321,6 +321,19 @@ def test_the_command_says_that_the_files_moved_while_it_read_them(serve, action)
     assert (done.returncode, b"was rotated while it was read" in done.stderr) == (125, True), done
 
 
+def test_verify_does_not_pass_the_empty_file_that_a_rotation_left(serve):
+    daemon = serve(pool={"min": 0})
+    pipe = daemon.audit_log.with_name("audit.jsonl-20260101")
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor(1) as threads:
+        verified = threads.submit(daemon.command, "audit", "verify")
+        with open(pipe, "wb"):
+            pipe.unlink()
+            daemon.audit_log.rename(f"{daemon.audit_log}-20260102")
+            daemon.audit_log.touch()
+    assert (verified.result().returncode, verified.result().stdout) == (125, b"")
+
+
 def test_a_runs_start_is_found_behind_other_records_and_stands_alone_until_it_ends(serve):
     daemon = serve()
     client, waiting = daemon.client(), daemon.client()

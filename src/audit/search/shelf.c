@@ -85,7 +85,8 @@ static int read_confirmed(const struct shelf *shelf, const struct page_order *or
 int shelf_read_page(struct audit *audit, const sandpool_config *config, const struct tenant *tenant,
                     const struct page_order *order, struct page *page, sandpool_error **error)
 {
-    for (int tries = 0; tries < MOST_TRIES; poll(NULL, 0, PAUSE_MS * ++tries)) {
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        poll(NULL, 0, PAUSE_MS * tries);
         AUTO(shelf_free) struct shelf shelf = {.recent = {-1, -1}};
         AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
         TRY(shelf_open(&shelf, audit, config, tenant, error));
