@@ -316,3 +316,23 @@ def test_one_failed_create_refuses_nobody_while_other_sandboxes_come_up(docker):
         one_has_failed.set()
         assert [run.result() for run in runs] == ["ran"] * 20
     assert docker.own_containers() == []
+
+
+def test_a_shutdown_removes_only_a_few_containers_at_a_time(docker):
+    held, crowds = [], []
+
+    def hold_removals(request):
+        if request.method == "DELETE":
+            held.append(request)
+            time.sleep(0.2)
+            crowds.append(len(held))
+            held.pop()
+
+    with (
+        contextlib.closing(Proxy(docker.socket, hold_removals)) as proxy,
+        serving(proxy.address.removeprefix("unix://"), image=BUSYBOX, pool={"min": 8, "max": 8}) as daemon,
+    ):
+        daemon.wait_until_warm(8)
+    assert len(crowds) >= 8
+    assert max(crowds) <= 4
+    assert docker.own_containers() == []

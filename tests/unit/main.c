@@ -11,7 +11,7 @@ int main(void)
         {"config", add_config_tests},     {"capture", add_capture_tests},       {"walls", add_walls_tests},
         {"exchange", add_exchange_tests}, {"policy", add_policy_tests},         {"audit", add_audit_tests},
         {"egress", add_egress_tests},     {"kubernetes", add_kubernetes_tests}, {"pool", add_pool_tests},
-        {"grade", add_grade_tests},
+        {"grade", add_grade_tests},       {"turnstile", add_turnstile_tests},
     };
     Suite *suite = suite_create("sandpool");
     for (size_t i = 0; i < COUNT(parts); i++) {

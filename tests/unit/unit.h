@@ -33,3 +33,4 @@ void add_egress_tests(TCase *tests);
 void add_kubernetes_tests(TCase *tests);
 void add_pool_tests(TCase *tests);
 void add_grade_tests(TCase *tests);
+void add_turnstile_tests(TCase *tests);

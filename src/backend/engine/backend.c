@@ -7,9 +7,14 @@
 #include "backend/engine/volume.h"
 #include "backend/orphans.h"
 #include "backend/warden_files.h"
+#include "base/turnstile.h"
 #include "wire/protocol.h"
 
 #include <string.h>
+
+/* Docker 20.10 can deadlock when many containers end together (moby issue 46661), and then starts none until it is
+ * restarted. The patience is below a removal's timeout, so an engine that hangs delays a shutdown only once. */
+enum { MOST_ENDING = 4, ENDING_PATIENCE_MS = 10000 };
 
 struct engine_backend {
     struct backend backend;
@@ -18,6 +23,7 @@ struct engine_backend {
     char instance[64];
     char volume[64];
     struct orphans orphans;
+    struct turnstile endings;
 };
 
 struct engine_link {
@@ -53,8 +59,11 @@ static bool remove_container(void *engine, const char *name)
 static void link_destroy(struct link *link)
 {
     struct engine_link *own = (struct engine_link *)link;
+    /* Closing the stream already ends the container. */
+    turnstile_enter(&own->backend->endings);
     attach_close(&own->attachment);
     orphans_remove(&own->backend->orphans, own->container.name);
+    turnstile_leave(&own->backend->endings);
     free(own);
 }
 
@@ -174,6 +183,7 @@ static void close_backend(struct backend *backend)
     struct engine_backend *own = (struct engine_backend *)backend;
     service_stop(own->service);
     buffer_free(&own->orphans.names);
+    turnstile_free(&own->endings);
     free(backend);
 }
 
@@ -189,6 +199,7 @@ int engine_backend_open(const struct engine_settings *settings, const char *inst
         return fail_memory(error);
     AUTO(close_backend_p) struct backend *made = &own->backend;
     made->ops = &backend_ops;
+    turnstile_init(&own->endings, MOST_ENDING, ENDING_PATIENCE_MS);
     own->orphans = (struct orphans){remove_container, &own->engine, .lock = PTHREAD_MUTEX_INITIALIZER};
     snprintf(own->instance, sizeof own->instance, "%s", instance);
     snprintf(own->volume, sizeof own->volume, "sandpool-warden-" WARDEN_ARCHITECTURE "-%s", warden_files_hash());
