@@ -72,6 +72,7 @@ struct link {
     int fd;        /* to poll, once receive or send has given 0 */
     char name[72]; /* the sandbox's, as its engine shows it */
     struct traits traits;
+    bool is_at_rest; /* no code runs in it, so destroying it may wait for the engine's sake */
 };
 
 struct link_ops {

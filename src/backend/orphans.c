@@ -13,10 +13,12 @@ static void remember(struct orphans *orphans, const char *names, size_t size)
         buffer_append(&orphans->names, names, size);
 }
 
-void orphans_remove(struct orphans *orphans, const char *name)
+bool orphans_remove(struct orphans *orphans, const char *name)
 {
-    if (*name && !orphans->remove(orphans->context, name))
+    bool is_gone = !*name || orphans->remove(orphans->context, name);
+    if (!is_gone)
         remember(orphans, name, strlen(name) + 1);
+    return is_gone;
 }
 
 void orphans_retry(struct orphans *orphans)

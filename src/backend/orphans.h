@@ -13,8 +13,8 @@ struct orphans {
     struct buffer names; /* each ended by a NUL */
 };
 
-/* Removes the sandbox, or remembers it. An empty name is none. */
-void orphans_remove(struct orphans *orphans, const char *name);
+/* Removes the sandbox, or remembers it. An empty name is none. Gives whether it is gone. */
+bool orphans_remove(struct orphans *orphans, const char *name);
 
 /* Tries those that are remembered again, up to the first that fails. */
 void orphans_retry(struct orphans *orphans);

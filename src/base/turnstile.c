@@ -26,10 +26,11 @@ void turnstile_enter(struct turnstile *turnstile)
     turnstile->taken++;
 }
 
-void turnstile_leave(struct turnstile *turnstile)
+void turnstile_leave(struct turnstile *turnstile, bool has_succeeded)
 {
     HOLD(&turnstile->lock);
     turnstile->taken--;
-    turnstile->patient_until = clock_after_ms(turnstile->patience_ms);
+    if (has_succeeded)
+        turnstile->patient_until = clock_after_ms(turnstile->patience_ms);
     pthread_cond_signal(&turnstile->ended);
 }

@@ -88,7 +88,7 @@ static void destroy_in_background(sandpool_pool *pool, void *argument)
     struct slot *slot = argument;
     if (*slot->sandbox->doubt)
         watch_report(&pool->watch, "retiring %s: %s", slot->sandbox->conversation.link->name, slot->sandbox->doubt);
-    sandbox_destroy(slot->sandbox);
+    sandbox_retire(slot->sandbox);
     HOLD(&pool->lock);
     slot_remove(&pool->roster, slot);
     slots_balance(pool);
@@ -102,10 +102,11 @@ static void give_to_worker(sandpool_pool *pool, struct slot *slot)
             slot_remove(&pool->roster, slot);
         return;
     }
-    slot->sandbox->conversation.broken = true;
+    if (worker_start(pool, destroy_in_background, slot))
+        return;
     /* With no thread to be had it is idle again, where it is found unfit and retired once more. */
-    if (!worker_start(pool, destroy_in_background, slot))
-        slot_make_idle(slot, SANDBOX_UNFIT, slot->idle_since);
+    slot->sandbox->conversation.broken = true;
+    slot_make_idle(slot, SANDBOX_UNFIT, slot->idle_since);
 }
 
 void slots_carry_out(sandpool_pool *pool)

@@ -3,6 +3,8 @@
 
 #include "base/clock.h"
 
+enum { RETIRING_PATIENCE_MS = 3000 };
+
 static void read_verdict(struct sandbox *sandbox, struct frame frame)
 {
     struct frame fields = frame;
@@ -41,10 +43,25 @@ bool sandbox_await_scrub(struct sandbox *sandbox)
     return !sandbox->conversation.broken;
 }
 
-int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error)
+static int kill_processes(struct sandbox *sandbox, int64_t patience_ms, sandpool_error **error)
 {
     frame_write(&sandbox->conversation.outbox, FRAME_RESTART, NULL, 0);
-    conversation_allow(&sandbox->conversation, SANDBOX_PATIENCE_MS);
+    conversation_allow(&sandbox->conversation, patience_ms);
     TRY(conversation_receive_done(&sandbox->conversation, -1, error));
     return 0;
+}
+
+int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error)
+{
+    return kill_processes(sandbox, SANDBOX_PATIENCE_MS, error);
+}
+
+void sandbox_retire(struct sandbox *sandbox)
+{
+    struct link *link = sandbox->conversation.link;
+    conversation_allow(&sandbox->conversation, RETIRING_PATIENCE_MS);
+    /* Under gVisor, code can answer in the warden's name. */
+    link->is_at_rest = !link->traits.is_gvisor && !sandbox_is_broken(sandbox) && sandbox_await_scrub(sandbox) &&
+                       kill_processes(sandbox, RETIRING_PATIENCE_MS, NULL) == 0;
+    sandbox_destroy(sandbox);
 }

@@ -59,6 +59,9 @@ bool sandbox_await_scrub(struct sandbox *sandbox);
 /* Returns once they have gone. */
 int sandbox_kill_processes(struct sandbox *sandbox, sandpool_error **error);
 
+/* Destroys one that nobody is using. It has the warden stop the code first, so that the back end need not hurry. */
+void sandbox_retire(struct sandbox *sandbox);
+
 /* For the next block. */
 int sandbox_put_stdin(struct sandbox *sandbox, const struct buffer *bytes, sandpool_error **error);
 

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from daemon import Daemon, serving
-from harness import BUSYBOX, PATIENCE, SUITE, records, succeeded, wait_for
+from harness import BUSYBOX, OWN_LABEL, PATIENCE, SUITE, records, succeeded, wait_for
 from proxy import Proxy, reply
 
 WAIT = "sleep 600"
@@ -318,21 +318,34 @@ def test_one_failed_create_refuses_nobody_while_other_sandboxes_come_up(docker):
     assert docker.own_containers() == []
 
 
-def test_a_shutdown_removes_only_a_few_containers_at_a_time(docker):
-    held, crowds = [], []
+def test_a_shutdown_stops_all_code_and_then_ends_a_few_containers_at_a_time(docker):
+    removals, may_remove = [], threading.Event()
 
     def hold_removals(request):
-        if request.method == "DELETE":
-            held.append(request)
-            time.sleep(0.2)
-            crowds.append(len(held))
-            held.pop()
+        if request.method == "DELETE" and stopping:
+            removals.append(request)
+            may_remove.wait(PATIENCE)
 
+    def sleepers():
+        return sum(WAIT in docker.cli("top", each, check=False) for each in docker.own_containers())
+
+    stopping = False
     with (
         contextlib.closing(Proxy(docker.socket, hold_removals)) as proxy,
-        serving(proxy.address.removeprefix("unix://"), image=BUSYBOX, pool={"min": 8, "max": 8}) as daemon,
+        serving(proxy.address.removeprefix("unix://"), image=BUSYBOX, pool={"min": 0, "max": 9}) as daemon,
     ):
-        daemon.wait_until_warm(8)
-    assert len(crowds) >= 8
-    assert max(crowds) <= 4
+        client = daemon.client()
+        for session in [client.open() for _ in range(6)]:
+            assert client.call("POST", f"/v1/sessions/{session}/processes", {"argv": WAIT.split()}).status == 201
+        assert sleepers() == 6
+        stopping, patient_until = True, time.monotonic() + 10
+        daemon.process.terminate()
+        wait_for(lambda: len(removals) >= 4 and sleepers() == 0, "the code's end")
+        time.sleep(1)
+        under_way, alive = len(removals), len(docker.cli("ps", "-q", "--filter", f"label={OWN_LABEL}").split())
+        is_patient = time.monotonic() < patient_until
+        may_remove.set()
+        daemon.process.wait(PATIENCE)
+    # On a machine so busy that the daemon's patience ran out, the rest have rightly gone too.
+    assert (under_way == 4 and alive >= 2) or not is_patient
     assert docker.own_containers() == []

@@ -23,7 +23,7 @@ static void *take_turns(void *context)
             crowd->was_too_large = true;
         poll(NULL, 0, 1);
         crowd->inside--;
-        turnstile_leave(&crowd->turnstile);
+        turnstile_leave(&crowd->turnstile, true);
     }
     return NULL;
 }
@@ -54,8 +54,21 @@ START_TEST(a_turn_that_never_ends_is_waited_for_and_then_passed)
 }
 END_TEST
 
+START_TEST(only_a_success_renews_the_patience)
+{
+    struct turnstile turnstile;
+    turnstile_init(&turnstile, 1, A_DAY_MS);
+    int64_t renewed = clock_after_ms(A_DAY_MS);
+    turnstile_enter(&turnstile);
+    turnstile_leave(&turnstile, _i);
+    ck_assert_int_eq(turnstile.patient_until >= renewed, _i);
+    turnstile_free(&turnstile);
+}
+END_TEST
+
 void add_turnstile_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, only_a_success_renews_the_patience, 0, 2);
     tcase_add_test(tests, every_thread_gets_its_turns_and_few_at_once);
     tcase_add_test(tests, a_turn_that_never_ends_is_waited_for_and_then_passed);
 }

@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* Docker 20.10 can deadlock when many containers end together (moby issue 46661), and then starts none until it is
- * restarted. The patience is below a removal's timeout, so an engine that hangs delays a shutdown only once. */
+ * restarted. */
 enum { MOST_ENDING = 4, ENDING_PATIENCE_MS = 10000 };
 
 struct engine_backend {
@@ -60,10 +60,12 @@ static void link_destroy(struct link *link)
 {
     struct engine_link *own = (struct engine_link *)link;
     /* Closing the stream already ends the container. */
-    turnstile_enter(&own->backend->endings);
+    if (link->is_at_rest)
+        turnstile_enter(&own->backend->endings);
     attach_close(&own->attachment);
-    orphans_remove(&own->backend->orphans, own->container.name);
-    turnstile_leave(&own->backend->endings);
+    bool is_gone = orphans_remove(&own->backend->orphans, own->container.name);
+    if (link->is_at_rest)
+        turnstile_leave(&own->backend->endings, is_gone);
     free(own);
 }
 
