@@ -1,7 +1,11 @@
 """Debian's chromium, driven as a user would, and the bridge of `sandpool console`."""
 
 import contextlib
+import ctypes
+import errno
 import os
+import socket
+import struct
 import subprocess
 
 from harness import PATIENCE, background, wait_for
@@ -19,6 +23,18 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--window-size=1280,900",
 ]
+SCMP_ACT_ALLOW, SCMP_ACT_ERRNO, SCMP_CMP_EQ = 0x7FFF0000, 0x50000, 4
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+
+
+def deny_netlink():
+    """Chromium drops its requests, even to loopback, when it hears that another test has changed an interface."""
+    rules = ctypes.c_void_p(seccomp.seccomp_init(SCMP_ACT_ALLOW))
+    is_netlink = struct.pack("IIQQ", 0, SCMP_CMP_EQ, socket.AF_NETLINK, 0)
+    call = seccomp.seccomp_syscall_resolve_name(b"socket")
+    assert seccomp.seccomp_rule_add_array(rules, SCMP_ACT_ERRNO | errno.EAFNOSUPPORT, call, 1, is_netlink) == 0
+    assert seccomp.seccomp_load(rules) == 0
 
 
 class Browser(webdriver.Chrome):
@@ -29,7 +45,8 @@ class Browser(webdriver.Chrome):
         for flag in FLAGS:
             options.add_argument(flag)
         # With the driver named, Selenium does not go looking for one to download.
-        super().__init__(options, webdriver.ChromeService("/usr/bin/chromedriver"))
+        service = webdriver.ChromeService("/usr/bin/chromedriver", popen_kw={"preexec_fn": deny_netlink})
+        super().__init__(options, service)
         self.set_script_timeout(PATIENCE)
 
     def all(self, selector):
@@ -42,7 +59,7 @@ class Browser(webdriver.Chrome):
         try:
             return wait_for(lambda: self.execute_script(script, selector, text), f"{selector} with {text!r}")
         except AssertionError as error:
-            raise AssertionError(f"{error}, on a page that says:\n{self.text()}\n{self.complaints()}") from None
+            raise AssertionError(f"{error}, on a page that says:\n{self.text()}\n{self.get_log('browser')}") from None
 
     def text(self):
         return self.execute_script("return document.body.innerText")
