@@ -4,6 +4,7 @@
 #include "base/environment.h"
 #include "base/lock.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/options.h"
@@ -23,6 +24,8 @@ struct stdio_server {
     sandpool_config *config;
     struct daemon daemon;
     pthread_mutex_t output_lock;
+    pthread_mutex_t ending_lock; /* guards `last_thread` until `calls` is 0 */
+    struct ended_thread last_thread;
     atomic_uint calls;
     int signals;
 };
@@ -40,6 +43,7 @@ static void server_free(struct stdio_server *server)
         pool_stop_starting(server->mcp.pool);
     while (server->calls > 0)
         poll(NULL, 0, 5);
+    thread_join_ended(server->last_thread);
     sandpool_pool_close(server->mcp.pool);
     sandpool_config_free(server->config);
     daemon_free(&server->daemon);
@@ -105,15 +109,24 @@ static void write_answer(struct stdio_call *own, mcp_answer_fn *answer)
         answer(&own->server->mcp, &own->call, &own->json);
 }
 
-static void *serve_call(void *context)
+static void serve_call(struct stdio_call *own)
 {
-    struct stdio_call *own = context;
     struct stdio_server *server = own->server;
     write_answer(own, server->mcp.pool ? mcp_answer : pass_on);
     mcp_leave(&server->mcp, &own->call);
     send_answer(own);
     call_free(own);
+}
+
+static void *serve_call_and_end(void *context)
+{
+    struct stdio_server *server = ((struct stdio_call *)context)->server;
+    serve_call(context);
+    pthread_mutex_lock(&server->ending_lock);
+    struct ended_thread before = thread_note_end(&server->last_thread);
+    pthread_mutex_unlock(&server->ending_lock);
     server->calls--;
+    thread_join_ended(before);
     return NULL;
 }
 
@@ -139,14 +152,13 @@ static int take_message(struct stdio_server *server, struct json_body *line, san
         send_answer(own);
         return 0;
     }
-    pthread_t thread;
     mcp_enter(&server->mcp, &own->call);
     server->calls++;
     struct stdio_call *handed = TAKE(own);
-    if (pthread_create(&thread, NULL, serve_call, handed) == 0)
-        pthread_detach(thread);
-    else
+    if (pthread_create(&(pthread_t){0}, NULL, serve_call_and_end, handed) != 0) {
         serve_call(handed);
+        server->calls--;
+    }
     return 0;
 }
 
@@ -217,8 +229,10 @@ int command_mcp(int argc, char **argv)
 {
     AUTO(sandpool_error_free_p) sandpool_error *error = NULL;
     AUTO(server_free)
-    struct stdio_server server = {
-        .mcp.lock = PTHREAD_MUTEX_INITIALIZER, .output_lock = PTHREAD_MUTEX_INITIALIZER, .signals = -1};
+    struct stdio_server server = {.mcp.lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .output_lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .ending_lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .signals = -1};
     const char *config = NULL;
     const struct flag flags[] = {
         {"profile", "NAME", "the profile that code runs in", .value = &server.mcp.profile},

@@ -124,7 +124,7 @@ static void wind_down(sandpool_pool *pool)
 void pool_close(sandpool_pool *pool)
 {
     wind_down(pool);
-    worker_join(pool->last_worker);
+    thread_join_ended(pool->last_worker);
     audit_sync(&pool->audit, pool->roster.config);
     metrics_free(&pool->audit.metrics);
     recent_free(&pool->audit.recent);

@@ -3,18 +3,12 @@
 
 #include "audit/audit.h"
 #include "base/lock.h"
+#include "base/thread.h"
 #include "offload/passes.h"
 #include "pool/builds.h"
 #include "pool/decide/roster.h"
 
 #include <sandpool/pool.h>
-
-/* Each worker joins the one that ended before it, and closing joins the last. A thread that was still on its way out
- * would race with the TLS library's clean-up at exit. */
-struct ended_worker {
-    pthread_t thread;
-    bool exists;
-};
 
 /* The use of a provider by one run or session. It takes none of this host's places. */
 struct trip {
@@ -42,7 +36,7 @@ struct sandpool_pool {
     bool warm;
     struct watch watch; /* cancelled when the pool closes */
     unsigned workers;
-    struct ended_worker last_worker;
+    struct ended_thread last_worker;
     struct sessions *sessions;
     struct trip *trips;   /* oldest first */
     struct passes passes; /* has its own lock, and is used without this one */

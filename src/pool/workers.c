@@ -8,24 +8,17 @@ struct worker {
     void *argument;
 };
 
-void worker_join(struct ended_worker worker)
-{
-    if (worker.exists)
-        pthread_join(worker.thread, NULL);
-}
-
 static void *run_worker(void *context)
 {
     struct worker worker = *(struct worker *)context;
     free(context);
     worker.work(worker.pool, worker.argument);
     pthread_mutex_lock(&worker.pool->lock);
-    struct ended_worker before = worker.pool->last_worker;
-    worker.pool->last_worker = (struct ended_worker){pthread_self(), true};
+    struct ended_thread before = thread_note_end(&worker.pool->last_worker);
     worker.pool->workers--;
     pthread_cond_broadcast(&worker.pool->changed);
     pthread_mutex_unlock(&worker.pool->lock);
-    worker_join(before);
+    thread_join_ended(before);
     return NULL;
 }
 

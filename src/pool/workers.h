@@ -5,5 +5,3 @@
 
 /* Under the lock; `work` runs without it. False if no thread can be had. */
 bool worker_start(sandpool_pool *pool, void (*work)(sandpool_pool *pool, void *argument), void *argument);
-
-void worker_join(struct ended_worker worker);
