@@ -275,10 +275,11 @@ def test_a_tenant_works_in_its_session(page, shared, trap, tmp_path):
     page.press("Park", confirm=True)
     page.find(".notice", "This session is parked. Wake it to see its files.")
     page.find("h1:focus")
-    page.find(".facts", "Runs and processes")
-    assert a.info(session)["state"] == "parked"
+    page.find(".facts", "parked")
+    assert (a.info(session)["state"], records(shared.audit_log, action="wake", session=session)) == ("parked", [])
     page.press("Wake")
     page.find("[aria-label=Files] button", "typed")
+    assert len(records(shared.audit_log, action="wake", session=session)) == 1
     page.press("Close", confirm=True)
     page.find(".empty", "There are no sessions")
 

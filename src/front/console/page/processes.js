@@ -35,7 +35,7 @@ export function processesCard(sessionPath, signal) {
     const host = element("div.screen");
     const help = process.terminal ? "Shift+Tab leaves the terminal." : "It takes no input here.";
     fill(screen, element("p.caption", {}, `Process ${process.number}. ${help}`), element("div.bezel", {}, host));
-    attachTerminal(host, `${path}/${process.number}`, process, nextTerminal()).then(refresh).catch(report);
+    attachTerminal(host, `${path}/${process.number}`, process, nextTerminal()).catch(report);
   }
 
   async function openShell() {

@@ -25,7 +25,7 @@ const factsOf = (session) =>
     "Failed checkpoints": session.failed_checkpoints || null,
   });
 
-function toolsOf(session, isOpenToUs) {
+function toolsOf(session, isOpenToUs, parkWith) {
   const path = sessionPath(session.id);
   const name = sessionName(session);
   const post = (verb, outcome) => async () => {
@@ -43,7 +43,9 @@ function toolsOf(session, isOpenToUs) {
     isOpenToUs && action("Cancel its run", post("cancel", `no run is under way in ${name} now`)),
     session.state !== "live" && action("Wake", post("resume", `woke ${name}`)),
     session.state !== "parked" && !session.provider &&
-    action("Park", post("park", `parked ${name}`), { question: `Park ${name}? This ends its processes.` }),
+    action("Park", () => parkWith(post("park", `parked ${name}`)), {
+      question: `Park ${name}? This ends its processes.`,
+    }),
     action("Close", close, { question: `Close ${name}? This deletes its files.`, kind: "button.danger" }),
   ];
 }
@@ -62,6 +64,7 @@ export function sessionView({ parameters, signal }) {
   const nextInside = turns(signal);
   let session = null;
   let cards = [];
+  let parkings = 0;
 
   // A look inside would wake a parked session, so that waits for the user's word.
   function showInside(current) {
@@ -74,9 +77,22 @@ export function sessionView({ parameters, signal }) {
     cards = isOpenToUs ? kinds.map((cardOf) => cardOf(path, insideSignal)) : [];
     fill(inside, isOpenToUs ? cards.map(({ node }) => node) : element("p.notice", {}, reasonToStayOut(current)));
     fill(head.firstChild, `Session ${sessionName(current)}`);
-    fill(head.lastChild, toolsOf(current, isOpenToUs));
+    fill(head.lastChild, toolsOf(current, isOpenToUs, parkWith));
     // Not the first button, which a second Enter would press unasked.
     if (hadFocus) head.firstChild.focus();
+  }
+
+  // Parking ends the processes. A card that then refreshed itself would wake the session again.
+  async function parkWith(request) {
+    nextInside();
+    cards = [];
+    try {
+      await request();
+      session = { ...session, state: "parked" };
+    } finally {
+      parkings++;
+      if (!signal.aborted) showInside(session);
+    }
   }
 
   // A request to the session itself counts as a use. If that were repeated, watching would keep the session alive.
@@ -88,13 +104,16 @@ export function sessionView({ parameters, signal }) {
 
   repeat(signal, async () => {
     try {
+      const parkingsBefore = parkings;
       const current = await describe();
+      if (parkings !== parkingsBefore) return;
       if (current.state !== session?.state) showInside(current);
       else if (["runs", "busy", "processes"].some((key) => current[key] !== session[key])) {
         await Promise.all(cards.map(({ refresh }) => refresh()));
       }
       refill(summary, factsOf(session = current));
     } catch (error) {
+      if (error.name === "AbortError") return;
       if (!isGone(error)) throw error;
       nextInside();
       fill(head.lastChild, link("runs", { session: parameters.get("id") }, "Its runs"));
