@@ -12,8 +12,8 @@
 
 #include <string.h>
 
-/* Docker 20.10 can deadlock when many containers end together (moby issue 46661), and then starts none until it is
- * restarted. */
+/* Docker 20.10 can deadlock when many containers end together, because its network code takes two locks in either
+ * order. It then starts none until it is restarted. */
 enum { MOST_ENDING = 4, ENDING_PATIENCE_MS = 10000 };
 
 struct engine_backend {
