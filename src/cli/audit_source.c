@@ -60,11 +60,9 @@ int audit_files_find(struct audit_files *files, const char *tenant, sandpool_err
     return 0;
 }
 
-int audit_files_confirm(const struct audit_files *files, sandpool_error **error)
+int audit_files_confirm(const struct audit_files *files, size_t log, sandpool_error **error)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&files->listed, struct log_files); i++)
-        TRY(log_files_confirm(&BUFFER_ITEMS(&files->listed, struct log_files)[i], error));
-    return 0;
+    return files->listed.size ? log_files_confirm(&BUFFER_ITEMS(&files->listed, struct log_files)[log], error) : 0;
 }
 
 static bool ended_before(const char *path, const struct timestamp *since)
@@ -96,12 +94,14 @@ int audit_read_files(struct audit_files *files, const struct audit_filter *filte
                     "audit.path is 'none'; name a file, or - for stdin, or set SANDPOOL_URL to ask the daemon");
     AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
     int result = 0;
+    size_t log = 0;
     for (size_t i = 0; result >= 0 && i < BUFFER_COUNT(&files->paths, const char *); i++) {
         const char *path = BUFFER_ITEMS(&files->paths, const char *)[i];
         if (path && !ended_before(path, &filter->since))
             result = log_read(path, read_line, &reading, &(struct chain_head){0}, &cause);
+        if (!path || result < 0)
+            TRY(audit_files_confirm(files, log++, error));
     }
-    TRY(audit_files_confirm(files, error));
     return result < 0 ? fail_with(error, &cause) : 0;
 }
 

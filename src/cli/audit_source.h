@@ -19,8 +19,8 @@ struct audit_files {
 int audit_files_find(struct audit_files *files, const char *tenant, sandpool_error **error);
 void audit_files_free(struct audit_files *files);
 
-/* Fails if one of the logs has been rotated since its files were found. */
-int audit_files_confirm(const struct audit_files *files, sandpool_error **error);
+/* Fails if that log, counted from 0, has been rotated since its files were found. Named files always pass. */
+int audit_files_confirm(const struct audit_files *files, size_t log, sandpool_error **error);
 
 /* Each gives the view the wanted records, oldest first. */
 int audit_read_files(struct audit_files *files, const struct audit_filter *filter, struct audit_view *view,

@@ -42,16 +42,16 @@ static void verification_free(struct verification *verification)
     chain_key_free(&verification->key);
 }
 
-/* `paths` ends with NULL. */
-static int verify_log(const struct audit_files *logs, const char **paths, struct verification verification, bool json,
-                      bool *intact, sandpool_error **error)
+/* `paths` are that log's, and end with NULL. */
+static int verify_log(const struct audit_files *logs, size_t log, const char **paths, struct verification verification,
+                      bool json, bool *intact, sandpool_error **error)
 {
     AUTO(sandpool_error_free_p) sandpool_error *fault = NULL;
     int result = 0;
     for (; result == 0 && *paths; paths++)
         result = verify_file(&verification, *paths, &fault);
     /* A file that has moved away looks like a gap in the chain, or leaves a shorter one that passes. */
-    TRY(audit_files_confirm(logs, error));
+    TRY(audit_files_confirm(logs, log, error));
     if (result < 0 && result != SANDPOOL_E_AUDIT)
         return fail_with(error, &fault);
     if (!fault && verification.wanted_hash && !verification.has_wanted_hash)
@@ -93,8 +93,8 @@ int audit_verify(int argc, char **argv, bool *intact, sandpool_error **error)
                                                       : key_file,
                        &verification.key, error));
     const char **paths = BUFFER_ITEMS(&logs.paths, const char *);
-    for (size_t i = 0; i < BUFFER_COUNT(&logs.paths, const char *); i++) {
-        TRY(verify_log(&logs, paths + i, verification, json, intact, error));
+    for (size_t log = 0, i = 0; i < BUFFER_COUNT(&logs.paths, const char *); log++, i++) {
+        TRY(verify_log(&logs, log, paths + i, verification, json, intact, error));
         verification.wanted_hash = NULL;
         while (paths[i])
             i++;

@@ -334,6 +334,21 @@ def test_verify_does_not_pass_the_empty_file_that_a_rotation_left(serve):
     assert (verified.result().returncode, verified.result().stdout) == (125, b"")
 
 
+@pytest.mark.parametrize("action", [[], ["verify"]])
+@pytest.mark.parametrize(("rotated", "exit_code"), [("audit.jsonl", 0), ("b.jsonl", 125)])
+def test_a_rotation_matters_only_to_the_log_that_is_being_read(serve, action, rotated, exit_code):
+    daemon = serve(pool={"min": 0}, sections=tenants(b={"audit": "b.jsonl"}))
+    reject(daemon.client("b"))
+    folder = daemon.audit_log.parent
+    os.mkfifo(folder / "b.jsonl-20260101")
+    with ThreadPoolExecutor(1) as threads:
+        reading = threads.submit(daemon.command, "audit", *action, "--config", daemon.config)
+        with open(folder / "b.jsonl-20260101", "wb"):
+            (folder / rotated).rename(folder / f"{rotated}-20260102")
+    done = reading.result()
+    assert (done.returncode, b"b.jsonl was rotated" in done.stderr) == (exit_code, exit_code != 0), done
+
+
 def test_a_runs_start_is_found_behind_other_records_and_stands_alone_until_it_ends(serve):
     daemon = serve()
     client, waiting = daemon.client(), daemon.client()
