@@ -1,19 +1,24 @@
-# Where this host's Docker has a slow storage driver, starts a temporary Docker with overlay2 and sets DOCKER_HOST to it.
+# Where this host's Docker has a slow storage driver or does not answer, starts a temporary Docker with overlay2 and
+# sets DOCKER_HOST to it.
 # With fuse-overlayfs, an image's build, a sandbox's start and Python's imports each take twice the processor time.
 # The host's Docker is left as it is. Source this after scripts/common.sh; it takes the shell's EXIT trap.
 # shellcheck shell=bash
 
-overlay_docker() { docker --host "unix://$overlay_folder/docker.sock" "$@"; }
+overlay_docker() { timeout --foreground "${engine_patience:?}" docker --host "unix://$overlay_folder/docker.sock" "$@"; }
 
 # A process that has ended may have passed its id on.
 overlay_docker_is_alive() { grep -qx "${overlay_pid:-none}" <<<"$(jobs -pr)"; }
 
 remove_overlay_docker() {
+    # `timeout` sends its signal twice, and the second must not cut this short.
+    trap '' INT TERM
     if overlay_docker_is_alive; then
         # The bridge of a network would outlive the engine.
-        overlay_docker ps -aq | while read -r container; do overlay_docker rm -f "$container" >/dev/null; done
+        overlay_docker ps -aq | while read -r container; do overlay_docker rm -f "$container" >/dev/null || break; done
         overlay_docker network prune -f >/dev/null
         kill "$overlay_pid"
+        timeout --foreground "$engine_patience" tail --sleep-interval 0.1 --pid "$overlay_pid" -f /dev/null ||
+            kill -KILL "$overlay_pid"
         wait "$overlay_pid"
     fi
     ip link delete "$overlay_name"
@@ -45,15 +50,19 @@ start_overlay_docker() {
 }
 
 use_overlay_docker() {
-    local driver
+    local driver fault
     [ -z "${DOCKER_HOST:-}" ] && [ "$(id -u)" = 0 ] && have dockerd || return 0
-    driver=$(docker info --format '{{.Driver}}')
-    [[ $driver =~ ^(fuse-overlayfs|vfs)$ ]] || return 0
+    driver=$(timeout --foreground "$engine_patience" docker info --format '{{.Driver}}' 2>/dev/null || true)
+    case $driver in
+    '') fault="does not answer" ;;
+    fuse-overlayfs | vfs) fault="stores images with $driver" ;;
+    *) return 0 ;;
+    esac
     need_packages iproute2
     if start_overlay_docker; then
-        say "this host's Docker stores images with $driver, so a temporary one with overlay2 is used"
+        say "this host's Docker $fault, so a temporary one with overlay2 is used"
         export DOCKER_HOST=unix://$overlay_folder/docker.sock
     else
-        say "a Docker with overlay2 did not start (see build/dockerd.log), so this host's own is used, with $driver"
+        say "a Docker with overlay2 did not start (see build/dockerd.log), so this host's own is tried, which $fault"
     fi
 }

@@ -40,11 +40,24 @@ need_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
 
+# How many seconds an engine has to answer a question about itself.
+engine_patience=${SANDPOOL_ENGINE_PATIENCE:-60}
+
+# Whether that engine answers this user, or root. One that hangs ends the script.
+# It is asked for `info`, which goes through the network code where Docker can deadlock, as `version` does not.
+# usage: engine_answers docker|podman [as_root]
+engine_answers() {
+    local status=0
+    "${2:-command}" timeout --foreground "$engine_patience" "$1" info >/dev/null 2>&1 || status=$?
+    [ $status != 124 ] || die "'$1 info' got no answer in $engine_patience s; restart that engine and run this again"
+    return $status
+}
+
 # Prints the program of the engine that this user can reach, or fails.
 usable_engine() {
-    if docker version >/dev/null 2>&1; then
+    if engine_answers docker; then
         echo docker
-    elif podman version >/dev/null 2>&1; then
+    elif engine_answers podman; then
         echo podman
     else
         return 1
