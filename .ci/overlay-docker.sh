@@ -4,21 +4,20 @@
 # The host's Docker is left as it is. Source this after scripts/common.sh; it takes the shell's EXIT trap.
 # shellcheck shell=bash
 
-overlay_docker() { timeout --foreground "${engine_patience:?}" docker --host "unix://$overlay_folder/docker.sock" "$@"; }
+overlay_docker() { "${patient_command[@]:?}" docker --host "unix://$overlay_folder/docker.sock" "$@"; }
 
-# A process that has ended may have passed its id on.
-overlay_docker_is_alive() { grep -qx "${overlay_pid:-none}" <<<"$(jobs -pr)"; }
+# The shell is asked, because a process that has ended may have passed its id on.
+job_is_running() { grep -qx "$1" <<<"$(jobs -pr)"; }
 
 remove_overlay_docker() {
-    # `timeout` sends its signal twice, and the second must not cut this short.
+    # A second interrupt must not cut this short.
     trap '' INT TERM
-    if overlay_docker_is_alive; then
+    if job_is_running "${overlay_pid:-none}"; then
         # The bridge of a network would outlive the engine.
         overlay_docker ps -aq | while read -r container; do overlay_docker rm -f "$container" >/dev/null || break; done
         overlay_docker network prune -f >/dev/null
         kill "$overlay_pid"
-        timeout --foreground "$engine_patience" tail --sleep-interval 0.1 --pid "$overlay_pid" -f /dev/null ||
-            kill -KILL "$overlay_pid"
+        "${patient_command[@]}" tail --sleep-interval 0.1 --pid "$overlay_pid" -f /dev/null || kill -KILL "$overlay_pid"
         wait "$overlay_pid"
     fi
     ip link delete "$overlay_name"
@@ -37,14 +36,16 @@ start_overlay_docker() {
     chmod 755 "$overlay_folder"
     echo '{}' >"$overlay_folder/daemon.json"
     mkdir -p build
-    env --default-signal dockerd --config-file "$overlay_folder/daemon.json" --host "unix://$overlay_folder/docker.sock" \
+    # In a session of its own, an interrupt leaves it running for the clean-up. It still ends if this shell is killed.
+    env --default-signal setsid setpriv --pdeathsig TERM \
+        dockerd --config-file "$overlay_folder/daemon.json" --host "unix://$overlay_folder/docker.sock" \
         --storage-driver overlay2 --data-root "$overlay_folder/data" --exec-root "$overlay_folder/run" \
         --pidfile "$overlay_folder/pid" --containerd-namespace "$overlay_name" \
         --containerd-plugins-namespace "plugins.$overlay_name" \
         --bridge "$overlay_name" --iptables=false --ip6tables=false --ip-forward=false </dev/null >build/dockerd.log 2>&1 &
     overlay_pid=$!
     until overlay_docker version >/dev/null 2>&1; do
-        overlay_docker_is_alive && [ $SECONDS -lt $deadline ] || return
+        job_is_running "$overlay_pid" && [ $SECONDS -lt $deadline ] || return
         sleep 0.2
     done
 }
@@ -52,7 +53,7 @@ start_overlay_docker() {
 use_overlay_docker() {
     local driver fault
     [ -z "${DOCKER_HOST:-}" ] && [ "$(id -u)" = 0 ] && have dockerd || return 0
-    driver=$(timeout --foreground "$engine_patience" docker info --format '{{.Driver}}' 2>/dev/null || true)
+    driver=$("${patient_command[@]}" docker info --format '{{.Driver}}' 2>/dev/null || true)
     case $driver in
     '') fault="does not answer" ;;
     fuse-overlayfs | vfs) fault="stores images with $driver" ;;

@@ -16,7 +16,7 @@ as_root() {
         "$@"
     else
         have sudo || die "this step needs root, and sudo is not installed: $*"
-        sudo --preserve-env=http_proxy,https_proxy,no_proxy,PIP_INDEX_URL,DEBIAN_MIRROR,BASE,DOCKER_HOST,CI "$@"
+        sudo --preserve-env=http_proxy,https_proxy,no_proxy,PIP_INDEX_URL,DEBIAN_MIRROR,BASE,DOCKER_HOST,CI,SANDPOOL_ENGINE_PATIENCE "$@"
     fi
 }
 
@@ -42,27 +42,32 @@ need_packages() {
 
 # How many seconds an engine has to answer a question about itself.
 engine_patience=${SANDPOOL_ENGINE_PATIENCE:-60}
+[[ $engine_patience =~ ^[0-9]+$ ]] || die "SANDPOOL_ENGINE_PATIENCE must be a whole number of seconds, and not '$engine_patience'"
+patient_command=(timeout --foreground --kill-after 5 "$engine_patience")
 
-# Whether that engine answers this user, or root. One that hangs ends the script.
+# Whether that engine answers this user, or root. One that hangs ends the script, and so does an interrupt.
 # It is asked for `info`, which goes through the network code where Docker can deadlock, as `version` does not.
 # usage: engine_answers docker|podman [as_root]
 engine_answers() {
     local status=0
-    "${2:-command}" timeout --foreground "$engine_patience" "$1" info >/dev/null 2>&1 || status=$?
-    [ $status != 124 ] || die "'$1 info' got no answer in $engine_patience s; restart that engine and run this again"
+    "${2:-command}" "${patient_command[@]}" "$1" info >/dev/null 2>&1 || status=$?
+    case $status in
+    124 | 137) die "'$1 info' got no answer in $engine_patience s; restart that engine and run this again" ;;
+    130) exit 130 ;;
+    esac
     return $status
 }
 
-# Prints the program of the engine that this user can reach, or fails.
-usable_engine() {
-    if engine_answers docker; then
-        echo docker
-    elif engine_answers podman; then
-        echo podman
-    else
-        return 1
-    fi
+# Sets `engine` to the one that is named, or else to the first that answers this user. Fails if it does not answer.
+# usage: find_engine [docker|podman]
+find_engine() {
+    for engine in ${1:-docker podman}; do
+        engine_answers "$engine" && return
+    done
+    return 1
 }
+
+need_engine() { find_engine "${1:-}" || die "this user cannot reach ${1:-Docker or Podman}; 'make demo' sets an engine up"; }
 
 # Prints the hash of the sources from which that engine's executor image was built, or nothing if it has no image.
 # usage: executor_sources docker|podman

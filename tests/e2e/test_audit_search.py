@@ -336,7 +336,7 @@ def test_verify_does_not_pass_the_empty_file_that_a_rotation_left(serve):
 
 @pytest.mark.parametrize("action", [[], ["verify"]])
 @pytest.mark.parametrize(("rotated", "exit_code"), [("audit.jsonl", 0), ("b.jsonl", 125)])
-def test_a_rotation_matters_only_to_the_log_that_is_being_read(serve, action, rotated, exit_code):
+def test_a_rotation_does_not_matter_to_a_log_that_is_already_read(serve, action, rotated, exit_code):
     daemon = serve(pool={"min": 0}, sections=tenants(b={"audit": "b.jsonl"}))
     reject(daemon.client("b"))
     folder = daemon.audit_log.parent
