@@ -10,8 +10,9 @@ overlay_docker() { "${patient_command[@]:?}" docker --host "unix://$overlay_fold
 job_is_running() { grep -qx "$1" <<<"$(jobs -pr)"; }
 
 remove_overlay_docker() {
-    # A second interrupt must not cut this short.
+    # A second interrupt must not cut this short. `timeout` would handle one anyway, so it gets a session of its own.
     trap '' INT TERM
+    patient_command=(setsid --wait "${patient_command[@]}")
     if job_is_running "${overlay_pid:-none}"; then
         # The bridge of a network would outlive the engine.
         overlay_docker ps -aq | while read -r container; do overlay_docker rm -f "$container" >/dev/null || break; done

@@ -42,6 +42,7 @@ def shell(script, **env):
         "scripts/demo",
         "images/make-executor",
         "images/make-executor docker",
+        "images/make-base docker",
         "images/make-polyglot docker",
         "images/make-daemon unbuilt docker",
         "images/make-lambda unbuilt docker",
@@ -94,7 +95,7 @@ def supervised(docker, steps, **env):
 
 
 # The child says that it has started, so no signal can come before it exists.
-HANGING = f"trap 'sleep 0.2; echo report; exit 2' INT; sh -c 'echo started; exec sleep {2 * PATIENCE}'"
+HANGING = f"trap 'sleep 0.2; echo report; exit 2' INT TERM; sh -c 'echo started; exec sleep {2 * PATIENCE}'"
 
 
 @pytest.mark.parametrize("ci", ["true", ""])
@@ -110,7 +111,14 @@ def test_ci_interrupts_its_steps_at_the_deadline(docker):
         assert process.returncode == 124
 
 
-@pytest.mark.parametrize(("ci", "number"), [("true", signal.SIGINT), ("true", signal.SIGTERM), ("", signal.SIGINT)])
+def test_ci_ends_what_its_steps_left_running(docker):
+    """A background job ignores SIGINT, and this one would keep the output open."""
+    with supervised(docker, f"sleep {2 * PATIENCE} & exit 3", CI="true") as process:
+        assert (process.communicate(timeout=PATIENCE)[0], process.returncode) == ("beside\n", 3)
+
+
+@pytest.mark.parametrize("ci", ["true", ""])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_ci_waits_for_the_report_of_its_steps(docker, ci, number):
     with supervised(docker, HANGING, CI=ci) as process:
         assert process.stdout.readline() == "started\n"
