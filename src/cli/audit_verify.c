@@ -27,7 +27,8 @@ static void print_verification(const char *path, const struct verification *done
     } else if (fault) {
         console_say("not intact: %s", sandpool_error_message(fault));
     } else {
-        printf("intact: %" PRIu64 " records%s", done->records, done->key.secret.size ? ", keyed" : "");
+        printf("intact: %" PRIu64 " record%s%s", done->records, done->records == 1 ? "" : "s",
+               done->key.secret.size ? ", keyed" : "");
         if (done->first_seq > 1)
             printf(", which go on from record %" PRIu64 " of an earlier file", done->first_seq - 1);
         if (done->recovered)

@@ -285,6 +285,26 @@ def test_a_file_that_is_being_compressed_is_read_once(serve, written):
     assert f"intact: {len(plain)} records".encode() in daemon.command("audit", "verify").stdout
 
 
+@pytest.mark.parametrize(
+    "endings",
+    [
+        [".2", ".1", "-20260101", "-20260102"],
+        ["-20260101", "-20260102", ".10", ".9"],
+        [".2", "-20260101", ".1", "-20260102"],
+        [".20260101", "-20260102", ".20260103"],
+        [".2026-01-01", ".2026-01-02"],
+    ],
+)
+def test_rotated_files_are_read_oldest_first_whatever_their_endings(serve, endings):
+    daemon = serve(pool={"min": 0})
+    files = [rotated_once(daemon, ending) for ending in endings]
+    for age, file in enumerate(files):
+        os.utime(file, (age, age))
+    plain = [record for file in [*files, daemon.audit_log] for record in records(file)]
+    assert walk(daemon.client(), "after", join="false") == plain
+    assert f"intact: {len(plain)} records".encode() in daemon.command("audit", "verify").stdout
+
+
 def test_a_compressed_file_that_only_shares_a_name_is_read_too(serve):
     daemon = serve(pool={"min": 0})
     old = rotated_once(daemon, ".1")

@@ -7,12 +7,47 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-/* Dates rise with time, and numbers fall. */
+/* Whether the ending is like ".2" or ".2.gz", and not a date like "-20260101", ".20260101" or ".2026-01-01". */
+static bool is_numbered(const char *ending)
+{
+    size_t digits = strspn(ending + 1, "0123456789");
+    return *ending == '.' && digits < strlen("YYYYMMDD") && ending[1 + digits] != '-';
+}
+
+/* Dated files come first. Dates rise with time, and numbers fall. */
 static int by_age(const void *left, const void *right, void *name_length)
 {
     const char *a = *(char *const *)left + *(size_t *)name_length;
     const char *b = *(char *const *)right + *(size_t *)name_length;
-    return *a == '.' && *b == '.' ? strverscmp(b, a) : strcmp(a, b);
+    if (is_numbered(a) != is_numbered(b))
+        return is_numbered(a) ? 1 : -1;
+    return is_numbered(a) ? strverscmp(b, a) : strcmp(a + 1, b + 1);
+}
+
+static bool was_written_before(const char *path, const char *other_path)
+{
+    struct stat file;
+    struct stat other;
+    if (stat(path, &file) < 0 || stat(other_path, &other) < 0)
+        return false;
+    return file.st_mtime != other.st_mtime ? file.st_mtime < other.st_mtime
+                                           : file.st_mtim.tv_nsec < other.st_mtim.tv_nsec;
+}
+
+/* A log has both kinds once its rule for rotation has changed, and their names do not say which came first. */
+static void merge_numbered_with_dated(const char **paths, size_t count, size_t name_length)
+{
+    size_t numbered = 0;
+    while (numbered < count && !is_numbered(paths[numbered] + name_length))
+        numbered++;
+    for (size_t dated = 0; dated < numbered && numbered < count; dated++) {
+        const char *candidate = paths[numbered];
+        if (was_written_before(candidate, paths[dated])) {
+            memmove((void *)(paths + dated + 1), (const void *)(paths + dated), (numbered - dated) * sizeof *paths);
+            paths[dated] = candidate;
+            numbered++;
+        }
+    }
 }
 
 /* NAME.gz, whole or not, while NAME is still there. One that begins otherwise only shares the name. */
@@ -45,6 +80,7 @@ int log_files_list(const char *path, struct arena *arena, struct log_files *file
     for (size_t i = 0; i < found.gl_pathc; i++)
         if (!is_packed_copy(found.gl_pathv[i]) && !(paths[files->count++] = arena_text(arena, found.gl_pathv[i])))
             return fail_memory(error);
+    merge_numbered_with_dated(paths, files->count, length);
     if (is_there || files->count == 0)
         paths[files->count++] = path;
     return 0;
