@@ -40,9 +40,15 @@ need_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
 
-# How many seconds an engine has to answer a question about itself.
-engine_patience=${SANDPOOL_ENGINE_PATIENCE:-60}
-[[ $engine_patience =~ ^[0-9]+$ ]] || die "SANDPOOL_ENGINE_PATIENCE must be a whole number of seconds, and not '$engine_patience'"
+# Prints the number of seconds in that variable, or the default.
+# usage: seconds_from VARIABLE DEFAULT
+seconds_from() {
+    [[ ${!1:-$2} =~ ^[1-9][0-9]*$ ]] || die "$1 must be a whole number of seconds above 0, and not '${!1}'"
+    echo "${!1:-$2}"
+}
+
+# How long an engine has to answer a question about itself.
+engine_patience=$(seconds_from SANDPOOL_ENGINE_PATIENCE 60) || exit
 patient_command=(timeout --foreground --kill-after 5 "$engine_patience")
 
 # Whether that engine answers this user, or root. One that hangs ends the script, and so does an interrupt.
@@ -52,7 +58,10 @@ engine_answers() {
     local status=0
     "${2:-command}" "${patient_command[@]}" "$1" info >/dev/null 2>&1 || status=$?
     case $status in
-    124 | 137) die "'$1 info' got no answer in $engine_patience s; restart that engine and run this again" ;;
+    124 | 137)
+        [ "$1" != docker ] || [ -z "${DOCKER_HOST:-}" ] || say "DOCKER_HOST is $DOCKER_HOST"
+        die "'$1 info' got no answer in $engine_patience s; restart that engine, or raise SANDPOOL_ENGINE_PATIENCE"
+        ;;
     130) exit 130 ;;
     esac
     return $status

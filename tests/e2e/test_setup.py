@@ -51,7 +51,8 @@ def shell(script, **env):
 def test_a_script_gives_up_on_a_deadlocked_docker(deadlocked, command):
     done = shell(command, DOCKER_HOST=deadlocked, SANDPOOL_ENGINE_PATIENCE="1")
     assert done.returncode == 1
-    assert done.stderr.endswith("'docker info' got no answer in 1 s; restart that engine and run this again\n")
+    assert deadlocked in done.stderr
+    assert "'docker info' got no answer in 1 s; restart that engine" in done.stderr.splitlines()[-1]
 
 
 def test_a_docker_that_answers_is_usable(docker):
@@ -64,9 +65,12 @@ def test_a_named_engine_that_is_down_is_not_replaced_by_the_other(tmp_path):
     assert (done.returncode, "cannot reach docker" in done.stderr) == (1, True)
 
 
-def test_a_patience_that_is_no_number_is_refused():
-    done = shell(". scripts/common.sh", SANDPOOL_ENGINE_PATIENCE="soon")
-    assert (done.returncode, "must be a whole number of seconds, and not 'soon'" in done.stderr) == (1, True)
+@pytest.mark.parametrize("variable", ["SANDPOOL_ENGINE_PATIENCE", "SANDPOOL_CI_DEADLINE"])
+@pytest.mark.parametrize("value", ["soon", "0", "--help"])
+def test_a_limit_that_is_no_number_of_seconds_is_refused(docker, variable, value):
+    done = shell(".ci/supervise echo ran", CI="true", DOCKER_HOST=f"unix://{docker.socket}", **{variable: value})
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"{variable} must be a whole number of seconds above 0, and not '{value}'" in done.stderr
 
 
 def test_ci_turns_to_its_own_docker_when_the_hosts_is_deadlocked(deadlocked, tmp_path):
@@ -107,7 +111,8 @@ def test_ci_ends_as_its_steps_did_and_prints_their_logs(docker, ci, status):
 
 def test_ci_interrupts_its_steps_at_the_deadline(docker):
     with supervised(docker, HANGING, CI="true", SANDPOOL_CI_DEADLINE="3") as process:
-        assert process.communicate(timeout=PATIENCE)[0].endswith("report\nbeside\n")
+        said = process.communicate(timeout=PATIENCE)[0]
+        assert "report\nbeside\nsandpool: the steps were interrupted at their deadline of 3 s" in said
         assert process.returncode == 124
 
 
