@@ -204,7 +204,7 @@ int routing_pass_on(struct call *call, sandpool_error **error)
                                                                                               : 0;
 }
 
-int routing_tell_all(const struct call *call, sandpool_error **error)
+int routing_tell_all(const struct call *call, enum audience audience, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer list = {0};
     AUTO(buffer_free) struct buffer body = {0};
@@ -219,7 +219,7 @@ int routing_tell_all(const struct call *call, sandpool_error **error)
         const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[i];
         AUTO(http_reply_free) struct http_reply reply = {0};
         AUTO(sandpool_error_free_p) sandpool_error *cause = NULL;
-        if (!peer->is_ready || pool_is_self(call->pool, peer))
+        if ((audience == READY_DAEMONS && !peer->is_ready) || pool_is_self(call->pool, peer))
             continue;
         if (relay_ask(call, peer, call->route->method, call->route->pattern, &body, &reply, &cause) == 0 &&
             reply.status / 100 == 2)

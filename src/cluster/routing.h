@@ -15,5 +15,7 @@ int routing_pass_on_body(struct call *call, const char *session, sandpool_error 
  * other daemons' room. */
 bool routing_hand_over_opening(struct call *call, const char *name);
 
-/* Sends the JSON body to each other daemon that is ready, and waits for them all. Gives the first failure. */
-int routing_tell_all(const struct call *call, sandpool_error **error);
+enum audience { READY_DAEMONS, RUNNING_DAEMONS };
+
+/* Sends the JSON body to each other daemon of the audience, and waits for them all. Gives the first failure. */
+int routing_tell_all(const struct call *call, enum audience audience, sandpool_error **error);

@@ -149,23 +149,52 @@ def test_a_relayed_run_streams_and_is_cancelled_by_hanging_up(pair):
     holder.end(session)
 
 
+def send_mcp(client, method, params, **rest):
+    message = {"jsonrpc": "2.0", "method": method, "params": params} | rest
+    return client.call("POST", "/mcp", message, **{"Mcp-Session-Id": "one"})
+
+
+def run_by_mcp(client, **arguments):
+    answer = send_mcp(client, "tools/call", {"name": "run_code", "arguments": arguments}, id=7)
+    return answer.json()["result"]["content"][0]["text"]
+
+
+def cancel_by_mcp(client):
+    assert send_mcp(client, "notifications/cancelled", {"requestId": 7}).status == 202
+
+
 def test_mcp_sessions_and_cancellations_reach_their_daemon(pair):
-    def send(client, method, params, **rest):
-        message = {"jsonrpc": "2.0", "method": method, "params": params} | rest
-        return client.call("POST", "/mcp", message, **{"Mcp-Session-Id": "one"})
-
-    def run(client, **arguments):
-        answer = send(client, "tools/call", {"name": "run_code", "arguments": arguments}, id=7)
-        return answer.json()["result"]["content"][0]["text"]
-
-    session = run(pair[0], code="x = 41", session="new").removeprefix("[session: ")[:32]
-    assert run(pair[1], code="x + 1", session=session) == "42\n"
+    session = run_by_mcp(pair[0], code="x = 41", session="new").removeprefix("[session: ")[:32]
+    assert run_by_mcp(pair[1], code="x + 1", session=session) == "42\n"
     with ThreadPoolExecutor() as pool, contextlib.closing(Remote(pair[0].path)) as watcher:
-        slow = pool.submit(run, pair[0], code="sleep 500", language="sh", session=session, timeout=500)
-        wait_for(lambda: any(each["busy"] for each in watcher.status()["sessions"]), "the run")
-        assert send(pair[1], "notifications/cancelled", {"requestId": 7}).status == 202
+        slow = pool.submit(run_by_mcp, pair[0], code="sleep 500", language="sh", session=session, timeout=500)
+        wait_for(lambda: any(each["busy"] for each in watcher.status()["sessions"] if each["id"] == session), "the run")
+        cancel_by_mcp(pair[1])
         assert "cancelled" in slow.result(PATIENCE)
     pair[1].end(session)
+
+
+@contextlib.contextmanager
+def unready_daemon():
+    """A client of a third daemon, which works, but waits for a readiness gate that nothing opens."""
+    pod = get("deployment", "sandpool")["spec"]["template"] | {"apiVersion": "v1", "kind": "Pod"}
+    pod["metadata"]["name"] = "unready"
+    pod["spec"]["readinessGates"] = [{"conditionType": "example.com/never"}]
+    kubectl("create", "-f", "-", stdin=json.dumps(pod))
+    try:
+        kubectl("wait", "--for=condition=ContainersReady", "pod/unready", f"--timeout={PATIENCE}s")
+        with contextlib.closing(Remote(get("pod", "unready")["status"]["podIP"])) as client:
+            yield client
+    finally:
+        kubectl("delete", "pod", "unready")
+
+
+def test_an_mcp_cancellation_reaches_a_daemon_that_is_not_ready(pair):
+    with ThreadPoolExecutor() as pool, unready_daemon() as holder:
+        slow = pool.submit(run_by_mcp, holder, code="sleep 500", language="sh", timeout=500)
+        # It is repeated because the run may not have arrived, and the list of daemons may not have the new one.
+        wait_for(lambda: cancel_by_mcp(pair[0]) or slow.done(), "the cancellation")
+        assert "cancelled" in slow.result()
 
 
 def test_an_e2b_sandbox_is_reached_through_every_daemon_by_its_own_token(pair):

@@ -122,7 +122,7 @@ static int serve_rotate(struct call *call, sandpool_error **error)
     bool pull = json_member_flag(call->body.value, "pull");
     int own = pool_rotate(call->pool, call->tenant, profile, pull, error);
     bool all = json_member_flag(call->body.value, "all");
-    int others = all ? routing_tell_all(call, own < 0 ? NULL : error) : 0;
+    int others = all ? routing_tell_all(call, READY_DAEMONS, own < 0 ? NULL : error) : 0;
     TRY(own < 0 ? own : others);
     return answer_one_text(call, MHD_HTTP_OK, "status", "ok", error);
 }

@@ -47,9 +47,9 @@ static int serve_mcp(struct call *call, sandpool_error **error)
     if (call->answered)
         return 0;
     if (mcp_notice(call->fronts, &message)) {
-        /* It does not say which daemon runs the request. */
+        /* It does not say which daemon runs the request, and one that is not ready may. */
         if (mcp_cancels(message.message) && call->received <= LONGEST_NOTICE)
-            routing_tell_all(call, NULL);
+            routing_tell_all(call, RUNNING_DAEMONS, NULL);
         return answer(call, MHD_HTTP_ACCEPTED, NULL, MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT),
                       error);
     }
