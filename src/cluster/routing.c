@@ -204,6 +204,11 @@ int routing_pass_on(struct call *call, sandpool_error **error)
                                                                                               : 0;
 }
 
+static int ready_first(const void *left, const void *right)
+{
+    return ((const struct peer *)right)->is_ready - ((const struct peer *)left)->is_ready;
+}
+
 int routing_tell_all(const struct call *call, enum audience audience, sandpool_error **error)
 {
     AUTO(buffer_free) struct buffer list = {0};
@@ -215,6 +220,9 @@ int routing_tell_all(const struct call *call, enum audience audience, sandpool_e
     if (list.size > 0 && !relay_is_possible(call))
         return fail(error, SANDPOOL_E_INVALID, "the other daemons cannot be reached from a Unix socket");
     append_body(call, &body);
+    /* One that is not ready may be on a lost node, and the rest must not wait for it. */
+    if (list.size > 0)
+        qsort(list.data, BUFFER_COUNT(&list, struct peer), sizeof(struct peer), ready_first);
     for (size_t i = 0; i < BUFFER_COUNT(&list, struct peer); i++) {
         const struct peer *peer = &BUFFER_ITEMS(&list, struct peer)[i];
         AUTO(http_reply_free) struct http_reply reply = {0};
