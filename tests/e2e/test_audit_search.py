@@ -193,6 +193,16 @@ def test_every_run_that_did_not_succeed_is_found_and_errors_are_told_apart(serve
     assert "SANDPOOL_URL" in audit()
 
 
+def test_a_session_is_found_without_the_runs_of_others(serve):
+    daemon = serve()
+    client = daemon.client()
+    own, other = client.open(), client.open()
+    first, _, _, last = (client.run("true", "sh", session)["id"] for session in (own, other, None, own))
+    assert ids(walk(client, "after", session=own, event="run")) == [first, last]
+    listed = daemon.command("audit", "--config", daemon.config, "--session", own, "--event", "run", "--json")
+    assert ids(map(json.loads, listed.stdout.splitlines())) == [first, last]
+
+
 def test_a_tenant_sees_only_its_own(python):
     owner, a, b, boss = map(python.client, (None, "a", "b", "boss"))
     made = [each.run("id", "sh", agent="mine")["id"] for each in (owner, a, b, a, b)]
