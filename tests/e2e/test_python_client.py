@@ -121,6 +121,8 @@ def test_a_full_queue_an_expired_session_and_a_dead_daemon_raise_their_own_error
         with pytest.raises(sandpool.Busy, match="queue is full"):
             client.run("id", "sh")
         daemon.process.kill()
+        # Until it has gone, its socket may still take a connection.
+        daemon.process.wait()
         for run in runs:
             with pytest.raises(sandpool.DaemonUnavailable, match="in mid-call"):
                 run.result()
